@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.installed
+
+.PHONY: install test lint demo bench simulation-study
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[nonmem,cluster,dev]'
+	touch $@
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(READY)
+	$(BIN)/nlmeval run configs/phenobarbital/plan.yaml --study demo-phenobarbital
+
+bench: $(READY)
+	$(BIN)/python benchmarks/compare_with_peer.py
+
+simulation-study: $(READY)
+	$(BIN)/python benchmarks/simulation_study.py

@@ -1,0 +1,1 @@
+"""Errors, progress, the executor and strict YAML."""

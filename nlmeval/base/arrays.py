@@ -1,0 +1,51 @@
+"""Array types, and helpers for ragged lists stored as one array with start offsets."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def starts_of(sizes: Ints) -> Ints:
+    """
+    >>> starts_of(np.array([2, 0, 1])).tolist()
+    [0, 2, 2, 3]
+    """
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+
+
+def owners(starts: Ints) -> Ints:
+    """Which list each element belongs to.
+
+    >>> owners(np.array([0, 2, 2, 3])).tolist()
+    [0, 0, 2]
+    """
+    return np.repeat(np.arange(len(starts) - 1, dtype=np.int64), np.diff(starts))
+
+
+def ranges(first: Ints, stop: Ints) -> Ints:
+    """The ranges first[i]..stop[i], joined.
+
+    >>> ranges(np.array([5, 0]), np.array([7, 1])).tolist()
+    [5, 6, 0]
+    """
+    starts = starts_of(stop - first)
+    return np.arange(starts[-1], dtype=np.int64) + np.repeat(first - starts[:-1], stop - first)
+
+
+def select_lists(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """The start offsets of the chosen lists once joined, and their elements' positions."""
+    first, stop = starts[chosen], starts[chosen + 1]
+    return starts_of(stop - first), ranges(first, stop)
+
+
+def batches(costs: Ints, budget: float) -> list[Ints]:
+    """Consecutive positions in groups that each cost about `budget`.
+
+    >>> [batch.tolist() for batch in batches(np.array([1, 1, 5, 1]), 2)]
+    [[0, 1], [2], [3]]
+    """
+    group = starts_of(costs)[:-1] // max(int(budget), 1)
+    return np.split(np.arange(len(costs), dtype=np.int64), np.flatnonzero(np.diff(group)) + 1) if len(costs) else []

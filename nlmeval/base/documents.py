@@ -1,0 +1,187 @@
+"""Strict YAML: values keep the meaning they were typed with, and every key knows its line."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nlmeval.base.errors import InputError, near_miss
+
+MAX_BYTES = 64 * 2**20  # an updated model carries a fingerprint for each subject
+MAX_DEPTH = 50
+MAX_VALUES = 200_000  # after aliases are expanded
+
+Key = tuple[str | int, ...]
+
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
+_DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+class Section(BaseModel):
+    """A mapping in a user's file: unknown keys and wrong types are refused."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+S = TypeVar("S", bound=Section)
+
+
+@dataclass(frozen=True)
+class Document:
+    source: str
+    content: dict[str, Any]
+    lines: dict[Key, int]
+
+    def line(self, *key: str | int) -> int:
+        while key and key not in self.lines:
+            key = key[:-1]
+        return self.lines.get(key, 1)
+
+    def place(self, *key: str | int) -> str:
+        """Such as `model.yaml:12: parameters.TVCL`."""
+        path = ".".join(str(part + 1) if isinstance(part, int) else part for part in key)
+        return f"{self.source}:{self.line(*key)}" + (f": {path}" if path else "")
+
+    def error(self, key: Key, fault: str, hint: str = "") -> InputError:
+        return InputError(f"{self.place(*key)}: {fault}", hint)
+
+    def validate(self, schema: type[S]) -> S:
+        try:
+            return schema.model_validate(self.content)
+        except ValidationError as failure:
+            # A misspelt key also makes the right one go missing; the misspelling says more.
+            fault = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key = fault["loc"]
+        if fault["type"] == "extra_forbidden":
+            raise self.error(key, "unknown key.", near_miss(str(key[-1]), _keys_at(schema, key[:-1])))
+        if fault["type"] == "missing":
+            raise self.error(key, "this key is required.", f"add `{key[-1]}:`.")
+        if fault["type"] == "value_error":
+            raise self.error(key, str(fault["ctx"]["error"]))
+        wanted = "should be `key: value` pairs" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
+        found = "nothing" if fault["input"] is None else f"{fault['input']!r:.60}"
+        raise self.error(key, f"{wanted.removeprefix('Input ')}, but is {found}.")
+
+
+def _keys_at(annotation: Any, key: Key) -> list[str]:
+    """The keys that a schema allows at a place."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [name for part in get_args(annotation) for name in _keys_at(part, key)]
+    fields = annotation.model_fields
+    for depth, part in enumerate(key):
+        if part in fields and (names := _keys_at(fields[str(part)].annotation, key[depth + 1 :])):
+            return names
+    return list(fields)
+
+
+def read_document(path: Path) -> Document:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: a YAML file may hold at most {MAX_BYTES // 2**20} MiB.")
+        return parse_document(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.", "check the path.") from None
+
+
+def parse_document(text: str | bytes, source: str) -> Document:
+    """
+    >>> parse_document("a: 1e-3\\nno: 010\\nt: 12:30", "x").content
+    {'a': 0.001, 'no': '010', 't': '12:30'}
+    """
+    try:
+        root = yaml.compose(text, _Composer)
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{source}: is not UTF-8 text at byte {error.position}.", "save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = "indent with spaces, and quote text that holds `: `, `#` or, inside braces, a comma."
+        raise InputError(f"{source}:{line}: invalid YAML: {error.problem}.", hint) from None
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{source}: is not a YAML file of `key: value` pairs.", "check the order of the arguments.")
+    document = Document(source, {}, {})
+    document.content.update(_convert(root, (), document))
+    return document
+
+
+class _Composer(yaml.SafeLoader):
+    depth = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        self.values += 1
+        if self.depth > MAX_DEPTH or self.values > 2 * MAX_VALUES:
+            problem = f"more than {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
+    lines = document.lines
+    if len(key) > MAX_DEPTH or len(lines) > MAX_VALUES:
+        raise document.error(key[:1], f"aliases expand past {MAX_DEPTH} levels or {MAX_VALUES:,} values.")
+    lines.setdefault(key, node.start_mark.line + 1)
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, (*key, position), document) for position, item in enumerate(node.value)]
+    if isinstance(node, yaml.ScalarNode):
+        if node.style in ("|", ">"):
+            lines[(*key, "text")] = node.start_mark.line + 2
+        return node.value if node.style else _plain_value(node.value)
+    mapping: dict[str, Any] = {}
+    for name_node, value in node.value:
+        name, line = name_node.value, name_node.start_mark.line + 1
+        if not isinstance(name, str):
+            raise InputError(f"{document.source}:{line}: a key must be plain text.")
+        if name in mapping:
+            fault = f"is given twice, on lines {lines[(*key, name)]} and {line}."
+            raise document.error((*key, name), fault, "keep one.")
+        lines[(*key, name)] = line
+        mapping[name] = _convert(value, (*key, name), document)
+    return mapping
+
+
+def _plain_value(text: str) -> Any:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
+
+
+class _Writer(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in text else None if _plain_value(text) == text else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Writer.add_representer(str, _Writer.represent_text)
+
+
+def to_yaml(content: dict[str, Any]) -> str:
+    """Readable YAML that `parse_document` reads back unchanged."""
+    sections = (
+        yaml.dump(
+            {key: value},
+            Dumper=_Writer,
+            sort_keys=False,
+            allow_unicode=True,
+            width=120,
+            default_flow_style=None if isinstance(value, dict | list) else False,
+        )
+        for key, value in content.items()
+    )
+    return "".join(f"\n{text}" if text.count("\n") > 1 else text for text in sections).lstrip("\n")

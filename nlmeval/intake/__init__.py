@@ -1,0 +1,1 @@
+"""What needs predictions before a study starts."""

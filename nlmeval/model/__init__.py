@@ -1,0 +1,1 @@
+"""The validated, immutable model and its equation language."""

@@ -1,0 +1,58 @@
+"""One expression of the equation language, evaluated over columns."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats
+from nlmeval.model.equations import COMPARISONS, Graph, Origin
+
+_UFUNCS: dict[str, Any] = {
+    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%": np.mod,
+    "==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
+}  # fmt: skip
+
+
+class Formula:
+    """
+    >>> Formula("2 * x^2 > 3", Origin("--option")).evaluate(lambda name: np.array([1.0, 2.0])).tolist()
+    [0.0, 1.0]
+    """
+
+    def __init__(self, text: str, origin: Origin) -> None:
+        self.text, self.origin = text, origin
+        self._graph = Graph(any_name_is_input=True)
+        self._root = self._graph.expression(text, {}, origin)
+        self.names = sorted(self._graph.inputs([self._root]))
+
+    def evaluate(
+        self, numbers: Callable[[str], Floats], holds_text: Callable[[str, str], Floats] | None = None
+    ) -> Floats:
+        """`numbers(name)` gives a column and `holds_text(name, text)` 1 or 0; in both and here, NaN is missing."""
+        values: dict[int, Any] = {}
+        for index in self._graph.needed([self._root]):
+            node = self._graph.nodes[index]
+            if node.operation == "is":
+                if holds_text is None:
+                    raise self.origin.error(1, f"{node.name} is a number, and cannot be compared with text.")
+                values[index] = holds_text(node.name, node.text)
+            elif node.operands:
+                with np.errstate(all="ignore"):
+                    values[index] = _apply(node.operation, *(values[operand] for operand in node.operands))
+            else:
+                values[index] = numbers(node.name) if node.name else np.float64(node.number)
+        return np.asarray(values[self._root], np.float64)
+
+
+def _apply(operation: str, *operands: Any) -> Any:
+    if operation == "if":
+        return np.where(np.isnan(operands[0]), math.nan, np.where(operands[0] != 0, *operands[1:]))
+    if operation in COMPARISONS:
+        return np.where(np.isnan(operands[0]) | np.isnan(operands[1]), math.nan, _UFUNCS[operation](*operands))
+    if operation in ("erf", "gamma", "lgamma"):
+        from scipy import special
+
+        return getattr(special, operation.replace("lgamma", "gammaln"))(*operands)
+    return (_UFUNCS.get(operation) or getattr(np, operation))(*operands)

@@ -1,0 +1,190 @@
+"""The keys of a model file."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from nlmeval.base.documents import Number, Section, Text
+
+FORMAT_VERSION = 1
+
+Target = Literal["typical", "marginal", "map", "eta-mean", "posterior"]
+Point = Literal["latent-mean", "latent-median", "measured-mean", "measured-median"]
+CovariateRule = Literal["recorded", "known", "baseline"]
+Method = Literal["offset", "slope", "dispersion", "offset+dispersion", "slope+dispersion"]
+
+NonNegative = Annotated[Number, Field(ge=0)]
+Positive = Annotated[Number, Field(gt=0)]
+
+
+def _as_tuple(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
+
+
+Pair = Annotated[tuple[str, str, Number], BeforeValidator(_as_tuple)]
+
+
+class Units(Section):
+    time: Text | None = None
+    dose: Text | None = None
+    concentration: Text | None = None
+
+
+class Covariate(Section):
+    unit: Text | None = None
+    range: Annotated[tuple[Number, Number], BeforeValidator(_as_tuple)] | None = None
+    changes: Literal["measured", "planned"] | None = None
+    levels: list[Text] | None = None
+    description: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: object) -> object:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("range must be [lowest, highest].")
+        return self
+
+
+class Parameter(Section):
+    value: Number
+    lower: Number | None = None
+    upper: Number | None = None
+    se: Positive | None = None
+    fixed: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_number(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {"value": value}
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (-math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper)
+
+    @model_validator(mode="after")
+    def _within_bounds(self) -> Self:
+        if not self.bounds[0] <= self.value <= self.bounds[1]:
+            raise ValueError(f"value {self.value:g} is outside its bounds, {self.bounds[0]:g} to {self.bounds[1]:g}.")
+        return self
+
+
+class RandomEffect(Section):
+    variance: NonNegative | None = None
+    sd: NonNegative | None = None
+    lognormal_cv: NonNegative | None = None
+    per: Text | None = None
+    se: Positive | None = None
+    fixed: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_scale(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            raise ValueError("state the scale: {variance: ...}, {sd: ...} or {lognormal_cv: ...}.")
+        return value
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if [self.variance, self.sd, self.lognormal_cv].count(None) != 2:
+            raise ValueError("give exactly one of variance, sd and lognormal_cv.")
+        if (self.lognormal_cv or 0) > 5:
+            raise ValueError(f"lognormal_cv is a fraction, but is {self.lognormal_cv:g}: write 0.3 for 30%.")
+        if self.as_variance > 1e100:
+            raise ValueError("is too large to compute with.")
+        return self
+
+    @property
+    def as_variance(self) -> float:
+        if self.lognormal_cv is not None:
+            return math.log1p(self.lognormal_cv**2)
+        return self.sd * self.sd if self.sd is not None else self.variance or 0.0
+
+    @property
+    def variance_se(self) -> float | None:
+        """`se` is on the scale on which the effect is stated."""
+        if self.se is None or self.variance is not None:
+            return self.se
+        cv = self.lognormal_cv
+        return self.se * 2 * ((self.sd or 0.0) if cv is None else cv / (1 + cv**2))
+
+
+class Structure(Section):
+    compartments: Annotated[int, Field(ge=1, le=3)] | None = None
+    absorption: Literal["first_order"] | None = None
+    odes: dict[str, Text] = Field(default={}, max_length=100)
+    initial: dict[str, Text] = Field(default={})
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.compartments is None) == (not self.odes):
+            raise ValueError("give either compartments or odes.")
+        if self.odes and self.absorption:
+            raise ValueError("absorption goes with compartments; in odes, write the depot's equation.")
+        if self.initial and not self.odes:
+            raise ValueError("initial goes with odes.")
+        return self
+
+
+class Dosing(Section):
+    lag: Text | None = None
+    bioavailability: Text | None = None
+    duration: Text | None = None
+    rate: Text | None = None
+
+
+class Observation(Section):
+    prediction: Text
+    distribution: Literal["normal", "lognormal"] = "normal"
+    sd: Text
+    dvid: Text | None = None
+    cmt: Text | None = None
+    unit: Text | None = None
+
+
+class Adjustment(Section):
+    offset: Number = 0.0
+    slope: Number = 1.0
+    dispersion: Positive = 1.0
+
+
+class Calibration(Section):
+    method: Method
+    target: Target
+    point: Point = "latent-mean"
+    using: str = "previous"
+    lead: NonNegative = 0.0
+    covariates: CovariateRule
+    endpoints: dict[str, Adjustment]
+
+
+class Provenance(Section):
+    """How an updated model was made. `subjects` covers every earlier update too."""
+
+    format: int = FORMAT_VERSION
+    update: dict[str, Any]
+    frozen: dict[str, Any]
+    subjects: list[dict[str, Any]]
+
+
+class ModelFile(Section):
+    name: Text
+    source: Text | None = None
+    notes: Text | None = None
+    units: Units = Field(default_factory=Units)
+    covariates: dict[str, Covariate] = Field(default={})
+    covariate_carry: Literal["previous", "next"] | None = None
+    parameters: dict[str, Parameter] = Field(default={})
+    random_effects: dict[str, RandomEffect] = Field(default={}, max_length=100)
+    covariances: list[Pair] = Field(default=[])
+    correlations: list[Pair] = Field(default=[])
+    equations: str = ""
+    structure: Structure | None = None
+    dosing: dict[str, Dosing] = Field(default={})
+    observations: dict[str, Observation] = Field(min_length=1)
+    calibration: Calibration | None = None
+    provenance: Provenance | None = None

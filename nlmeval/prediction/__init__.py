@@ -1,0 +1,1 @@
+"""Likelihood, modes, posteriors, targets and simulation."""

@@ -1,0 +1,1 @@
+"""Finished steps as terminal tables, figures and a page."""

@@ -1,0 +1,1 @@
+"""Metrics, their intervals, diagnostics and advice."""

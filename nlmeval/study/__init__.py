@@ -1,0 +1,1 @@
+"""The manifest, the steps and their rules."""
