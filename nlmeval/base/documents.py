@@ -123,7 +123,7 @@ class _Composer(yaml.SafeLoader):
         self.values += 1
         if self.depth > MAX_DEPTH or self.values > 2 * MAX_VALUES:
             problem = f"more than {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())  # type: ignore[no-untyped-call]
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node

@@ -85,7 +85,7 @@ class Model:
     def frozen(self) -> "Model | None":
         """The model that this one is an update of."""
         origin = self.spec.provenance
-        return origin and Model.from_content(origin.frozen, f"{self.document.source} (provenance.frozen)")
+        return Model.from_content(origin.frozen, f"{self.document.source} (provenance.frozen)") if origin else None
 
     @cached_property
     def content_hash(self) -> str:
