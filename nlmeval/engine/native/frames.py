@@ -1,0 +1,92 @@
+"""How Python hands arrays to a kernel: one pointer to a frame of addresses and numbers."""
+
+import ctypes
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats
+
+WIDTH = 8  # draws that are computed side by side
+
+
+class Mask(Protocol):
+    """A truth value for each lane."""
+
+    def __and__(self, other: "Mask") -> "Mask": ...
+    def __or__(self, other: "Mask") -> "Mask": ...
+    def __invert__(self) -> "Mask": ...
+
+
+class Lanes(Protocol):
+    """WIDTH numbers that kernels compute with as if they were one."""
+
+    def __getitem__(self, lane: int) -> float: ...
+    def __neg__(self) -> "Lanes": ...
+    def __abs__(self) -> "Lanes": ...
+    def __add__(self, other: "Lanes | float") -> "Lanes": ...
+    def __radd__(self, other: float) -> "Lanes": ...
+    def __sub__(self, other: "Lanes | float") -> "Lanes": ...
+    def __rsub__(self, other: float) -> "Lanes": ...
+    def __mul__(self, other: "Lanes | float") -> "Lanes": ...
+    def __rmul__(self, other: float) -> "Lanes": ...
+    def __truediv__(self, other: "Lanes | float") -> "Lanes": ...
+    def __rtruediv__(self, other: float) -> "Lanes": ...
+    def __lt__(self, other: "Lanes | float") -> Mask: ...
+    def __le__(self, other: "Lanes | float") -> Mask: ...
+    def __gt__(self, other: "Lanes | float") -> Mask: ...
+    def __ge__(self, other: "Lanes | float") -> Mask: ...
+
+
+class LaneArray(Protocol):
+    """A float array that a kernel reads WIDTH at a time."""
+
+    def __getitem__(self, index: int) -> Lanes: ...
+    def __setitem__(self, index: int, value: Lanes | float) -> None: ...
+
+
+if TYPE_CHECKING:
+    Routine: TypeAlias = int
+else:
+
+    class Routine(int):
+        """The address of compiled code."""
+
+
+class Frame:
+    """Subclasses annotate their fields, which kernels then read and write as attributes. Omitted fields are 0."""
+
+    def __init__(self, **values: Any) -> None:
+        fields = type(self).__annotations__
+        self._words = np.zeros(len(fields), np.int64)
+        self.address: int = self._words.ctypes.data
+        for position, (name, kind) in enumerate(fields.items()):
+            value = values.pop(name, 0)
+            if isinstance(value, np.ndarray):
+                value = np.ascontiguousarray(value, np.float64 if kind in (Floats, LaneArray) else np.int64)
+                self._words[position] = value.ctypes.data
+            elif kind is float:
+                self._words.view(np.float64)[position] = value
+            else:
+                self._words[position] = value.address if isinstance(value, Frame) else value
+            setattr(self, name, value)  # also keeps the memory alive
+        if values:
+            raise TypeError(f"{type(self).__name__} has no field {min(values)}")
+
+    def run(self, kernel: Routine) -> None:
+        """Call a kernel on this frame; other threads run meanwhile."""
+        _KERNEL(kernel)(self.address)
+
+
+_KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def lane_array(length: int) -> Floats:
+    """Zeroed scratch space, aligned so that no vector straddles two cache lines."""
+    memory = np.zeros((length + 1) * WIDTH)
+    skip = -memory.ctypes.data // 8 % WIDTH
+    return memory[skip : skip + length * WIDTH]
+
+
+def whole_blocks(draws: int) -> int:
+    return -(-draws // WIDTH)

@@ -1,0 +1,81 @@
+"""From what is known to modes and, if asked, integrals: the work that all targets with that knowledge share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.errors import InputError
+from nlmeval.base.executor import in_threads
+from nlmeval.engine.bound import Engine
+from nlmeval.engine.jobs import Jobs
+from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes
+
+if TYPE_CHECKING:
+    from nlmeval.prediction.integration import Integrals
+
+_INTEGRATION_BLOCKS = 100
+_CLOSE_RIVAL = 3.0  # in F: at least a twentieth of the best mode's density
+
+
+@dataclass(frozen=True)
+class Inference:
+    found: Bools  # [job]
+    smooth: Bools
+    rivalled: Bools
+    modes: Floats  # standard normal coordinates, end to end
+    effect_modes: Floats
+    effect_sds: Floats  # from the curvature
+    integrals: "Integrals | None"
+
+
+def infer(engine: Engine, jobs: Jobs, integrate: bool, seed: int, level: float, replicates: int = 0) -> Inference:
+    integrator = None
+    if integrate:
+        from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
+
+        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, level)
+    found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
+    points, effects, sds = np.full((3, jobs.dimensions.sum()), np.nan)
+
+    def work(batch: Ints) -> None:
+        modes = find_modes(engine, jobs.take(batch))
+        found[batch], smooth[batch] = modes.found, modes.smooth
+        rivalled[batch] = modes.values[:, 1] < modes.values[:, 0] + _CLOSE_RIVAL
+        where, best = jobs.coordinates(batch)[modes.found], modes.points[modes.found, 0]
+        loadings = engine.effects.loadings(engine.data.subject[jobs.first[batch[modes.found]]], best.shape[1])
+        points[where], effects[where] = best, (loadings @ best[:, :, None])[:, :, 0]
+        variances = ((loadings @ np.linalg.inv(modes.curvatures[modes.found, 0])) * loadings).sum(axis=2)
+        sds[where] = np.sqrt(np.abs(variances))
+        if integrator:
+            integrator.integrate(batch, modes)
+
+    label = "integrating" if integrate else "finding modes"
+    in_threads(work, jobs.batches(_INTEGRATION_BLOCKS if integrate else SEARCH_BLOCKS), label)
+    return Inference(found, smooth, rivalled, points, effects, sds, integrator.out if integrator else None)
+
+
+def require_possible_levels(engine: Engine, records: Ints) -> None:
+    """Refuse levels that have no likelihood under the typical prediction; a floor would let one row decide."""
+    data, typical = engine.data, engine.typical()
+    lognormal, mean, sd = engine.lognormal[records], typical.mean[records], typical.sd[records]
+    remedies = "add the missing dose history, give the model an additive error, or `exclude` such rows"
+    for wrong, fault, hint in (
+        (
+            lognormal & (data.level[records] <= 0),
+            "DV is {level:g}, which has no logarithm, but the error is lognormal",
+            "mark it as below a limit (`<0.5`, or CENS with LLOQ), or `exclude` such rows",
+        ),
+        (
+            lognormal & (mean <= 0),
+            "the prediction is {mean:g}: zero or less, so a lognormal error is undefined",
+            remedies,
+        ),
+        (sd == 0, "the prediction is {mean:g} and its residual SD is zero, so the level has no likelihood", remedies),
+    ):
+        if wrong.any():
+            record, others = records[wrong][data.line[records[wrong]].argmin()], int(wrong.sum()) - 1
+            fault = fault.format(level=data.level[record], mean=typical.mean[record])
+            also = f" (and on {others:,} more lines)" if others else ""
+            raise InputError(f"{data.place(record)}: {fault}{also}.", f"{hint} in a data description.")

@@ -1,0 +1,148 @@
+"""F and its derivatives about a point. The differences are extra lanes of one solve."""
+
+import math
+
+from nlmeval.base.arrays import Floats
+from nlmeval.engine.kernels.batch import deviance, location, select_job
+from nlmeval.engine.native.frames import WIDTH, Lanes
+from nlmeval.engine.native.lanes import after, call, compiled, flat
+from nlmeval.prediction.layout import Search
+
+_SLOPE_STEP = 1e-4
+_CURVATURE_STEP = 1e-3
+_PAIRS_PER_BLOCK = 3  # beside a centre of their own, which shares their ODE steps
+
+
+@compiled
+def begin_job(w: Search, job: int) -> None:
+    w.job, w.n = job, w.jobs.dimensions[job]
+    select_job(w.solver, w.jobs, job)
+
+
+@compiled
+def dot(a: Floats, b: Floats, n: int) -> float:
+    total = 0.0
+    for i in range(n):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def assign(target: Floats, source: Floats, n: int) -> None:
+    for i in range(n):
+        target[i] = source[i]
+
+
+@compiled
+def cholesky(matrix: Floats, factor: Floats, n: int) -> float:
+    """The log determinant; NaN unless the matrix is positive definite."""
+    log_determinant = 0.0
+    for i in range(n):
+        for j in range(i + 1):
+            rest = matrix[i * n + j] - dot(after(factor, i * n), after(factor, j * n), j)
+            if j < i:
+                factor[i * n + j] = rest / factor[j * n + j]
+            elif 0.0 < rest < math.inf:
+                factor[i * n + i] = math.sqrt(rest)
+                log_determinant += math.log(rest)
+            else:
+                return math.nan
+    return log_determinant
+
+
+@compiled
+def solve_with(factor: Floats, right: Floats, x: Floats, n: int) -> None:
+    for i in range(n):
+        x[i] = (right[i] - dot(after(factor, i * n), x, i)) / factor[i * n + i]
+    for back in range(n):
+        i = n - 1 - back
+        x[i] /= factor[i * n + i]
+        for j in range(i):
+            x[j] -= factor[i * n + j] * x[i]
+
+
+@compiled
+def place_lanes(w: Search, point: Floats) -> Floats:
+    """Put every lane at the point; the coordinates come back as [dimension, lane], for nudging."""
+    for d in range(w.n):
+        w.solver.draws[d] = point[d]
+    return flat(w.solver.draws)
+
+
+@compiled
+def evaluate_lanes(w: Search) -> Lanes:
+    call(w.solver.solve, (w.solver,))
+    total = deviance(w.solver, w.jobs, w.job)
+    for d in range(w.n):
+        total += w.solver.draws[d] * w.solver.draws[d]
+    return 0.5 * total
+
+
+@compiled
+def expand(w: Search, point: Floats, gradient: Floats) -> float:
+    """F, or infinity, and its gradient. Lanes 2d and 2d + 1 straddle dimension d, and lane 2n is the point."""
+    s, n, first = w.solver, w.n, w.jobs.used_starts[w.job]
+    blocks = 2 * n // WIDTH + 1
+    for block in range(blocks):
+        coordinates = place_lanes(w, point)
+        for d in range(block * WIDTH // 2, min((block + 1) * WIDTH // 2, n)):
+            coordinates[d * WIDTH + 2 * d % WIDTH] += _SLOPE_STEP
+            coordinates[d * WIDTH + 2 * d % WIDTH + 1] -= _SLOPE_STEP
+        w.deviances[block] = evaluate_lanes(w)
+        for level in range(w.jobs.used_starts[w.job + 1] - first):
+            record = w.jobs.used[first + level]
+            w.locations[level * blocks + block] = location(s, record)
+            w.sds[level * blocks + block] = s.sd[record - s.first]
+    values = flat(w.deviances)
+    for d in range(n):
+        gradient[d] = (values[2 * d] - values[2 * d + 1]) / (2 * _SLOPE_STEP)
+    return values[2 * n] if dot(gradient, gradient, n) < math.inf else math.inf
+
+
+@compiled
+def information(w: Search, matrix: Floats) -> None:
+    """The expected curvature of F at the last expansion, as FOCEI defines it."""
+    n, first, records = w.n, w.jobs.used_starts[w.job], w.solver.records
+    stride = (2 * n // WIDTH + 1) * WIDTH
+    for i in range(n * n):
+        matrix[i] = 1.0 if i % (n + 1) == 0 else 0.0
+    w.misfit = 0.0
+    for level in range(w.jobs.used_starts[w.job + 1] - first):
+        record = w.jobs.used[first + level]
+        locations, sds = after(flat(w.locations), level * stride), after(flat(w.sds), level * stride)
+        z = (records.outcome[record] - locations[2 * n]) / sds[2 * n]
+        w.misfit = max(w.misfit, -z if records.censored[record] else abs(z))
+        weight = 1.0 / (2 * _SLOPE_STEP * sds[2 * n]) ** 2
+        if records.censored[record]:  # rough, but with censoring this matrix only steers the search
+            weight /= 1.0 + math.exp(z)
+        for i in range(n):
+            slope = weight * (locations[2 * i] - locations[2 * i + 1])
+            widening = 2.0 * weight * (sds[2 * i] - sds[2 * i + 1])
+            for j in range(n):
+                matrix[i * n + j] += slope * (locations[2 * j] - locations[2 * j + 1])
+                matrix[i * n + j] += widening * (sds[2 * j] - sds[2 * j + 1])
+
+
+@compiled
+def exact_hessian(w: Search, point: Floats, matrix: Floats) -> None:
+    """From second differences along each axis and each sum of two."""
+    n, i, j = w.n, 0, 0
+    while i < n:
+        coordinates, a, b = place_lanes(w, point), i, j
+        for pair in range(_PAIRS_PER_BLOCK):
+            if a < n:
+                for lane in range(2):
+                    nudge = _CURVATURE_STEP * (1 - 2 * lane)
+                    coordinates[a * WIDTH + 2 * pair + lane] = point[a] + nudge
+                    coordinates[b * WIDTH + 2 * pair + lane] = point[b] + nudge
+                a, b = (a + 1, 0) if a == b else (a, b + 1)
+        values = evaluate_lanes(w)
+        for pair in range(_PAIRS_PER_BLOCK):
+            if i < n:
+                matrix[i * n + j] = (
+                    values[2 * pair] + values[2 * pair + 1] - 2 * values[WIDTH - 1]
+                ) / _CURVATURE_STEP**2
+                i, j = (i + 1, 0) if i == j else (i, j + 1)
+    for i in range(n):
+        for j in range(i):
+            matrix[i * n + j] = matrix[j * n + i] = 0.5 * (matrix[i * n + j] - matrix[i * n + i] - matrix[j * n + j])

@@ -1,0 +1,62 @@
+"""Tabulates a mixture's distribution function, marching out from its centre in even steps of normal score."""
+
+import math
+
+from nlmeval.engine.kernels.common import scaled_tail, total
+from nlmeval.engine.native.lanes import after, compiled, exp, lesser, splat, where
+from nlmeval.prediction.layout import KNOTS, Mixtures
+
+_AIM, _LEAST, _MOST = 0.45, 0.3, 0.65
+
+
+@compiled
+def _place_knot(m: Mixtures, row: int, knot: int, x: float) -> float:
+    """Gives Pólya's approximation of the normal score there, which is enough to space the knots."""
+    weights = after(m.weights, m.job[row] * m.n_blocks)
+    locations, precisions = after(m.locations, row * m.n_blocks), after(m.precisions, row * m.n_blocks)
+    below = above = density = splat(0.0)
+    for block in range(m.n_blocks):
+        z = (x - locations[block]) * precisions[block]
+        distance = lesser(abs(z), 30.0)  # further out, products turn subnormal, and slow
+        height = weights[block] * exp(-0.5 * distance * distance)
+        tail = height * scaled_tail(distance)
+        below += where(z < 0.0, tail, weights[block] - tail)
+        above += where(z < 0.0, weights[block] - tail, tail)
+        density += height * precisions[block]
+    lower, upper = total(below), total(above)
+    place = row * KNOTS + knot
+    m.knots[place], m.densities[place] = x, total(density) / math.sqrt(2 * math.pi)
+    m.tails[place] = lower if lower < upper else -upper
+    return math.copysign(math.sqrt(max(-0.5 * math.pi * math.log(4.0 * lower * upper), 0.0)), lower - upper)
+
+
+@compiled
+def _march(m: Mixtures, row: int, direction: int, score: float) -> None:
+    x, step = m.centre[row], _AIM * m.spread[row]
+    for count in range(1, KNOTS // 2 + 1):
+        knot, last_step = KNOTS // 2 + direction * count, step
+        short, short_gain, long, gain = 0.0, 0.0, math.inf, 0.0
+        for attempt in range(25):
+            if attempt == 24 and long < math.inf:  # a jump, which takes a knot on each side
+                step = short if short_gain > 0.05 else long
+            gain = direction * (_place_knot(m, row, knot, x + direction * step) - score)
+            if attempt == 24 or _LEAST <= gain <= _MOST:
+                break
+            if gain < _LEAST:
+                short, short_gain = step, gain
+            else:
+                long = step
+            if short and long < math.inf:
+                step = 0.5 * (short + long)
+            else:
+                step *= min(max(_AIM / max(gain, 1e-9), 0.1), 4.0)
+        x, score = x + direction * step, score + direction * gain
+        step = step * _AIM / gain if _LEAST <= gain <= _MOST else last_step
+
+
+def tabulate(m: Mixtures) -> None:
+    for row in range(m.n_rows):
+        if m.spread[row] > 0.0:
+            score = _place_knot(m, row, KNOTS // 2, m.centre[row])
+            for side in range(2):
+                _march(m, row, 2 * side - 1, score)

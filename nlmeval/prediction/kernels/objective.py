@@ -1,0 +1,77 @@
+"""Each subject's share of the FOCEI or Laplace objective, 2F + log det H at its mode, and of the gradient.
+
+When a parameter moves, so does the mode, which changes log det H at first order. One adjoint solve accounts for
+that in all directions at once, so no mode is searched for at a perturbed parameter.
+"""
+
+import math
+
+from nlmeval.base.arrays import Floats
+from nlmeval.engine.native.lanes import after, compiled
+from nlmeval.prediction.kernels.descent import SETTLED, descend
+from nlmeval.prediction.kernels.expansion import (
+    assign,
+    begin_job,
+    cholesky,
+    dot,
+    exact_hessian,
+    expand,
+    information,
+    solve_with,
+)
+from nlmeval.prediction.layout import Search
+
+_SHIFT = 1e-4
+
+
+@compiled
+def _terms(w: Search, point: Floats, gradient: Floats) -> tuple[float, float]:
+    """2F and log det H."""
+    value = expand(w, point, gradient)
+    information(w, w.metric)
+    log_determinant = math.nan
+    if w.laplace:
+        exact_hessian(w, point, w.metric)
+        log_determinant = cholesky(w.metric, w.factor, w.n)
+        if math.isnan(log_determinant):  # at a kink
+            information(w, w.metric)
+    if math.isnan(log_determinant):
+        log_determinant = cholesky(w.metric, w.factor, w.n)
+    return 2.0 * value, log_determinant
+
+
+@compiled
+def _find_adjoint(w: Search, log_determinant: float) -> None:
+    """`w.step` becomes F''⁻¹ ∇ log det H."""
+    n = w.n
+    for d in range(n):
+        assign(w.trial, w.point, n)
+        w.trial[d] += _SHIFT
+        w.work[d] = (_terms(w, w.trial, w.trial_gradient)[1] - log_determinant) / _SHIFT
+        for j in range(n):
+            w.hessian[d * n + j] = (w.trial_gradient[j] - w.gradient[j]) / _SHIFT
+    if math.isnan(cholesky(w.hessian, w.factor, n)):
+        cholesky(w.metric, w.factor, n)
+    solve_with(w.factor, w.work, w.step, n)
+
+
+def contribute(w: Search) -> None:
+    for job in range(w.jobs.n_jobs):
+        begin_job(w, job)
+        n, stored = w.n, after(w.points, w.coordinate_starts[job])
+        assign(w.point, stored, n)
+        if descend(w, SETTLED, 0) == math.inf:
+            for d in range(n):
+                w.point[d] = 0.0
+            descend(w, SETTLED, 0)
+        assign(stored, w.point, n)
+        value, log_determinant = _terms(w, w.point, w.gradient)
+        w.contributions[job] = value + log_determinant
+        if w.n_directions == 0 or not w.contributions[job] < math.inf:
+            continue
+        _find_adjoint(w, log_determinant)
+        for side in range(2 * w.n_directions):
+            w.solver.parameters = after(w.jobs.parameters, (side + 1) * w.set_size)
+            value, log_determinant = _terms(w, w.point, w.trial_gradient)
+            moved = value + log_determinant - dot(w.step, w.trial_gradient, n)
+            w.differences[job * w.n_directions + side // 2] += moved if side % 2 else -moved

@@ -1,0 +1,62 @@
+"""What the statistical kernels read and write."""
+
+from nlmeval.base.arrays import Floats, Ints
+from nlmeval.engine.layout import JobList, Solver
+from nlmeval.engine.native.frames import Frame, LaneArray
+
+KEPT_MODES = 3
+KNOTS = 27  # of a predictive distribution, about half a normal score apart
+
+
+class Search(Frame):
+    """The search for modes of F = (deviance + |u|²) / 2, where u is a job's standard normal coordinates."""
+
+    solver: Solver
+    jobs: JobList
+    job: int
+    n: int  # the job's dimensions
+    misfit: float  # the largest standardised residual at the last expansion
+    decrement: float  # twice the fall in F that the last descent still expected
+    # Working memory
+    deviances: LaneArray
+    locations: LaneArray  # [level, block]
+    sds: LaneArray
+    point: Floats
+    centre: Floats
+    gradient: Floats
+    trial: Floats
+    trial_gradient: Floats
+    step: Floats
+    work: Floats
+    metric: Floats
+    hessian: Floats
+    factor: Floats
+    # Results of `find_modes`, unsorted
+    modes: Floats  # [job, KEPT_MODES, n]
+    values: Floats  # [job, KEPT_MODES]; infinite where there is none
+    curvatures: Floats  # [job, KEPT_MODES, n, n]
+    smooth: Ints  # [job, KEPT_MODES]; 0 at a kink
+    # For `objective`. Parameter set 0 is the one asked about; sets 2k + 1 and 2k + 2 bracket it in direction k.
+    laplace: int
+    n_directions: int
+    set_size: int
+    coordinate_starts: Ints
+    points: Floats  # the modes, end to end: starts on the way in
+    contributions: Floats  # [job]
+    differences: Floats  # [job, direction]
+
+
+class Mixtures(Frame):
+    """Weighted mixtures of normal distributions, one for each row, to be tabulated."""
+
+    n_rows: int
+    n_blocks: int
+    job: Ints
+    weights: LaneArray  # [job, block]
+    locations: LaneArray  # [row, block]
+    precisions: LaneArray  # 1 / SD
+    centre: Floats
+    spread: Floats
+    knots: Floats  # [row, KNOTS]
+    tails: Floats  # the probability below a knot or, with a minus sign, above it: whichever is smaller
+    densities: Floats

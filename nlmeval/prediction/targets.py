@@ -1,0 +1,135 @@
+"""Predictions for each target. What is known fixes the distribution; the target picks the point."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nlmeval.base.arrays import Floats, Ints, owners
+from nlmeval.engine.bound import Engine
+from nlmeval.engine.carry import require_carry_rule
+from nlmeval.model.schema import Adjustment, Target
+from nlmeval.prediction.inference import Inference, infer, require_possible_levels
+from nlmeval.prediction.information import Information, Using, what_is_known
+from nlmeval.prediction.request import INDIVIDUAL_TARGETS, INTEGRATED_TARGETS, Request
+
+if TYPE_CHECKING:
+    from nlmeval.prediction.predictive import Predictive
+
+STATUSES = ("ok", "several-modes", "mode-at-kink", "unstable-integral", "non-finite", "no-mode")
+POINT_COLUMNS = ("latent_mean", "latent_median", "measured_mean", "measured_median")
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """One target's predictions, a row for each of `records`; NaN where one failed."""
+
+    target: Target
+    information: Information
+    inference: Inference | None
+    prediction: Floats
+    status: Ints  # a position in STATUSES
+    columns: dict[str, Floats] = field(default_factory=dict)
+    predictive: "Predictive | None" = None
+    samples: NDArray[np.float32] | None = None  # before any calibration: see `Predictive.bend`
+
+    @property
+    def records(self) -> Ints:
+        return self.information.jobs.wanted
+
+    @property
+    def pivot(self) -> Floats:
+        """What a calibration works about. About a mean, a correct model would show an offset."""
+        return self.columns["measured_median"] if self.target in INTEGRATED_TARGETS else self.prediction
+
+
+def predict(
+    engine: Engine,
+    request: Request,
+    wanted: Ints | None = None,
+    distributions: bool = False,
+    replicates: int = 0,
+    asked_at: tuple[Ints, Floats] | None = None,
+) -> list[Forecast]:
+    """Every non-dose record, unless `wanted` says which. With `distributions`, plug-in targets get theirs too."""
+    data, using = engine.data, Using.parse(request.using)
+    wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
+    require_carry_rule(engine.model, data, any(request.covariate_rule(t) != "recorded" for t in request.targets))
+    forecasts: dict[Target, Forecast] = {}
+    for individual in (False, True):
+        targets = [target for target in request.targets if (target in INDIVIDUAL_TARGETS) == individual]
+        if not targets:
+            continue
+        rule = request.covariate_rule(targets[0])
+        if rule == "recorded":
+            engine.typical()
+        known = what_is_known(engine, wanted, using, request.lead, rule, individual, asked_at)
+        integrate = distributions or not set(targets) <= {"typical", "map"}
+        inference = None
+        if integrate or individual:
+            inference = infer(engine, known.jobs, integrate, request.seed, request.level, replicates * individual)
+            if not inference.found.all():
+                require_possible_levels(engine, np.unique(known.jobs.take(np.flatnonzero(~inference.found)).used))
+        for target in targets:
+            forecast = _forecast(engine, request, target, known, inference)
+            forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.level)
+    return [forecasts[target] for target in request.targets]
+
+
+def _forecast(
+    engine: Engine, request: Request, target: Target, known: Information, inference: Inference | None
+) -> Forecast:
+    jobs, job = known.jobs, owners(known.jobs.wanted_starts)
+    integrals, columns = inference.integrals if inference else None, {}
+    if inference is None or target == "typical":
+        solution = engine.at_zero(jobs)
+        engine.require_solved(jobs, solution, slice(None), "at its typical values")
+        prediction = solution.mean[:, 0]
+    elif integrals is None or target == "map":
+        prediction = engine.at_points(jobs, np.nan_to_num(inference.modes)).mean[:, 0]
+    elif target == "eta-mean":
+        prediction = integrals.rows["eta_mean"]
+    else:
+        columns = {name: values for name, values in integrals.rows.items() if name != "eta_mean"}
+        columns["measured_median"] = integrals.predictive.median()
+        prediction = columns[request.point.replace("-", "_")]
+    status = np.zeros(len(job), np.int64)
+    if inference:
+        status[inference.rivalled[job]] = STATUSES.index("several-modes")
+        status[~inference.smooth[job]] = STATUSES.index("mode-at-kink")
+        if integrals:
+            status[integrals.unstable] = STATUSES.index("unstable-integral")
+            status[np.isnan(integrals.rows["latent_mean"])] = STATUSES.index("non-finite")
+        status[~np.isfinite(prediction)] = STATUSES.index("non-finite")
+        status[~inference.found[job]] = STATUSES.index("no-mode")
+        prediction = np.where(inference.found[job] & np.isfinite(prediction), prediction, np.nan)
+    if integrals is None:
+        return Forecast(target, known, inference, prediction, status)
+    return Forecast(target, known, inference, prediction, status, columns, integrals.predictive, integrals.samples)
+
+
+def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
+    calibration = engine.model.spec.calibration
+    if calibration is None:
+        return forecast
+    adjustments = [calibration.endpoints.get(name, Adjustment()) for name in engine.model.endpoints]
+    table = np.array([[each.offset, each.slope, each.dispersion] for each in adjustments])
+    return calibrated(forecast, *table[engine.data.endpoint[forecast.records]].T)
+
+
+def calibrated(forecast: Forecast, offset: Floats, slope: Floats, dispersion: Floats) -> Forecast:
+    """log y' = a + b log m + c (log y − log m). The point moves by exp(a + (b − 1) log m), whatever c is."""
+    positive = forecast.pivot > 0
+    pivot = np.where(positive, forecast.pivot, 1.0)
+    factor = np.exp(offset + (slope - 1) * np.log(pivot))
+    predictive = forecast.predictive and forecast.predictive.bent(factor, np.where(positive, dispersion, 1.0), pivot)
+    columns = {name: values * factor for name, values in forecast.columns.items()}
+    return replace(forecast, prediction=forecast.prediction * factor, columns=columns, predictive=predictive)
+
+
+def _with_intervals(forecast: Forecast, level: float) -> Forecast:
+    if forecast.predictive is None:
+        return forecast
+    lower, upper = forecast.predictive.interval(level).T
+    return replace(forecast, columns=forecast.columns | {"lower": lower, "upper": upper})

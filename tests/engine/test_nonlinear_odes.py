@@ -1,0 +1,76 @@
+"""Nonlinear and stiff systems against SciPy."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.special import gamma
+from support import typical
+
+from nlmeval.base.errors import NumericalError
+
+TIMES = [0.05, 0.5, 2, 7, 11.9, 24, 60, 150, 400]
+SYSTEMS = {
+    "saturable": ({"gut": "-1.2 * gut", "x": "1.2 * gut - 15 * x / (40 + x)"}, {}, "x"),
+    "transit chain": (
+        {"a": "-3 * a", "b": "3 * (a - b)", "c": "3 * (b - c)", "d": "3 * (c - d)", "x": "3 * d - 0.02 * x"}, {}, "x"),
+    "transit in time": ({"gut": "0", "x": "gut * 2 * (2 * t)**3.5 * exp(-2 * t) / gamma(4.5) - 0.02 * x"}, {}, "x"),
+    "turnover": ({"x": "-0.1 * x", "effect": "5 * (1 - x / (20 + x)) - 0.05 * effect"}, {"effect": 100}, "effect"),
+    "daily rhythm": ({"x": "-0.01 * (1 + 0.8 * sin(0.26 * t)) * x"}, {}, "x"),
+    "target-mediated": (
+        {
+            "x": "-0.02 * x - 500 * x * target + 0.5 * bound",
+            "target": "0.4 - 0.1 * target - 500 * x * target + 0.5 * bound",
+            "bound": "500 * x * target - 0.55 * bound",
+        },
+        {"target": 4},
+        "x",
+    ),
+}  # fmt: skip
+
+
+def model_of(name):
+    odes, initial, observed = SYSTEMS[name]
+    return {
+        "name": name,
+        "structure": {"odes": odes, "initial": initial},
+        "observations": {"c": {"prediction": observed, "sd": 1}},
+    }
+
+
+def one_dose(times, amount=100, **dose):
+    rows = [{"TIME": 0.0, "EVID": 1, "AMT": amount, **dose}, *({"TIME": float(time), "EVID": 0} for time in times)]
+    return pl.DataFrame(rows).with_columns(ID=1)
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_against_scipy(name):
+    odes, initial, observed = SYSTEMS[name]
+    slopes = compile(f"[{', '.join(odes.values())}]", name, "eval")
+    functions = {"exp": np.exp, "sin": np.sin, "gamma": gamma}
+    start = np.array([float(initial.get(state, 0)) for state in odes])
+    start[0] += 100
+    run = solve_ivp(
+        lambda t, x: eval(slopes, functions | dict(zip(odes, x, strict=True), t=t)),
+        (0, TIMES[-1]), start, "Radau", TIMES, rtol=1e-10, atol=1e-14,
+    )  # fmt: skip
+    assert_allclose(typical(model_of(name), one_dose(TIMES)), run.y[list(odes).index(observed)], rtol=2e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["saturable", "transit chain", "turnover", "target-mediated"])
+@pytest.mark.parametrize("rate", [0, 40])
+def test_steady_state_equals_a_long_run_in(name, rate):
+    times = np.array([0.5, 5, 11, 30])
+    run_in = typical(model_of(name), one_dose(times + 2400, RATE=rate, II=12, ADDL=200))
+    assert_allclose(typical(model_of(name), one_dose(times, RATE=rate, II=12, SS=1)), run_in, rtol=1e-5)
+
+
+def test_constant_infusion_below_capacity():
+    assert_allclose(typical(model_of("saturable"), one_dose([0], 0, RATE=14, II=0, SS=1)), 40 * 14, rtol=1e-6)
+
+
+@pytest.mark.parametrize("amount", [181, 400])
+def test_no_steady_state_above_capacity(amount):
+    with pytest.raises(NumericalError, match=r"subject 1: .*no steady state"):
+        typical(model_of("saturable"), one_dose([1], amount, II=12, SS=1))
