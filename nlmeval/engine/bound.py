@@ -150,7 +150,7 @@ class Engine:
         values = self.parameters if parameters is None else parameters
         return layout.JobList(**columns, n_jobs=len(jobs), parameters=values)
 
-    def run(self, jobs: Jobs, draws: Floats, many: bool = False) -> Solution:
+    def run(self, jobs: Jobs, draws: Floats, many: bool = False, parameters: Floats | None = None) -> Solution:
         """Solve in this thread. `draws` is [job, dimension, draw], or [1, dimension, draw] for all jobs alike."""
         n_draws, blocks = draws.shape[2], whole_blocks(draws.shape[2])
         if n_draws % WIDTH:
@@ -158,7 +158,7 @@ class Engine:
         mean, sd, deviance = (np.empty((rows, blocks * WIDTH)) for rows in (*[len(jobs.wanted)] * 2, len(jobs)))
         batch = layout.Batch(
             solver=self.solver(_FOR_MANY_DRAWS if many and draws.shape[1] else PRECISE),
-            jobs=self.job_list(jobs),
+            jobs=self.job_list(jobs, parameters),
             n_blocks=blocks,
             draws_per_job=draws.shape[1] * blocks * (len(draws) > 1),
             draws=draws,
@@ -173,14 +173,17 @@ class Engine:
         mean, sd, deviance = (values[:, :n_draws] for values in (mean, sd, deviance))
         return Solution(mean, sd, deviance, batch.tied, batch.failure, batch.failed_record)
 
-    def at_points(self, jobs: Jobs, points: Floats) -> Solution:
+    def at_points(self, jobs: Jobs, points: Floats, parameters: Floats | None = None) -> Solution:
         """Solve each job at one draw, on all threads. `points` holds the jobs' coordinates end to end."""
         rows, n = len(jobs.wanted), len(jobs)
         tied, failure, failed_record = (np.zeros(length, np.int64) for length in (rows, n, n))
         whole = Solution(np.empty((rows, 1)), np.empty((rows, 1)), np.empty((n, 1)), tied, failure, failed_record)
 
         def solve(batch: Ints) -> None:
-            part, where = self.run(jobs.take(batch), points[jobs.coordinates(batch)][:, :, None]), jobs.rows(batch)
+            part, where = (
+                self.run(jobs.take(batch), points[jobs.coordinates(batch)][:, :, None], parameters=parameters),
+                jobs.rows(batch),
+            )
             whole.mean[where], whole.sd[where], tied[where] = part.mean, part.sd, part.tied
             whole.deviance[batch], failure[batch], failed_record[batch] = (
                 part.deviance,
@@ -191,8 +194,8 @@ class Engine:
         in_threads(solve, jobs.batches(4), "predicting")
         return whole
 
-    def at_zero(self, jobs: Jobs) -> Solution:
-        return self.at_points(jobs, np.zeros(jobs.dimensions.sum()))
+    def at_zero(self, jobs: Jobs, parameters: Floats | None = None) -> Solution:
+        return self.at_points(jobs, np.zeros(jobs.dimensions.sum()), parameters)
 
     def typical(self) -> Typical:
         """Raises if the model cannot be solved for a subject even at its typical values."""

@@ -30,6 +30,7 @@ class Search(Frame):
     work: Floats
     metric: Floats
     hessian: Floats
+    exact: Floats
     factor: Floats
     # Results of `find_modes`, unsorted
     modes: Floats  # [job, KEPT_MODES, n]

@@ -40,7 +40,7 @@ def _search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **outpu
         deviances=lane_array(blocks),
         **{name: lane_array(levels * blocks) for name in ("locations", "sds")},
         **{name: np.zeros(n) for name in ("point", "centre", "gradient", "trial", "trial_gradient", "step", "work")},
-        **{name: np.zeros(n * n) for name in ("metric", "hessian", "factor")},
+        **{name: np.zeros(n * n) for name in ("metric", "hessian", "exact", "factor")},
         **outputs,
     )
 

@@ -22,6 +22,9 @@ from nlmeval.prediction.kernels.expansion import (
 from nlmeval.prediction.layout import Search
 
 _SHIFT = 1e-4
+# Laplace's approximation rewards a flat mode without limit, and a search would seek one out. Below this ratio of
+# the exact to the expected determinant, the reward levels off smoothly.
+_FLATTEST = 0.2
 
 
 @compiled
@@ -29,14 +32,13 @@ def _terms(w: Search, point: Floats, gradient: Floats) -> tuple[float, float]:
     """2F and log det H."""
     value = expand(w, point, gradient)
     information(w, w.metric)
-    log_determinant = math.nan
+    log_determinant = cholesky(w.metric, w.factor, w.n)
     if w.laplace:
-        exact_hessian(w, point, w.metric)
-        log_determinant = cholesky(w.metric, w.factor, w.n)
-        if math.isnan(log_determinant):  # at a kink
-            information(w, w.metric)
-    if math.isnan(log_determinant):
-        log_determinant = cholesky(w.metric, w.factor, w.n)
+        exact_hessian(w, point, w.exact)
+        ratio = math.exp(cholesky(w.exact, w.factor, w.n) - log_determinant)
+        if not ratio > _FLATTEST:
+            ratio = ((ratio * ratio if ratio > 0.0 else 0.0) + _FLATTEST**2) / (2 * _FLATTEST)
+        log_determinant += math.log(ratio)
     return 2.0 * value, log_determinant
 
 

@@ -1,0 +1,246 @@
+"""One piece of advice: the smallest update that fits the pattern in the residuals."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.errors import NlmevalError, counted, listing
+from nlmeval.data.columns import text_column
+from nlmeval.engine.bound import Engine
+from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked
+from nlmeval.scoring.residuals import time_after_dose
+from nlmeval.scoring.rows import Rows
+
+FEWEST_SUBJECTS = 10
+# From least to most pressing, for choosing among endpoints.
+ADVICE = (
+    "none", "inconclusive", "offset", "dispersion", "offset+dispersion", "slope", "slope+dispersion", "refit",
+    "no-simple-update", "check-data",
+)  # fmt: skip
+_IMPLAUSIBLE_BIAS, _UNDETECTED_BIAS = np.log([4, 1.25])
+_TIME_UNITS = {1 / 60: "minutes", 24.0: "days", 1 / 24: "hours where the model has days", 60.0: "hours for minutes"}
+Features = dict[tuple[str, str], Floats]
+
+
+@dataclass(frozen=True)
+class Advice:
+    advice: str
+    reasons: list[str]
+    free: list[str] = field(default_factory=list)  # for a refit
+    checks: dict[str, list[Check]] = field(default_factory=dict)  # by endpoint
+
+
+def advise(engine: Engine, rows: Rows, by: tuple[str, ...]) -> Advice:
+    if rows.simulated is None:
+        return Advice("inconclusive", ["Individual fits cannot show whether the model holds; score another target."])
+    names, each = engine.model.endpoints, {}
+    for endpoint in sorted(set(rows.data.endpoint[rows.records].tolist())):
+        own = np.flatnonzero(rows.data.endpoint[rows.records] == endpoint)
+        each[names[endpoint]] = _advise_endpoint(engine, rows if len(own) == len(rows.records) else rows.take(own), by)
+    verdicts = {advice.advice for advice, _ in each.values()}
+    verdict = max(verdicts, key=ADVICE.index)
+    if (
+        verdict in ("dispersion", "slope")
+        and any("dispersion" in v for v in verdicts)
+        and verdicts & {"offset", "slope"}
+    ):
+        verdict = f"{'slope' if verdict == 'slope' else 'offset'}+dispersion"
+    reasons = [
+        f"{name}: {text}" if len(each) > 1 else text for name, (advice, _) in each.items() for text in advice.reasons
+    ]
+    free = list(dict.fromkeys(name for advice, _ in each.values() for name in advice.free))
+    return Advice(verdict, reasons, free, {name: checks for name, (_, checks) in each.items()})
+
+
+def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[Advice, list[Check]]:
+    residuals = LogResiduals(rows)
+    n = residuals.n_subjects
+    if (
+        2 * len(residuals.kept) < (rows.observed > 0).sum()
+        and np.isfinite(rows.pivot).all()
+        and (rows.pivot <= 0).any()
+    ):
+        return Advice("check-data", ["Most levels have no predicted drug: doses or their times may be missing."]), []
+    if n == 0:
+        return Advice("inconclusive", ["No level and prediction are both above zero, so no pattern can be judged."]), []
+    features, offset, bias = _features(engine, rows, residuals, by), residuals.explain([]), residuals.bias()
+    departures = residuals.departures(offset)
+    trends = residuals.trends(departures, features, []) if n > 2 else []
+    spread = residuals.spread(offset)
+    checks = [bias, spread, *trends]
+    if suspicions := _suspicions(engine, rows, residuals, bias, offset, any(check.flagged for check in checks)):
+        return Advice("check-data", suspicions), checks
+    if n < FEWEST_SUBJECTS:
+        return Advice("inconclusive", [_describe(bias), f"{counted(n, 'subject')} cannot support an update."]), checks
+    patterns = [check for check in trends if check.flagged]
+    if patterns:
+        return _advise_on_patterns(engine, rows, residuals, features, [bias, spread, *patterns], departures), checks
+    if bias.flagged or spread.flagged:
+        method = "+".join(name for name, check in (("offset", bias), ("dispersion", spread)) if check.flagged)
+        reasons = [_describe(check) for check in (bias, spread) if check.flagged]
+        return Advice(method, [*reasons, "No trend with the prediction, time or a covariate stands out."]), checks
+    if 2 * bias.se > _UNDETECTED_BIAS or (bias.p < 0.05 and abs(bias.effect) > 1.5 * BIAS_MARGIN):
+        return Advice(
+            "inconclusive", [_describe(bias), "These data can neither show nor rule out a bias that matters."]
+        ), checks
+    return Advice(
+        "none", [_describe(bias), "No bias, spread or trend is both clear and large enough to matter."]
+    ), checks
+
+
+def _advise_on_patterns(
+    engine: Engine, rows: Rows, residuals: LogResiduals, features: Features, found: list[Check], departures: Floats
+) -> Advice:
+    _, spread, *patterns = found
+    reasons = [_describe(check) for check in found if check.flagged]
+    level = features.get(("slope", "the prediction"))
+    if level is not None and any(check.kind == "slope" for check in patterns):
+        left = [check for check in residuals.trends(departures, features, [level]) if check.flagged]
+        times = [values for (kind, _), values in features.items() if kind == "time"]
+        times += [values**2 for values in times] + [rows.data.time[rows.records[residuals.kept]]]
+        # A slope that time explains just as well is a matter of kinetics.
+        beyond_time = next(c for c in residuals.trends(departures, features, times) if c.kind == "slope")
+        if not left and (beyond_time.p < 0.01 or all(check.kind != "time" for check in patterns)):
+            spread = residuals.spread(residuals.explain([level]))
+            reasons = [
+                _describe(check) for check in (*patterns, spread) if check.flagged and check.kind in ("slope", "spread")
+            ]
+            method = "slope+dispersion" if spread.flagged else "slope"
+            return Advice(method, [*reasons, "Allowing for that slope leaves no other trend."])
+    free, left = _parameters_that_explain(engine, rows, residuals, features, patterns, departures)
+    if rows.n_used is not None or spread.flagged:  # sensitivities of the typical curve cannot settle these
+        left = [check for check in left if check.kind == "group"]
+    if left or not free:
+        names = listing([check.name for check in left or patterns])
+        return Advice("no-simple-update", [*reasons, f"No parameter of this model can remove the trend with {names}."])
+    spread = residuals.spread(residuals.explain(list(free.values())))
+    variability = ["random", "residual"] if spread.flagged else []
+    return Advice(
+        "refit", [*reasons, f"A change in {', '.join(free)} would follow this pattern."], [*free, *variability]
+    )
+
+
+def _parameters_that_explain(
+    engine: Engine, rows: Rows, residuals: LogResiduals, features: Features, patterns: list[Check], departures: Floats
+) -> tuple[dict[str, Floats], list[Check]]:
+    """Add parameters by how much of the residuals their sensitivities explain, until the patterns are gone."""
+    candidates, chosen, left = _sensitivities(engine, rows.records[residuals.kept]), {}, patterns
+    values, sizes = (
+        residuals.departures(np.zeros(len(departures))),
+        {check.name: abs(check.effect) for check in patterns},
+    )
+
+    def unexplained(name: str) -> float:
+        design = np.column_stack([*chosen.values(), candidates[name]]) * np.sqrt(residuals.weights)[:, None]
+        target = values * np.sqrt(residuals.weights)
+        return float(np.sum((target - design @ np.linalg.lstsq(design, target)[0]) ** 2))
+
+    while left and candidates and len(chosen) < 4:
+        best = min(candidates, key=unexplained)
+        chosen[best] = candidates.pop(best)
+        remaining = residuals.trends(departures, features, list(chosen.values()))
+        left = [
+            check for check in remaining if check.flagged and abs(check.effect) > 0.5 * sizes.get(check.name, np.inf)
+        ]
+    return chosen, left
+
+
+def _sensitivities(engine: Engine, records: Ints) -> dict[str, Floats]:
+    """Of the log typical prediction, to each structural parameter that may be refitted."""
+    model, wanted, result = engine.model, np.zeros(len(engine.data.time), np.bool_), {}
+    wanted[records] = True
+    jobs, typical = engine.subject_jobs(wanted=wanted), engine.typical().mean[records]
+    for index, (name, entry) in enumerate(model.spec.parameters.items()):
+        if entry.fixed or name in model.residual_names or name not in model.used_names:
+            continue
+        moved = engine.parameters.copy()
+        moved[index] += 1e-4 * (abs(entry.value) or 1.0)
+        with np.errstate(all="ignore"):
+            change = np.nan_to_num(np.log(engine.at_zero(jobs, moved).mean[:, 0] / typical), posinf=0, neginf=0)
+        if change.any():
+            result[name] = change / np.abs(change).max()
+    return result
+
+
+def _features(engine: Engine, rows: Rows, residuals: LogResiduals, by: tuple[str, ...]) -> Features:
+    data, records = rows.data, rows.records[residuals.kept]
+    low, high = np.percentile(residuals.log_pivot, [10, 90])
+    features = {("slope", "the prediction"): residuals.log_pivot / max(high - low, 1e-9) * (high - low > 1e-6)}
+    elapsed, since = data.time[records] - data.time[data.starts[data.subject[records]]], time_after_dose(data)[records]
+    features["time", "time"] = ranked(elapsed)
+    if np.isfinite(since).any() and not np.allclose(since, elapsed):
+        features["time", "time after dose"] = ranked(np.nan_to_num(since))
+    for position, (name, text) in enumerate(engine.model.covariate_inputs):
+        features["covariate", name if text is None else f"{name}={text}"] = ranked(data.covariates[records, position])
+    for name in by:
+        if name.upper() not in {covariate.upper() for covariate, _ in engine.model.covariate_inputs}:
+            labels = text_column(data, name).gather(records).fill_null("missing")
+            values = labels.unique().sort()
+            for value in values[-1:] if len(values) == 2 else values[: 20 * (len(values) <= 20)]:
+                features["group", f"{name}={value}"] = (labels == value).to_numpy().astype(np.float64)
+    # A feature that sets only a few subjects apart has no trustworthy cluster-robust error.
+    apart = {key: len(set(residuals.subject[values != np.median(values)].tolist())) for key, values in features.items()}
+    return {key: values for key, values in features.items() if apart[key] >= 5}
+
+
+def _suspicions(
+    engine: Engine, rows: Rows, residuals: LogResiduals, bias: Check, offset: Floats, misfit: bool
+) -> list[str]:
+    reasons = []
+    if misfit and (unit := _better_time_unit(engine, rows, residuals)):
+        reasons.append(f"The levels fit far better if TIME is read as {unit}: check its unit.")
+    elif abs(bias.effect) > _IMPLAUSIBLE_BIAS:
+        power = round(bias.effect / np.log(10))
+        near = f", close to {10.0**power:g}" if power and abs(bias.effect - power * np.log(10)) < 0.5 else ""
+        reasons.append(
+            f"Levels are {np.exp(bias.effect):.3g} times the expected{near}. Populations rarely differ so much: check "
+            "the units of levels, doses, times and covariates, and that no doses are missing."
+        )
+    outlying, sizes = residuals.outlying_subjects(offset)
+    if len(outlying) and not reasons:
+        subjects = np.unique(rows.subject[residuals.kept])[outlying]
+        if 200 * len(outlying) >= residuals.n_subjects or np.abs(sizes).sum() > 0.02 * residuals.n_subjects:
+            lines = listing(sorted(rows.data.line[rows.data.starts[subjects]].tolist()))
+            reasons.append(
+                f"The levels of {counted(len(outlying), 'subject')} are up to {np.exp(np.abs(sizes).max()):.3g} times "
+                f"off, far beyond what the model allows: check the records that start on line {lines}."
+            )
+    return reasons
+
+
+def _better_time_unit(engine: Engine, rows: Rows, residuals: LogResiduals) -> str | None:
+    data, records = rows.data, rows.records[residuals.kept]
+
+    def misfit(typical: Floats) -> float:
+        return float(np.median(np.abs(np.log(data.level[records]) - np.log(np.maximum(typical[records], 1e-300)))))
+
+    recorded = engine.typical().mean
+    ratios = np.log(data.level[records]) - np.log(np.maximum(recorded[records], 1e-300))
+    # A common factor must not be mistaken for a time unit, so the bar is the scatter about it.
+    to_beat = 0.6 * float(np.median(np.abs(ratios - np.median(ratios))))
+    if misfit(recorded) < 0.4:
+        return None
+    for factor, unit in _TIME_UNITS.items():
+        rate = np.where(data.rate > 0, data.rate / factor, data.rate)
+        times = {name: getattr(data, name) * factor for name in ("time", "interval", "duration", "available")}
+        try:
+            if misfit(Engine(engine.model, replace(data, rate=rate, **times)).typical().mean) < to_beat:
+                return unit
+        except NlmevalError:
+            continue
+    return None
+
+
+def _describe(check: Check) -> str:
+    def percent(log_ratio: float) -> str:
+        return f"{100 * np.expm1(min(log_ratio, 20)):+.0f}%"
+
+    size = f"{percent(check.effect)} ({percent(check.effect - 2 * check.se)} to {percent(check.effect + 2 * check.se)})"
+    if check.kind == "bias":
+        return f"Levels differ by {size} from what the model expects."
+    if check.kind == "spread":
+        return f"Their scatter differs by {size} from what the model expects."
+    if "=" in check.name:
+        return f"Relative to predictions, levels differ by {size} where {check.name}."
+    return f"Relative to predictions, levels change by {size} from low to high values of {check.name.removeprefix('the ')}."
