@@ -1,0 +1,36 @@
+"""Import a NONMEM run: translate it, prove it where its output allows, and only then write it."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from nlmeval.base.errors import InputError
+
+
+@dataclass(frozen=True)
+class ImportResult:
+    model: Path
+    description: Path | None
+    estimates: str  # "final" or "initial"
+    proof: dict[str, Any] | None  # table, rows, largest_relative_difference, passed
+    notes: list[str]
+
+
+def import_nonmem(control: Path, out: Path, table: Path | None = None, estimates: Path | None = None) -> ImportResult:
+    """Write the model to `out`, and a description of the run's data beside it.
+
+    Nothing is written after an InputError, which names what cannot be translated exactly, or a NumericalError,
+    which says that the model does not reproduce the table's PRED.
+    """
+    if find_spec("pharmpy") is None:
+        hint = "install the `nonmem` extra: pip install 'nlmeval[nonmem]'."
+        raise InputError("importing a NONMEM run needs pharmpy, which is not installed.", hint)
+    from nlmeval.intake.nonmem.run import Run
+
+    try:
+        run = Run(control, table, estimates)
+        description, proof = run.write(out)
+    except RecursionError:
+        raise InputError(f"{control}: its code nests too deeply.", "split the longest expressions.") from None
+    return ImportResult(out, description, "final" if run.estimates else "initial", proof, run.stream.notes)

@@ -1,0 +1,137 @@
+"""A translation as the content of a model file."""
+
+from itertools import combinations
+from typing import Any
+
+from nlmeval.intake.nonmem.code import TIME
+from nlmeval.intake.nonmem.items import DOSING_ITEMS
+from nlmeval.intake.nonmem.naming import name_parameters
+from nlmeval.intake.nonmem.occasions import find_occasions
+from nlmeval.intake.nonmem.parameters import Value
+from nlmeval.intake.nonmem.printing import Equations
+from nlmeval.intake.nonmem.terms import Term, item, leaf, leaves, substitute, within
+from nlmeval.intake.nonmem.translation import Translation
+
+_RECORD_TIME = item("TIME")
+
+
+def model_content(translation: Translation) -> dict[str, Any]:
+    return _ModelFile(translation).content()
+
+
+def _stated(**entries: Any) -> dict[str, Any]:
+    return {key: value for key, value in entries.items() if value is not False and value not in (None, "", [], {})}
+
+
+class _ModelFile:
+    def __init__(self, translation: Translation) -> None:
+        self.run, kinetics = translation, translation.kinetics
+        self.occasions = find_occasions(translation.stream, translation.parameters, translation.terms)
+        self._replacements = dict(self.occasions.first_of)
+        # Between records t moves on and TIME does not, so differential equations need TIME as a covariate.
+        if _RECORD_TIME not in within(*kinetics.derivatives.values()):
+            self._replacements[_RECORD_TIME] = TIME
+        roots = [self._final(term) for term in translation.terms]
+        self.terms = within(*roots)
+        self.covariates = [term.text for term in leaves("item", *roots)]
+        taken = [*self.covariates, *kinetics.closed_form, *translation.compartments.names]
+        names = name_parameters(self.terms, translation.parameters, translation.aliases, taken)
+        names |= {leaf("A", i): name for i, name in enumerate(translation.compartments.names, 1)}
+        names |= {item(name): name for name in self.covariates} | {TIME: "t"}
+        required = {name: self._final(term) for name, term in kinetics.closed_form.items()}
+        self.names, self.equations = names, Equations(roots, required, names)
+        renamed = [f"{term.text} is {name}" for name, term in required.items() if term.text not in ("", name)]
+        if renamed:
+            translation.stream.note(f"In the model file, the control stream's {', '.join(renamed)}.")
+
+    def _final(self, term: Term) -> Term:
+        return substitute(term, self._replacements)
+
+    def _text(self, term: Term) -> str:
+        return self.equations.expression(self._final(term))
+
+    def _used(self, kind: str) -> list[Term]:
+        found = [term for term in self.terms if term.kind == kind]
+        return sorted(found, key=lambda term: [int(subscript) for subscript in term.text.split(",")])
+
+    def content(self) -> dict[str, Any]:
+        dosing: dict[str, dict[str, str]] = {}
+        for (compartment, key), term in self.run.kinetics.dosing.items():
+            dosing.setdefault(self.names[leaf("A", compartment)], {})[key] = self._text(term)
+        return _stated(
+            covariates=self._covariates(),
+            covariate_carry="next",
+            parameters={
+                self.names[term]: self._parameter(term)
+                for kind in ("THETA", "OMEGA", "SIGMA")
+                for term in self._used(kind)
+            },
+            random_effects={self.names[eta]: self._effect(eta) for eta in self._used("ETA")},
+            covariances=[
+                [self.names[a], self.names[b], value]
+                for a, b in combinations(self._used("ETA"), 2)
+                if (value := self._omega(a, b).value)
+            ],
+            equations=self.equations.text(),
+            structure=self._structure(),
+            dosing=dosing,
+            observations=self._observations(),
+        )
+
+    def _covariates(self) -> dict[str, Any]:
+        """Calling a measured covariate planned would leak the future, and the reverse would hide a known change."""
+        planned = {"TIME", *DOSING_ITEMS, *self.occasions.columns}
+        if unstated := [name for name in self.covariates if name not in planned]:
+            self.run.stream.note(
+                f"NONMEM does not say whether changes in {', '.join(unstated)} are measured or planned. A forecast "
+                "will ask for `changes:` if one of them varies within a subject."
+            )
+        if leaves("item", *self.run.kinetics.dosing.values()) and self.run.items.has("ADDL"):
+            self.run.stream.note(
+                "An additional dose takes its bioavailability, lag and duration from its own dose record; NONMEM takes "
+                "them from the next record. They differ only if a covariate changes in between."
+            )
+        return {name: {"changes": "planned"} if name in planned else {} for name in self.covariates}
+
+    def _parameter(self, term: Term) -> dict[str, Any]:
+        entry = self.run.parameters.values[f"{term.kind}({term.text})"]
+        if term.kind == "OMEGA":
+            self.run.stream.note(f"The code reads OMEGA({term.text}). It is a fixed copy, which a refit leaves alone.")
+            return {"value": entry.value, "fixed": True}
+        is_variance = term.kind == "SIGMA" and len(set(term.text.split(","))) == 1
+        # An estimate on its bound can be printed just beyond it.
+        lower = 0 if is_variance else None if entry.lower is None else min(entry.lower, entry.value)
+        upper = None if entry.upper is None else max(entry.upper, entry.value)
+        return _stated(value=entry.value, lower=lower, upper=upper, se=entry.se, fixed=entry.fixed)
+
+    def _omega(self, a: Term, b: Term) -> Value:
+        return self.run.parameters.covariance("OMEGA", int(a.text), int(b.text))
+
+    def _effect(self, eta: Term) -> dict[str, Any]:
+        entry = self._omega(eta, eta)
+        return _stated(variance=entry.value, per=self.occasions.per.get(eta), se=entry.se, fixed=entry.fixed)
+
+    def _structure(self) -> dict[str, Any]:
+        kinetics, names = self.run.kinetics, self.run.compartments.names
+        if kinetics.closed_form:
+            has_depot = "KA" in kinetics.closed_form
+            return _stated(compartments=len(names) - has_depot, absorption=has_depot and "first_order")
+        return _stated(
+            odes={names[i - 1]: self._text(kinetics.derivatives[i]) for i in self.run.order},
+            initial={names[i - 1]: self._text(term) for i, term in kinetics.initial.items()},
+        )
+
+    def _observations(self) -> dict[str, Any]:
+        endpoints, names = self.run.endpoints, self.run.compartments.names
+        selector = endpoints.selector.text.removesuffix("_ITEM").lower() if endpoints.selector else ""
+        observations = {}
+        for code, residual in endpoints.by_code.items():
+            name = names[int(code) - 1] if selector == "cmt" and code <= len(names) else f"{selector}_{code:g}"
+            observations[name if len(endpoints.by_code) > 1 else "concentration" if names else "outcome"] = _stated(
+                prediction=self._text(residual.mean),
+                distribution=self.run.is_logarithmic and "lognormal",
+                sd=self._text(residual.sd),
+                cmt=selector == "cmt" and int(code),
+                dvid=selector not in ("", "cmt") and (int(code) if code.is_integer() else code),
+            )
+        return observations

@@ -1,0 +1,122 @@
+"""The files of one run, and the steps from them to a proven model."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from nlmeval.base.documents import parse_document, to_yaml
+from nlmeval.base.errors import InputError
+from nlmeval.base.files import replacing
+from nlmeval.data.dataset import OBSERVATION, Dataset
+from nlmeval.data.reader import read_dataset
+from nlmeval.intake.nonmem.control import read_control_stream
+from nlmeval.intake.nonmem.description import data_file, describe_data
+from nlmeval.intake.nonmem.items import read_items
+from nlmeval.intake.nonmem.model_file import model_content
+from nlmeval.intake.nonmem.outputs import find_estimates, find_table, read_estimates, read_predictions
+from nlmeval.intake.nonmem.parameters import read_parameters, with_estimates
+from nlmeval.intake.nonmem.proof import prove
+from nlmeval.intake.nonmem.translation import Translation, translate
+from nlmeval.model.definition import Model
+
+
+class Run:
+    def __init__(self, control: Path, table: Path | None, estimates: Path | None) -> None:
+        self.stream = stream = read_control_stream(control)
+        self._must_prove = table is not None
+        self._table, self._data = table or find_table(stream), data_file(stream)
+        ext = estimates or find_estimates(stream)
+        self._inputs = [path for path in (control, ext, self._table, self._data) if path and path.exists()]
+        self._items, self._parameters = read_items(stream), read_parameters(stream)
+        self.estimates = read_estimates(ext) if ext else None
+        if self.estimates:
+            self._parameters = with_estimates(self._parameters, self.estimates, stream)
+        elif estimates:
+            raise InputError(f"{estimates}: holds no final estimates.", "give the .ext file of a run that finished.")
+        else:
+            reason = f"{ext} holds no final estimates" if ext else "No .ext file was found"
+            stream.note(f"{reason}, so the model has the control stream's INITIAL values. Give the results with --ext.")
+
+    def write(self, out: Path) -> tuple[Path | None, dict[str, Any] | None]:
+        """The description, if there can be one, and the proof, if there can be one."""
+        beside = out.with_name(f"{out.stem}.data.yaml")
+        for path in (out, beside):
+            if path.is_dir() or (path.exists() and any(path.samefile(each) for each in self._inputs)):
+                raise InputError(f"{path}: is a folder or one of the run's own files.", "choose another --out.")
+        translation = self._translation()
+        texts = {out: to_yaml(self._heading() | model_content(translation))}
+        model = Model.from_document(parse_document(texts[out], f"the model from {self.stream.path}"))
+        try:
+            texts[beside] = to_yaml(self._description(translation, out.parent))
+        except InputError as error:
+            self.stream.note(f"No data description was written: {error.message}")
+        proof = self._proof(translation, model)
+        try:
+            for path, text in reversed(texts.items()):  # the model last, as Make's target
+                with replacing(path) as draft:
+                    draft.write_text(text, "utf-8")
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}.", "choose another --out.") from None
+        return beside if beside in texts else None, proof
+
+    def _heading(self) -> dict[str, str]:
+        title = " ".join(word for record in self.stream.all("PROBLEM") for word in record.code.split())
+        values = f"final estimates from {self.estimates.path.name}" if self.estimates else "INITIAL values only"
+        source = f"NONMEM control stream {self.stream.path.name}; {values}"
+        return {"name": self.stream.path.stem, "source": source} | ({"notes": title} if title else {})
+
+    def _translation(self) -> Translation:
+        """Which compartments are observed is the one thing that only the data can say."""
+        first = translate(self.stream, self._items, self._parameters, set())
+        if not self._items.has("CMT"):
+            return first
+        blank = {
+            "name": "blank",
+            "structure": {"odes": dict.fromkeys(first.compartments.names, 0)},
+            "dosing": {name: {"duration": 1, "rate": 1} for name in first.compartments.names},
+            "observations": {"level": {"prediction": 1, "sd": 1}},
+        }
+        try:
+            data = self._dataset(first, Model.from_content(blank, "blank"), without="derive")
+        except InputError:
+            return first
+        codes = data.table["CMT"].filter(data.is_level if data.is_level.any() else data.evid == OBSERVATION)
+        observed = {code or 0.0 for code in codes.cast(float, strict=False).unique()}
+        return translate(self.stream, self._items, self._parameters, observed)
+
+    def _description(self, translation: Translation, folder: Path) -> dict[str, Any]:
+        if self._data is None:
+            raise InputError("$DATA names no file.")
+        return describe_data(translation, self._data, folder)
+
+    def _dataset(self, translation: Translation, model: Model, without: str = "") -> Dataset:
+        if self._data and not self._data.is_file():
+            raise InputError(f"{self._data}, the run's data, was not found.", "put it there, or correct $DATA.")
+        with tempfile.TemporaryDirectory() as folder:
+            path, content = Path(folder, "data.yaml"), self._description(translation, Path(folder))
+            content["file"] = str(Path(folder, content["file"]).resolve())
+            path.write_text(to_yaml({key: value for key, value in content.items() if key != without}), "utf-8")
+            try:
+                return read_dataset(path, model)
+            except InputError as error:
+                raise InputError(error.message.replace(str(path), "the data description"), error.hint) from None
+
+    def _proof(self, translation: Translation, model: Model) -> dict[str, Any] | None:
+        """A table that was asked for must be compared; one that was merely found need not be."""
+        try:
+            data = self._dataset(translation, model)
+            if self._table is None:
+                raise InputError("no table with PRED for every record was found. Give one with --table.")
+            if not (printed := read_predictions(self.stream, self._table)):
+                raise InputError(f"{self._table}: has no PRED column.", "add PRED to $TABLE.")
+            if not (self.estimates or self._must_prove) and self._was_estimated():
+                raise InputError(f"{self._table} was computed from final estimates, which were not found.")
+            return prove(self.stream, model, data, self._table, printed)
+        except InputError as error:
+            if self._must_prove:
+                raise
+            self.stream.note(f"The model was not checked against NONMEM's predictions: {error.message}")
+            return None
+
+    def _was_estimated(self) -> bool:
+        return any(record.option(r"MAX\w*") != "0" for record in self.stream.all("ESTIMATION"))

@@ -1,0 +1,109 @@
+"""A control stream's meaning, as terms that depend only on what a model file can state."""
+
+from dataclasses import dataclass, replace
+
+from nlmeval.intake.nonmem.code import PREDICTION, TIME, Interpreter, Variables
+from nlmeval.intake.nonmem.compartments import Compartments, read_compartments
+from nlmeval.intake.nonmem.control import ControlStream
+from nlmeval.intake.nonmem.endpoints import Endpoints, ErrorCode
+from nlmeval.intake.nonmem.items import DOSING_ITEMS, Items
+from nlmeval.intake.nonmem.kinetics import Kinetics, read_kinetics
+from nlmeval.intake.nonmem.parameters import Parameters
+from nlmeval.intake.nonmem.replacements import Replacements
+from nlmeval.intake.nonmem.residuals import exponential
+from nlmeval.intake.nonmem.terms import Term, item, leaf, leaves, substitute, within
+
+_MODEL_TIMES = ("MTIME", "MPAST", "MNOW", "MNEXT")
+_AS_A_COLUMN = "supply it as a column of the data instead, in a copy of the control stream."
+
+
+@dataclass(frozen=True)
+class Translation:
+    stream: ControlStream
+    items: Items
+    compartments: Compartments
+    parameters: Parameters
+    aliases: dict[str, str]  # such as ETA(1) -> ETA_CL
+    kinetics: Kinetics
+    endpoints: Endpoints
+    is_logarithmic: bool  # if so, each endpoint's mean has been exponentiated
+
+    @property
+    def terms(self) -> list[Term]:
+        observed = (term for residual in self.endpoints.by_code.values() for term in (residual.mean, residual.sd))
+        return [*self.kinetics.terms, *observed]
+
+    @property
+    def order(self) -> list[int]:
+        """Our doses go to the first compartment by default. Without CMT in the data, the order is free."""
+        numbers = range(1, len(self.compartments.names) + 1)
+        return sorted(numbers, key=lambda i: not self.items.has("CMT") and i != self.compartments.default_dose)
+
+
+def translate(stream: ControlStream, items: Items, parameters: Parameters, observed: set[float]) -> Translation:
+    compartments = read_compartments(stream)
+    replacements = Replacements(stream, items, parameters.labels | compartments.labels)
+    interpreter = Interpreter(stream, items, replacements)
+    if stream.all("PRED"):
+        pk, error, kinetics = {}, interpreter.run("PRED", interpreter.start), Kinetics({}, {}, {}, {})
+    else:
+        pk = _out_of_date(interpreter.run("PK", interpreter.start), "$PK")
+        des = interpreter.run("DES", pk | {"T": TIME})
+        handed_on = {name: term for name, term in _out_of_date(des, "$DES").items() if name != "T"}
+        error = interpreter.run("ERROR", handed_on | {"F": interpreter.assignment("F", PREDICTION)})
+        kinetics = read_kinetics(stream, compartments, pk, des)
+    endpoints = ErrorCode(stream, items, compartments, parameters, kinetics, pk, error).endpoints(observed)
+    levels = {code: level for code, residual in endpoints.by_code.items() if (level := exponential(residual.mean))}
+    is_logarithmic = len(levels) == len(endpoints.by_code)
+    if is_logarithmic:
+        by_code = {code: replace(residual, mean=levels[code]) for code, residual in endpoints.by_code.items()}
+        endpoints = replace(endpoints, by_code=by_code)
+        stream.note("DV is a natural logarithm. The model predicts the level itself, with a lognormal error.")
+    elif levels or leaves("log10", *(residual.mean for residual in endpoints.by_code.values())):
+        stream.note("Predictions are on DV's own scale, logarithms included: percentage errors mean little there.")
+    aliases = {new: old for old, new in replacements.texts.items() if old not in parameters.labels}
+    translation = Translation(stream, items, compartments, parameters, aliases, kinetics, endpoints, is_logarithmic)
+    _require_stateable(translation)
+    return translation
+
+
+def _out_of_date(variables: Variables, record: str) -> Variables:
+    """Amounts that $PK reads are an earlier record's, and $DES leaves behind those of the solver's last step."""
+    moving = [*leaves("A", *variables.values()), TIME]
+    return {
+        name: substitute(term, dict.fromkeys(moving, leaf("stale", f"{name} in {record}")))
+        for name, term in variables.items()
+    }
+
+
+def _require_stateable(translation: Translation) -> None:
+    stream, kinetics, parameters = translation.stream, translation.kinetics, translation.parameters
+    limits = [term for each in translation.endpoints.by_code.values() for term in (each.censored, each.limit)]
+    for term in within(*translation.terms, *limits):
+        key = f"{term.kind}({term.text})"
+        match term.kind:
+            case "unknown" if term.text.startswith(_MODEL_TIMES):
+                raise stream.refusal(f"{term.text} switches parameters at a model event time (MTIME)")
+            case "unknown":
+                fault = f"{term.text} is read before the code assigns it, so it comes from NONMEM or an earlier record"
+                raise stream.refusal(fault, _AS_A_COLUMN)
+            case "retained":
+                raise stream.refusal(f"{term.text} keeps its value from an earlier record", _AS_A_COLUMN)
+            case "stale":
+                hint = "compute it where it is used, in $DES or $ERROR, in a copy of the control stream."
+                raise stream.refusal(f"{term.text} depends on amounts or T, and is used after they have moved on", hint)
+            case "A" if not 1 <= int(term.text) <= len(translation.compartments.names):
+                raise stream.refusal(f"{key} is the output compartment, or no compartment at all")
+            case "ETA" if f"OMEGA({term.text},{term.text})" not in parameters.values:
+                raise stream.refusal(f"{key} has no $OMEGA", "give the run's estimates with --ext.")
+            case "THETA" | "OMEGA" | "SIGMA" if (entry := parameters.values.get(key)) is None or entry.is_missing:
+                raise stream.refusal(f"{key} has no value", "give the run's estimates with --ext.")
+            case "EPS":
+                raise stream.refusal(f"{key} is used outside Y")
+    if item("DV") in within(*translation.terms):
+        raise stream.refusal("the prediction or its error depends on DV")
+    if any(term.kind in ("THETA", "ETA", "A") for term in within(*limits)):
+        raise stream.refusal("which levels are below the limit, or the limit, depends on the model's predictions")
+    for column in leaves("item", *kinetics.between_records, *kinetics.initial.values()):
+        if column.text in (*DOSING_ITEMS, "MDV"):
+            raise stream.refusal(f"the kinetics depend on {column.text}, and so on the kind of record", _AS_A_COLUMN)
