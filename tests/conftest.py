@@ -2,7 +2,16 @@ import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does
 
+import pytest
+from desk import Desk
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """A folder to work in, from which commands run as a user would run them."""
+    monkeypatch.chdir(tmp_path)
+    return Desk(tmp_path)

@@ -5,7 +5,6 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 
@@ -92,20 +91,3 @@ def as_odes(model):
         odes[name] = f"{flow} * (central / {volume} - {name} / {size})"
         odes["central"] += f" - {odes[name]}"
     return model | {"structure": {"odes": odes}}
-
-
-def workload(name, subjects, seed=1):
-    """A simulated benchmark dataset."""
-    import make_workloads
-
-    stream = ["tdm", "oral", "mm"].index(name)
-    rows = [
-        (i, *row)
-        for i in (range(1, subjects + 1) if isinstance(subjects, int) else subjects)
-        for row in getattr(make_workloads, name)(np.random.default_rng([seed, stream, i]))[0]
-    ]
-    return pl.DataFrame(rows, make_workloads.HEADER.split(","), orient="row")
-
-
-def workload_model(name):
-    return parse_document((ROOT / "benchmarks" / "models" / f"{name}.yaml").read_bytes(), name).content

@@ -1,7 +1,6 @@
 """The engine for one model on one dataset."""
 
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +13,7 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine import layout
 from nlmeval.engine.carry import require_carry_rule
 from nlmeval.engine.codegen import compile_model
-from nlmeval.engine.effects import EffectLayout, cholesky_factor, lay_out_effects
+from nlmeval.engine.effects import EffectLayout, lay_out_effects
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH, lane_array, whole_blocks
 from nlmeval.engine.native.loader import kernel
@@ -51,9 +50,9 @@ class Engine:
 
     def __init__(self, model: Model, data: Dataset, window: tuple[float, float, int] = (0.0, 0.0, 0)) -> None:
         require_carry_rule(model, data)
-        self.model, self.data = model, data
+        self.model, self.data, self.window = model, data, window
         self.effects: EffectLayout = lay_out_effects(model, data)
-        self.parameters = parameter_vector([entry.value for entry in model.spec.parameters.values()], model.omega)
+        self.parameters = np.append([entry.value for entry in model.spec.parameters.values()], self.effects.factor)
         lognormal = np.array([entry.distribution == "lognormal" for entry in model.spec.observations.values()])
         self.lognormal: Bools = lognormal[data.endpoint * ~data.is_dose]
         self._compiled = compile_model(model)
@@ -77,6 +76,7 @@ class Engine:
             carry_next=model.spec.covariate_carry == "next",
             measured=np.array([model.spec.covariates[name].changes != "planned" for name, _ in model.covariate_inputs]),
             lognormal=lognormal,
+            observed=np.isin(model.compartments, list(program.graph.inputs(program.predictions))),
         )
 
     def _record_frame(self, window: tuple[float, float, int]) -> layout.Records:
@@ -228,10 +228,6 @@ class Engine:
         others = f" Also for {listing(subjects[1:])}." if len(subjects) > 1 else ""
         fault, hint = _explain(reason, list(self.model.program.closed_form))
         raise NumericalError(f"{self.data.place(record)}: the model fails {where}: {fault}.{others}", hint)
-
-
-def parameter_vector(values: Sequence[float] | Floats, omega: Floats) -> Floats:
-    return np.concatenate([np.asarray(values, np.float64), cholesky_factor(omega).ravel()])
 
 
 def _explain(reason: int, closed_form: list[str]) -> tuple[str, str]:

@@ -58,6 +58,7 @@ class Equations(Frame):
     carry_next: int
     measured: Ints
     lognormal: Ints
+    observed: Ints  # for each compartment, whether a prediction reads it
 
 
 class Solver(Frame):

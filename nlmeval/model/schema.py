@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from nlmeval.base.documents import Number, Section, Text
+from nlmeval.model.choices import CovariateRule, Method, Point, Target
 
 FORMAT_VERSION = 1
-
-Target = Literal["typical", "marginal", "map", "eta-mean", "posterior"]
-Point = Literal["latent-mean", "latent-median", "measured-mean", "measured-median"]
-CovariateRule = Literal["recorded", "known", "baseline"]
-Method = Literal["offset", "slope", "dispersion", "offset+dispersion", "slope+dispersion"]
 
 NonNegative = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, ranges, select_lists, starts_of
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.bound import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.model.schema import CovariateRule
+from nlmeval.model.choices import CovariateRule
 
 MAX_LEVELS_PER_SUBJECT = 5_000  # forecasts from all earlier levels take quadratic time
 _RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "all")
@@ -146,8 +147,6 @@ def _permitted_levels(
 
 def _group_openings(data: Dataset, column: str, needed: Ints) -> Ints:
     """For each record, the subject's first record with the same value in the column."""
-    from nlmeval.data.columns import text_column
-
     values = text_column(data, column)
     for record in needed[values.is_null().to_numpy()[needed]][:1]:
         raise InputError(f"{data.place(record)}: {column} is missing, and --using earlier:{column} needs it.")

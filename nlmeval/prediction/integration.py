@@ -7,6 +7,7 @@ import numpy as np
 from nlmeval.base.arrays import Bools, Floats, Ints, batches, owners
 from nlmeval.engine.bound import Engine, Solution
 from nlmeval.engine.jobs import Jobs
+from nlmeval.engine.native.frames import WIDTH
 from nlmeval.prediction.modes import Modes
 from nlmeval.prediction.predictive import Predictive, tabulate
 from nlmeval.prediction.proposal import SCRAMBLES, Proposal, moments
@@ -70,7 +71,7 @@ class Integrator:
     def _weigh(self, jobs: Jobs, proposal: Proposal, count: int) -> tuple[Floats, Floats, Floats, Solution, Proposal]:
         """Draws, their weights, the log evidence, the solution, and a better proposal."""
         if jobs.dimensions[0] == 0:
-            draws, log_ratio, shares = np.zeros((len(jobs), 0, SCRAMBLES)), np.zeros(1), np.zeros(0)
+            draws, log_ratio, shares = np.zeros((len(jobs), 0, WIDTH)), np.zeros(1), np.zeros(0)
         else:
             draws, log_ratio, shares = proposal.draw(count, self.seed)
         solution = self.engine.run(jobs, draws, many=True)
@@ -85,6 +86,8 @@ class Integrator:
 
     def _refine(self, batch: Ints, proposal: Proposal, round_: int, waiting: Bools | None) -> None:
         jobs, (count, goal) = self.jobs.take(batch), ROUNDS[round_]
+        if jobs.dimensions[0] == 1 and round_ == 0:
+            count *= 4  # in one dimension, that buys eight times the precision
         if waiting is None:
             proposal, waiting = self._weigh(jobs, proposal, PILOT_DRAWS)[-1], np.ones(len(jobs.wanted), np.bool_)
         draws, weights, self.out.log_evidence[batch], solution, proposal = self._weigh(jobs, proposal, count)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from nlmeval.base.errors import InputError
+from nlmeval.model.choices import CovariateRule, Point, Target
 from nlmeval.model.definition import Model
-from nlmeval.model.schema import CovariateRule, Point, Target
 
 INDIVIDUAL_TARGETS = ("map", "eta-mean", "posterior")
 INTEGRATED_TARGETS = ("marginal", "posterior")

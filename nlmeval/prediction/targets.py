@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from nlmeval.base.arrays import Floats, Ints, owners
 from nlmeval.engine.bound import Engine
 from nlmeval.engine.carry import require_carry_rule
-from nlmeval.model.schema import Adjustment, Target
+from nlmeval.engine.layout import EXPOSURE
+from nlmeval.model.choices import Target
+from nlmeval.model.schema import Adjustment
 from nlmeval.prediction.inference import Inference, infer, require_possible_levels
 from nlmeval.prediction.information import Information, Using, what_is_known
 from nlmeval.prediction.request import INDIVIDUAL_TARGETS, INTEGRATED_TARGETS, Request
@@ -72,16 +74,24 @@ def predict(
             if not inference.found.all():
                 require_possible_levels(engine, np.unique(known.jobs.take(np.flatnonzero(~inference.found)).used))
         for target in targets:
-            forecast = _forecast(engine, request, target, known, inference)
+            forecast = _forecast(engine, request, target, known, inference, distributions)
             forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.level)
     return [forecasts[target] for target in request.targets]
 
 
 def _forecast(
-    engine: Engine, request: Request, target: Target, known: Information, inference: Inference | None
+    engine: Engine,
+    request: Request,
+    target: Target,
+    known: Information,
+    inference: Inference | None,
+    distribution: bool,
 ) -> Forecast:
     jobs, job = known.jobs, owners(known.jobs.wanted_starts)
     integrals, columns = inference.integrals if inference else None, {}
+    if integrals and (distribution or target in INTEGRATED_TARGETS):
+        columns = {name: values for name, values in integrals.rows.items() if name != "eta_mean"}
+        columns["measured_median"] = integrals.predictive.median()
     if inference is None or target == "typical":
         solution = engine.at_zero(jobs)
         engine.require_solved(jobs, solution, slice(None), "at its typical values")
@@ -91,8 +101,6 @@ def _forecast(
     elif target == "eta-mean":
         prediction = integrals.rows["eta_mean"]
     else:
-        columns = {name: values for name, values in integrals.rows.items() if name != "eta_mean"}
-        columns["measured_median"] = integrals.predictive.median()
         prediction = columns[request.point.replace("-", "_")]
     status = np.zeros(len(job), np.int64)
     if inference:
@@ -104,25 +112,24 @@ def _forecast(
         status[~np.isfinite(prediction)] = STATUSES.index("non-finite")
         status[~inference.found[job]] = STATUSES.index("no-mode")
         prediction = np.where(inference.found[job] & np.isfinite(prediction), prediction, np.nan)
-    if integrals is None:
+    if integrals is None or not columns:
         return Forecast(target, known, inference, prediction, status)
     return Forecast(target, known, inference, prediction, status, columns, integrals.predictive, integrals.samples)
 
 
 def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
+    """log y' = a + b log m + c (log y − log m). The point moves by exp(a + (b − 1) log m), whatever c is."""
     calibration = engine.model.spec.calibration
     if calibration is None:
         return forecast
     adjustments = [calibration.endpoints.get(name, Adjustment()) for name in engine.model.endpoints]
     table = np.array([[each.offset, each.slope, each.dispersion] for each in adjustments])
-    return calibrated(forecast, *table[engine.data.endpoint[forecast.records]].T)
-
-
-def calibrated(forecast: Forecast, offset: Floats, slope: Floats, dispersion: Floats) -> Forecast:
-    """log y' = a + b log m + c (log y − log m). The point moves by exp(a + (b − 1) log m), whatever c is."""
+    offset, slope, dispersion = table[engine.data.endpoint[forecast.records]].T
     positive = forecast.pivot > 0
     pivot = np.where(positive, forecast.pivot, 1.0)
-    factor = np.exp(offset + (slope - 1) * np.log(pivot))
+    # An area is corrected as its average concentration would be.
+    width = np.where(engine.data.evid[forecast.records] == EXPOSURE, engine.window[1] - engine.window[0], 1.0)
+    factor = np.exp(offset + (slope - 1) * np.log(pivot / width))
     predictive = forecast.predictive and forecast.predictive.bent(factor, np.where(positive, dispersion, 1.0), pivot)
     columns = {name: values * factor for name, values in forecast.columns.items()}
     return replace(forecast, prediction=forecast.prediction * factor, columns=columns, predictive=predictive)

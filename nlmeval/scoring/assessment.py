@@ -8,7 +8,7 @@ from nlmeval.base.arrays import Ints, owners
 from nlmeval.base.errors import InputError, NumericalError, listing
 from nlmeval.engine.bound import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.model.schema import Target
+from nlmeval.model.choices import Target
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.request import INDIVIDUAL_TARGETS, Request
 from nlmeval.prediction.targets import STATUSES, Forecast, predict

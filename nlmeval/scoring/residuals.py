@@ -68,7 +68,10 @@ def subject_places(engine: Engine) -> tuple[Ints, Ints]:
 
 
 def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> list[dict[str, Any]]:
-    """Under the model, posterior means average 0 and mean² + SD² averages the variance, however great the shrinkage."""
+    """Under the model, posterior means average 0 and mean² + SD² averages the variance, however great the shrinkage.
+
+    Shrinkage damps any departure from that, so each is divided by the share that would come through.
+    """
     integrals, (subject, effect), table = fits.inference.integrals, subject_places(engine), []
     assert integrals is not None
     for index, name in enumerate(engine.model.spec.random_effects):
@@ -78,12 +81,19 @@ def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> 
         means, sds = integrals.effect_means[own], integrals.effect_sds[own]
         row: dict[str, Any] = {"effect": name, "variance": variance, "n": int(own.sum())}
         row["shrinkage"] = 1 - fits.inference.effect_modes[own].std(ddof=1) / variance**0.5
-        consistent = True
-        for key, values, ideal in (("mean", means, 0), ("variance_ratio", (means**2 + sds**2) / variance, 1)):
-            sums = np.bincount(np.unique(subject[own], return_inverse=True)[1], values - values.mean())
-            reach = stdtrit(len(sums) - 1, (1 + level) / 2) * sums.std(ddof=1) * len(sums) ** 0.5 / len(values)
-            row |= {key: values.mean(), f"{key}_lower": values.mean() - reach, f"{key}_upper": values.mean() + reach}
-            consistent &= bool(abs(values.mean() - ideal) <= max(reach, 0.1 * (ideal or variance**0.5)))
+        consistent, learnt = True, 1 - sds**2 / variance
+        moments = (
+            ("mean", means, 0, learnt.mean()),
+            ("variance_ratio", (means**2 + sds**2) / variance - 1, 1, np.mean(learnt**2)),
+        )
+        for key, departures, ideal, response in moments if learnt.mean() > 0.02 else ():
+            sums = np.bincount(np.unique(subject[own], return_inverse=True)[1], departures - departures.mean())
+            reach = (
+                stdtrit(len(sums) - 1, (1 + level) / 2) * sums.std(ddof=1) * len(sums) ** 0.5 / len(means) / response
+            )
+            estimate = ideal + departures.mean() / response
+            row |= {key: estimate, f"{key}_lower": estimate - reach, f"{key}_upper": estimate + reach}
+            consistent &= bool(abs(estimate - ideal) <= max(reach, 0.25 * (ideal or variance**0.5)))
         table.append(row | {"consistent": consistent})
     return table
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Floats, Ints, batches, select_lists
 from nlmeval.base.executor import in_threads, streamed
+from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples, central_range, interval
 from nlmeval.scoring.catalogue import METRICS
 from nlmeval.scoring.metrics import (
@@ -24,7 +25,6 @@ from nlmeval.scoring.metrics import (
 )
 from nlmeval.scoring.rows import Rows, assay_limits
 
-Weight = Literal["subject", "observation"]
 Stratum = tuple[int, str]  # an endpoint, and a label
 _CELLS_AT_ONCE = 60_000
 

@@ -27,15 +27,17 @@ def assign_bins(x: Floats, edges: Floats) -> Ints:
     return np.searchsorted(edges[1:-1], x, side="right")
 
 
-def vpc_table(rows: Rows, x: Floats, level: float, edges: Floats | None = None) -> list[dict[str, Any]]:
-    """Percentiles interpolate linearly (R's type 7); one that falls among censored levels is left empty."""
+def vpc_table(rows: Rows, chosen: Ints, x: Floats, level: float, edges: Floats | None = None) -> list[dict[str, Any]]:
+    """Of the chosen rows, at x. Percentiles interpolate linearly (R's type 7); one among censored levels is left empty."""
     edges = default_edges(x) if edges is None else edges
     bins, limits, tail, table = assign_bins(x, edges), assay_limits(rows.data), (1 - level) / 2, []
     for index in range(len(edges) - 1):
         members = np.flatnonzero(bins == index)
         if not len(members):
             continue
-        part = Rows(rows.data, rows.records, rows.prediction, rows.pivot, simulated=rows.simulated).take(members)
+        part = Rows(rows.data, rows.records, rows.prediction, rows.pivot, simulated=rows.simulated).take(
+            chosen[members]
+        )
         simulated, below = part.simulated_outcomes(limits)
         values, below = np.column_stack([part.observed, simulated]), np.column_stack([part.censored, below])
         positive = part.prediction > 0
@@ -45,7 +47,7 @@ def vpc_table(rows: Rows, x: Floats, level: float, edges: Floats | None = None) 
         statistics = {
             f"p{p}": np.where(row < -1e200, np.nan, row) for p, row in zip(PERCENTILES, percentiles, strict=True)
         }
-        if rows.censored.any():
+        if rows.censored[chosen].any():
             statistics["below_limit"] = below.mean(axis=0)
         for name, row in statistics.items():
             lower, upper = central_range(row[1:], tail)

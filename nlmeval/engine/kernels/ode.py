@@ -40,13 +40,14 @@ def _slope(s: Solver, time: Lanes, amounts: LaneArray, slope: LaneArray) -> None
 
 @compiled
 def _set_allowed_errors(s: Solver) -> None:
-    """Relative to each amount until it is a small part of its own peak, since the model's units are unknown."""
+    """The model's units are unknown, so errors are relative: to the peak, or to an observed amount's present size."""
     trial, allowed, overall = _vector(s, _TRIAL), _vector(s, _ALLOWED), splat(1e-200)
     for i in range(s.model.n_compartments):
         s.peak[i] = greater(abs(s.amounts[i]), s.peak[i])
         overall = greater(s.peak[i], greater(abs(trial[i]), overall))
     for i in range(s.model.n_compartments):
-        allowed[i] = s.tolerance * (greater(abs(s.amounts[i]), abs(trial[i])) + 1e-4 * s.peak[i] + 1e-9 * overall)
+        floor = (1e-4 if s.model.observed[i] else 0.3) * s.peak[i] + 1e-9 * overall
+        allowed[i] = s.tolerance * (greater(abs(s.amounts[i]), abs(trial[i])) + floor)
 
 
 @compiled

@@ -32,11 +32,17 @@ def _one_interval(s: Solver, doses: LaneArray, time: float) -> None:
 
 
 @compiled
+def _resolution(s: Solver, compartment: int, scale: Lanes) -> Lanes:
+    """An amount may be nearly gone by the interval's end, and an ODE solver knows it only relative to its peak."""
+    return 1e-6 * scale + 0.1 * s.peak[compartment]
+
+
+@compiled
 def _newton_matrix(s: Solver, doses: LaneArray, time: float, scale: Lanes) -> None:
     n = s.model.n_compartments
     guess, image, matrix = s.steady_scratch, after(s.steady_scratch, n), after(s.steady_scratch, 5 * n)
     for j in range(n):
-        nudge = 1e-3 * (abs(guess[j]) + abs(image[j]) + 1e-6 * scale)
+        nudge = 1e-3 * (abs(guess[j]) + abs(image[j]) + _resolution(s, j, scale))
         copy(guess, s.amounts, n)
         s.amounts[j] += nudge
         _one_interval(s, doses, time)
@@ -67,7 +73,7 @@ def add_steady_state(s: Solver, time: float) -> None:
             step[i] = image[i] - guess[i]
             if iteration == 0:
                 scale = greater(greater(abs(image[i]), abs(guess[i])), scale)
-        if iteration == 0 or anywhere(searching & (change > 0.1 * previous_change) & (iteration > 1.5 + 0.0 * change)):
+        if iteration == 0 or (iteration > 1 and anywhere(searching & (change > 0.1 * previous_change))):
             _newton_matrix(s, doses, time, scale)
         substitute(matrix, step, n)
         previous_change, change = change, splat(0.0)
@@ -75,7 +81,7 @@ def add_steady_state(s: Solver, time: float) -> None:
             better = guess[i] + step[i]
             overshot = (better < 0.0) & (image[i] >= 0.0) & (guess[i] >= 0.0)
             guess[i] = where(overshot, 0.5 * image[i], better)
-            change += abs(step[i]) / (abs(guess[i]) + 1e-6 * scale)
+            change += abs(step[i]) / (abs(guess[i]) + _resolution(s, i, scale))
             fail(s, searching & ~(abs(guess[i]) < _MAX_ACCUMULATION * scale), NO_STEADY_STATE)
         searching = finite(s.broken[0]) & (change > 30.0 * s.tolerance)
         if not anywhere(searching):

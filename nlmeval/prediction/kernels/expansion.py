@@ -10,7 +10,7 @@ from nlmeval.prediction.layout import Search
 
 _SLOPE_STEP = 1e-4
 _CURVATURE_STEP = 1e-3
-_PAIRS_PER_BLOCK = 3  # beside a centre of their own, which shares their ODE steps
+_PAIRS_PER_BLOCK = (WIDTH - 1) // 2  # beside a centre of their own, which shares their ODE steps
 
 
 @compiled

@@ -1,0 +1,39 @@
+"""An assessment as plain tables, which can be joined across folds and sent between processes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtr
+
+from nlmeval.model.choices import Target
+from nlmeval.prediction.tables import in_file_order, prediction_table
+from nlmeval.scoring.assessment import Assessment
+from nlmeval.scoring.tables import Ranges, Scorer
+
+
+@dataclass(frozen=True)
+class Scored:
+    predictions: pl.DataFrame
+    frames: dict[Target, pl.DataFrame]  # see `Rows.frame`
+
+
+def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
+    data, tables = assessment.engine.data, []
+    for forecast in assessment.forecasts.values():
+        assert forecast.predictive is not None
+        observed = data.level[forecast.records]
+        quantile = ndtr(forecast.predictive.locate(observed[:, None])[0][:, 0])
+        censored = data.censored[forecast.records].astype(np.int8)
+        table = prediction_table(assessment.engine, forecast)
+        tables.append(table.with_columns(observed=observed, censored=censored, quantile=quantile))
+    return Scored(in_file_order(tables), {target: rows.frame(by) for target, rows in assessment.rows.items()})
+
+
+def joined(parts: list[Scored]) -> Scored:
+    frames = {target: pl.concat([part.frames[target] for part in parts]) for target in parts[0].frames}
+    return Scored(in_file_order([part.predictions for part in parts]), frames)
+
+
+def expected_ranges(scorer: Scorer, assessment: Assessment, result: Scored) -> dict[Target, Ranges]:
+    return {target: scorer.expected(rows, result.frames[target]) for target, rows in assessment.rows.items()}

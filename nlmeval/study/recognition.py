@@ -1,0 +1,187 @@
+"""Which of a dataset's subjects are on a roster, whatever they are now called.
+
+A match is strong if chance could hardly explain it by itself. Weak matches, such as one rounded level, count only
+if there are more of them than among the cohort's own subjects, who are strangers to each other, and than for
+decoys: copies with every level moved by a few units of its last digit.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nlmeval.base.arrays import Bools, Floats, Ints, owners, starts_of
+from nlmeval.data.dataset import Dataset
+from nlmeval.study.roster import DIGITS, Hashes, Prints, Roster, level_times, significant
+
+_FALSE_STRONG_MATCHES = 1e-4  # expected, over a whole comparison
+_FALSE_WEAK_ALARMS = 0.002
+_DECOY_SHIFTS = (-3, -2, -1, 1, 2, 3)
+_MOST_PAIRS = 3_000_000
+_NARROWEST_COHORT = 0.15  # a log-scale SD; assuming so little scatter overstates chance, which is the safe side
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """For each subject, a position on the roster, or −1."""
+
+    match: Ints
+    namesake: Ints
+
+
+def recognise(data: Dataset, roster: Roster, weak: bool = True) -> Recognition:
+    prints = Prints.of(data, roster.salt)
+    namesake, n_levels = _lookup(prints.names, roster.names), prints.n_levels
+    if not len(roster):
+        return Recognition(namesake, namesake)
+    levels = _level_table(prints).with_columns(j=pl.lit(pl.Series(namesake)).gather(pl.col("i")))
+    shared = np.bincount(
+        levels.join(_token_table(roster), on=["token", "j"], how="semi").unique("level")["i"], minlength=len(namesake)
+    )
+    same = np.where(
+        n_levels > 0,
+        2 * shared >= np.minimum(n_levels, roster.n_levels[namesake]),
+        prints.designs == roster.designs[namesake],
+    )
+    match = np.where(same & (namesake >= 0) & ((shared > 0) | (n_levels == 0)), namesake, -1)
+    unmatched = np.flatnonzero((match < 0) & (n_levels > 0))
+    if len(unmatched):
+        match[unmatched] = _by_outcomes(data if len(unmatched) == len(match) else data.take(unmatched), roster, weak)
+    return Recognition(match, namesake)
+
+
+def _lookup(keys: Hashes, among: Hashes) -> Ints:
+    if not len(among):
+        return np.full(len(keys), -1)
+    order = np.argsort(among, stable=True)
+    found = order[np.minimum(np.searchsorted(among[order], keys), len(among) - 1)]
+    return np.where(among[found] == keys, found, -1)
+
+
+def _token_table(roster: Roster) -> pl.DataFrame:
+    return pl.DataFrame({"token": roster.tokens, "j": owners(starts_of(roster.n_tokens))})
+
+
+def _level_table(prints: Prints) -> pl.DataFrame:
+    subject = owners(prints.level_starts)
+    table = pl.DataFrame(
+        {"token": prints.tokens.ravel(), "level": np.arange(len(subject)).repeat(2), "i": subject.repeat(2)}
+    )
+    return table.unique(["token", "i"], keep="first", maintain_order=True)
+
+
+def _occurrences(keys: Hashes | Floats) -> Ints:
+    _, inverse, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[inverse]
+
+
+def _last_digit(values: Floats) -> Floats:
+    digits, power = significant(values)
+    zeros = sum((digits % 10**place == 0).astype(np.int64) for place in range(1, DIGITS - 1))
+    return np.asarray(10.0 ** (power + zeros))
+
+
+def _log_chances(data: Dataset, prints: Prints) -> Floats:
+    """For each level, that a stranger has the same one."""
+    values, times, n = data.level[data.is_level], level_times(data)[1], data.n_subjects
+    sampled_then = np.clip((_occurrences(times) - 1) / n, np.where(times % 50 == 0, 0.5, 0.02), 1)
+    same_value = _last_digit(values) / (2.5 * _NARROWEST_COHORT * np.maximum(np.abs(values), 1e-300))
+    chance = np.maximum(sampled_then * np.minimum(same_value, 1), (_occurrences(prints.tokens[:, 1]) - 2) / n)
+    return np.where(data.censored[data.is_level] | (values == 0), 0.0, np.log(np.minimum(chance, 1)))
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """Pairs of a subject and a roster entry that share informative levels, likeliest first."""
+
+    i: Ints
+    j: Ints
+    shared: Ints
+    fewer: Ints  # the smaller of their numbers of levels
+    log_chance: Floats
+    rare_design: Bools  # the same, and nobody else's
+
+    @classmethod
+    def find(cls, prints: Prints, roster: Roster, log_chances: Floats) -> "_Candidates":
+        stored = _token_table(roster)
+        levels = (
+            _level_table(prints)
+            .with_columns(chance=pl.lit(pl.Series(log_chances)).gather(pl.col("level")))
+            .filter(pl.col("chance") < 0)
+        )
+        # On huge cohorts the commonest values, which say least, would make most of the pairs.
+        levels = levels.join(stored.group_by("token").len(), on="token").sort("len", "token", "level")
+        pairs = (
+            levels.filter(pl.col("len").cast(pl.Int64).cum_sum() <= _MOST_PAIRS)
+            .join(stored, on="token")
+            .unique(["level", "j"])
+        )
+        pairs = pairs.group_by("i", "j").agg(shared=pl.len().cast(pl.Int64), chance=pl.col("chance").sum().round(9))
+        i, j, shared, chance = (column.to_numpy() for column in pairs.sort("chance", "i", "j"))
+        rare = (
+            (prints.designs[i] == roster.designs[j])
+            & (_occurrences(prints.designs)[i] == 1)
+            & (_occurrences(roster.designs)[j] == 1)
+        )
+        fewer = np.minimum(prints.n_levels[i], roster.n_levels[j])
+        return cls(i, j, shared, fewer, chance, rare & (len(roster) > 2))
+
+    def best(self, among: Bools, n_subjects: int) -> Ints:
+        match = np.full(n_subjects, -1)
+        order = np.flatnonzero(among)[np.argsort(~self.rare_design[among], stable=True)][::-1]
+        match[self.i[order]] = self.j[order]
+        return match
+
+    def weak_tests(self, n_subjects: int, among: Bools | bool = True) -> list[Ints]:
+        """Who matches whom: by a level and a design that is nobody else's; by most of their levels; by all."""
+        tests = (self.rare_design, 2 * self.shared > self.fewer, self.shared >= self.fewer)
+        return [self.best(test & among, n_subjects) for test in tests]
+
+
+def _by_outcomes(data: Dataset, roster: Roster, weak: bool) -> Ints:
+    n, prints = data.n_subjects, Prints.of(data, roster.salt)
+    log_chances = _log_chances(data, prints)
+    pairs = _Candidates.find(prints, roster, log_chances)
+    unshared = np.maximum(pairs.fewer - pairs.shared, 0)
+    ways = np.minimum(pairs.shared, unshared) * np.log(pairs.fewer)
+    expected = pairs.log_chance + ways + np.log(n * len(roster)) - pairs.rare_design * np.log(len(roster))
+    match = pairs.best((expected < math.log(_FALSE_STRONG_MATCHES)) & ((pairs.shared > 1) | (unshared == 0)), n)
+    if weak and _same_cohort(prints.signatures, roster.signatures):
+        for ours, theirs in (
+            (prints.signatures + prints.designs, roster.signatures + roster.designs),
+            (prints.signatures, roster.signatures),
+        ):
+            match = np.where(match < 0, _lookup(ours, theirs), match)
+    unmatched, found = match < 0, pairs.weak_tests(n)
+    if weak and any((each[unmatched] >= 0).any() for each in found):
+        from scipy.special import bdtrc
+
+        for candidates, rate in zip(found, _chance_rates(data, roster, log_chances), strict=True):
+            count = int((candidates[unmatched] >= 0).sum())
+            if count and bdtrc(count - 1, int(unmatched.sum()), rate) < _FALSE_WEAK_ALARMS:
+                match = np.where(match < 0, candidates, match)
+    return match
+
+
+def _same_cohort(ours: Hashes, theirs: Hashes) -> bool:
+    """Where values are so coarse that everyone has a twin, two cohorts still differ in how often each occurs."""
+    _, inverse = np.unique(np.concatenate([ours, theirs]), return_inverse=True)
+    here, there = (np.bincount(each, minlength=inverse.max() + 1) for each in np.split(inverse, [len(ours)]))
+    distance = np.abs(here - there).sum() / np.sqrt(here + there).sum()
+    return bool((distance == 0 and len(here) >= 3) or (distance < 0.25 and len(here) >= 12))
+
+
+def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
+    """For each weak test, the share of strangers that would pass it, with the benefit of the doubt."""
+    n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data)
+    step = np.minimum(_last_digit(values), np.median(_last_digit(values))) * (log_chances < 0)
+    decoys = np.sum([
+        np.array(_Candidates.find(Prints.of(data, roster.salt, values + shift * step), roster, log_chances).weak_tests(n)) >= 0
+        for shift in _DECOY_SHIFTS
+    ], axis=(0, 2))  # fmt: skip
+    pairs = _Candidates.find(Prints.of(data, own.salt), own, log_chances)
+    twins = (np.array(pairs.weak_tests(n, pairs.i != pairs.j)) >= 0).sum(axis=1)
+    among_ourselves = np.minimum((twins + 2 * np.sqrt(twins)) / n, 1)
+    by_decoys = np.minimum((decoys + np.sqrt(decoys) + 0.5) / len(_DECOY_SHIFTS) / n, 1)
+    return np.maximum(by_decoys, 1 - (1 - among_ourselves) ** (len(roster) / max(n - 1, 1)))

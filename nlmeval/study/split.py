@@ -1,0 +1,87 @@
+"""Sealing a hold-out. A subject's side is settled once."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from nlmeval.base.arrays import Bools, Ints
+from nlmeval.base.errors import InputError, RuleError, counted
+from nlmeval.data.columns import evaluate_formula, text_column
+from nlmeval.model.equations import Origin
+from nlmeval.model.formula import Formula
+from nlmeval.study.history import people
+from nlmeval.study.store import Draft
+from nlmeval.study.visit import Visit
+
+
+def _rule(visit: Visit) -> dict[str, Any] | None:
+    options = visit.options
+    if options.holdout_where is not None:
+        return {"where": "".join(options.holdout_where.split())}
+    return None if options.holdout is None else {"share": options.holdout, "seed": options.seed, "by": options.stratify}
+
+
+def draw_split(visit: Visit) -> Bools:
+    """The subjects that this step seals."""
+    rule, present = _rule(visit), visit.numbers(visit.has_levels)
+    undecided = visit.has_levels & ~visit.among(visit.history.everyone("sealed", "open"))
+    if rule is None:
+        return np.zeros_like(undecided)
+    for entry in visit.history.entries:
+        if people(entry, "sealed", "open") & present and entry["split"] != rule:
+            raise RuleError(
+                f"{entry['directory']} has already split these subjects, and a split cannot be redrawn.",
+                f"leave out the hold-out options to keep that split: `{visit.command('score-frozen')}`.",
+            )
+    sealed = _by_condition(visit) & undecided if "where" in rule else _by_lot(visit, np.flatnonzero(undecided))
+    if (undecided == visit.has_levels).all() and sealed.sum() in (0, undecided.sum()):
+        fault = f"the split holds out {sealed.sum()} of {counted(int(undecided.sum()), 'subject')}."
+        raise InputError(fault, "each side needs at least one.")
+    return sealed
+
+
+def record_split(visit: Visit, draft: Draft, sealed: Bools) -> None:
+    if rule := _rule(visit):
+        undecided = visit.has_levels & ~visit.among(visit.history.everyone("sealed", "open"))
+        draft.record["split"] = rule
+        draft.record["subjects"] |= {"sealed": visit.numbers(sealed), "open": visit.numbers(undecided & ~sealed)}
+        draft.summary["n_held_out"] += int(sealed.sum())
+
+
+def _by_lot(visit: Visit, subjects: Ints) -> Bools:
+    """Subjects in a seeded order within their strata, sampled at even steps so that every stratum gives its share."""
+    data, options, sealed = visit.data, visit.options, np.zeros(visit.data.n_subjects, np.bool_)
+    strata = [""] * data.n_subjects
+    if options.stratify:
+        _require_no_outcome([options.stratify], "--stratify")
+        strata = text_column(data, options.stratify).gather(data.starts[:-1]).fill_null("").to_list()
+    order = sorted(
+        subjects, key=lambda i: (strata[i], hashlib.sha256(f"{options.seed} {data.ids[i]}".encode()).digest())
+    )
+    count = int((options.holdout or 0) * len(order) + 0.5 + 1e-9)
+    sealed[[order[(2 * k + 1) * len(order) // (2 * count)] for k in range(count)]] = True
+    return sealed
+
+
+def _by_condition(visit: Visit) -> Bools:
+    data, formula = visit.data, Formula(visit.options.holdout_where or "", Origin("--holdout-where"))
+    _require_no_outcome(formula.names, "--holdout-where")
+    truth = np.broadcast_to(evaluate_formula(data, formula), data.time.shape)
+    yes, no = (
+        np.bincount(data.subject[flags], minlength=data.n_subjects) > 0 for flags in (np.abs(truth) > 0, truth == 0)
+    )
+    if (unclear := (yes == no) & visit.has_levels).any():
+        raise InputError(
+            f"--holdout-where: for subject {visit.names(unclear)} the condition is missing or differs between records.",
+            "a subject is held out whole, so use a column with one value for each.",
+        )
+    return yes
+
+
+def _require_no_outcome(names: list[str], option: str) -> None:
+    for name in names:
+        if name.upper() in ("DV", "CENS"):
+            raise InputError(
+                f"{option}: a split that reads {name} is chosen by the outcomes.", "use a site, a date or the like."
+            )

@@ -1,0 +1,141 @@
+import numpy as np
+import polars as pl
+import pytest
+import reference_models as cases
+from desk import log_cohort
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import IV, LOG, engine_for, read, reference
+from workloads import workload, workload_model
+
+from nlmeval.scoring.npde import SingularCovariance, decorrelate, normal_scores, npde_tests
+from nlmeval.scoring.residuals import time_after_dose
+from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.vpc import vpc_table
+
+
+@pytest.mark.parametrize("root", ["cholesky", "symmetric"])
+def test_npde_from_given_simulations(root):
+    observed = read(reference("theophylline_npde", "data.csv"))["DV"].to_numpy().reshape(12, 10)
+    simulated = read(reference("theophylline_npde", "data_simulated.csv")).drop("ROW").to_numpy().reshape(12, 10, 100)
+    table, column = read(reference("theophylline_npde", "expected.csv")), f"NPDE_{root.upper()}"
+    npde = normal_scores(*decorrelate(observed, simulated, root)).ravel()
+    assert_allclose(npde, table[column], atol=1e-8)
+    assert_allclose(stats.norm.cdf(normal_scores(observed, simulated)).ravel(), table["PD"], atol=1e-8)
+    assert npde_tests(npde) == pytest.approx(cases.expected("theophylline_npde")[column], rel=1e-4)
+
+
+def test_phenobarbital_residuals(desk):
+    desk.write(model=cases.phenobarbital("final"))
+    result = desk.json(f"score-frozen model.yaml {reference('phenobarbital', 'data.csv')}")
+    ours, theirs = result.table("residuals"), read(reference("phenobarbital", "expected_observations.csv"))
+    assert result.summary["ofv"] == pytest.approx(586.276056, abs=1e-3)
+    assert_allclose(ours["cwres"], theirs["CWRES"], atol=1e-3)
+    assert_allclose(ours.select("pred", "ipred"), theirs.select("PRED", "IPRED"), rtol=2e-4)
+    assert ((ours["npde_symmetric"] - theirs["NPDE"]) ** 2).mean() ** 0.5 < 0.2
+    assert np.corrcoef(ours["npde_symmetric"], theirs["NPDE"])[0, 1] > 0.98
+
+
+def test_npde_is_decorrelated_on_the_error_scale_and_clipped(desk):
+    rows = " ".join(f"{i},1,18 {i},4,12" for i in range(60))
+    desk.write(model=LOG, data=f"ID,TIME,DV {rows} far,1,5000")
+    table = desk.json("score-frozen model.yaml data.csv --target typical").table("residuals")
+    means = table.head(120).group_by("time").agg(pl.col("npd", "npde").mean()).sort("time").drop("time")
+    assert_allclose(means, [[0.953, 0.953], [1.029, 0.485]], atol=0.025)
+    assert table["npde"][-1] == pytest.approx(3.290527, abs=1e-6)
+
+
+def test_singular_simulations_are_refused():
+    with pytest.raises(SingularCovariance):
+        decorrelate(np.ones((1, 2)), np.tile(np.arange(9.0), (1, 2, 1)), "cholesky")
+
+
+def test_npde_of_a_true_model_is_standard_normal_under_censoring(desk):
+    table = log_cohort(400).with_columns(CENS=(pl.col("DV") < 6).cast(int), DV=pl.col("DV").clip(6))
+    desk.write(model=LOG, data=table)
+    result = desk.json("score-frozen model.yaml data.csv")
+    for target in ("typical", "posterior"):
+        assert result.score("npde_mean", target=target)["estimate"] == pytest.approx(0, abs=0.1)
+        assert result.score("npde_variance", target=target)["estimate"] == pytest.approx(1, abs=0.13)
+    assert result.summary["advice"] == "none"
+
+
+def vpc_of(table, edges, prediction=None):
+    data = engine_for(LOG, table).data
+    n = len(data.time)
+    prediction = np.ones(n) if prediction is None else np.array(prediction, float)
+    rows = Rows(data, np.arange(n), prediction, prediction, simulated=np.tile(data.level[:, None], 5))
+    return pl.DataFrame(vpc_table(rows, np.arange(n), data.time, 0.95, edges and np.array(edges, float)))
+
+
+def test_vpc_bins_hold_every_level_once():
+    table = vpc_of("TIME,DV 1,5 2,1 3,2 3,3 4,4 4,10", [-3, 0, 2, 4]).filter(statistic="p95")
+    assert table["n"].to_list() == [1, 5]
+    assert_allclose(table["observed"], [5, 8.8])  # R's type 7
+    assert_allclose(table["simulated"], table["observed"])
+    assert vpc_of("ID,TIME,DV 1,2,5 2,2,7", None).filter(statistic="p50")["observed"].to_list() == [6]
+
+
+def test_vpc_corrects_to_the_median_prediction():
+    assert_allclose(vpc_of("TIME,DV 1,2 2,4 3,20", [0, 4], [1, 2, 10])["observed"], 4)
+
+
+def test_random_effects_check_allows_for_shrinkage(desk):
+    model = LOG | {"parameters": LOG["parameters"] | {"sigma": 1.0}}
+    rng = np.random.default_rng(4)
+    for name, sd, consistent in (("true", 0.5, True), ("wide", 1.0, False)):
+        levels = 12 * np.exp(rng.normal(0, sd, 600) + rng.normal(0, 1, 600))
+        desk.write(model=model, **{name: pl.DataFrame({"ID": range(600), "TIME": 0, "DV": levels})})
+        (check,) = desk.json(f"score-frozen model.yaml {name}.csv --target typical --study {name}").summary[
+            "random_effects"
+        ]
+        assert check["shrinkage"] > 0.35
+        assert check["consistent"] is consistent
+
+
+def test_time_after_dose_follows_implied_doses():
+    table = (
+        "TIME,EVID,AMT,II,ADDL 0,0,.,.,. 1,1,9,12,2 5,0,.,.,. 13,0,.,.,. 14,1,9,.,. 15,0,.,.,. 26,0,.,.,. 50,0,.,.,."
+    )
+    data = engine_for(IV, table).data
+    assert_allclose(time_after_dose(data)[~data.is_dose], [np.nan, 4, 12, 1, 1, 25])
+
+
+def oral(change):
+    return workload("oral", 100, seed=3).with_columns(change)
+
+
+WIDE_RANGE = LOG | {
+    "covariates": {"DOSE": {}},
+    "observations": {"c": LOG["observations"]["c"] | {"prediction": "DOSE * A * exp(-K * t + eta)"}},
+}
+DOSE = 2.0 ** (pl.col("ID") % 7 - 3)
+PATTERNS = {
+    "true model": (LOG, lambda: log_cohort(100), "none"),
+    "trivial bias in a huge trial": (LOG, lambda: log_cohort(6000, factor=1.05), "none"),
+    "few subjects": (LOG, lambda: log_cohort(5, factor=1.2), "inconclusive"),
+    "common bias": (LOG, lambda: log_cohort(100, factor=1.4), "offset"),
+    "wider": (LOG, lambda: log_cohort(100, spread=1.7), "dispersion"),
+    "biased and narrower": (LOG, lambda: log_cohort(100, factor=0.7, spread=0.5), "offset+dispersion"),
+    "slope": (WIDE_RANGE, lambda: log_cohort(150).with_columns(DOSE=DOSE, DV=(pl.col("DV") * DOSE) ** 1.15), "slope"),
+    "faster elimination": (workload_model("oral"), lambda: oral(pl.col("DV") * (-0.04 * pl.col("TIME")).exp()), "refit"),
+    "one site differs": (
+        LOG, lambda: log_cohort(150).with_columns(pl.col("DV") * pl.when(SITE="B").then(2).otherwise(1)), "no-simple-update"),
+    "wrong concentration unit": (LOG, lambda: log_cohort(30, factor=1000), "check-data"),
+    "a few in the wrong unit": (
+        LOG, lambda: log_cohort(60).with_columns(pl.col("DV") * pl.when(pl.col("ID") < 3).then(1000).otherwise(1)), "check-data"),
+    "minutes": (workload_model("oral"), lambda: oral(pl.col("TIME") * 60), "check-data"),
+    "days": (workload_model("oral"), lambda: oral(pl.col("TIME") / 24), "check-data"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_advice(desk, pattern):
+    model, table, advice = PATTERNS[pattern]
+    desk.write(model=model, data=table())
+    summary = desk.json("score-frozen model.yaml data.csv --target typical" + " --by SITE" * (model is LOG)).summary
+    assert summary["advice"] == advice, summary["advice_reasons"]
+    if advice == "refit":
+        assert summary["advice_free"] == ["TVCL"]
+    if summary["advice_command"]:
+        desk.run(summary["advice_command"].removeprefix("nlmeval "))
