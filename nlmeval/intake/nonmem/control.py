@@ -23,7 +23,8 @@ _UNTRANSLATABLE = {
     "THETAR": "a transformation of the THETAs",
     "INC": "text from another file",
 }
-# What NM-TRAN accepts and pharmpy's grammar lacks.
+# What NM-TRAN accepts and pharmpy lacks.
+_SYNONYMS = {"ESTIMATE": "ESTIMATION", "THTA": "THETA", "INPT": "INPUT", "PRI": "PRIOR", "MSF": "MSFI"}
 _MORE_CODE = r"""
 %extend atom: _lpar bool_expr _rpar -> real_expr
 %extend _fn2: extreme
@@ -102,6 +103,10 @@ class ControlStream:
         )
 
 
+def _canonical(name: str) -> str:
+    return factory.get_canonical_record_name(name) or _SYNONYMS.get(name[1:], name[1:])
+
+
 def read_control_stream(path: Path) -> ControlStream:
     text = read_text(path)
     starts = list(re.finditer(r"^[ \t]*(\$[A-Za-z]+)", text, re.MULTILINE))
@@ -109,7 +114,7 @@ def read_control_stream(path: Path) -> ControlStream:
         Record(
             path,
             text.count("\n", 0, start.start()) + 1,
-            factory.get_canonical_record_name(start[1]) or start[1][1:].upper(),
+            _canonical(start[1].upper()),
             text[start.end() : end],
         )
         for start, end in zip(starts, [*(start.start() for start in starts[1:]), None], strict=False)

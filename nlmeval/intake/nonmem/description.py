@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nlmeval.intake.nonmem.control import ControlStream, Record
-from nlmeval.intake.nonmem.items import DATE_ITEMS, Items
+from nlmeval.intake.nonmem.control import ControlStream, Record, read_text
+from nlmeval.intake.nonmem.items import Items
 from nlmeval.intake.nonmem.printing import expression
 from nlmeval.intake.nonmem.terms import ZERO, Term, apply, bare, constant, item, number
 from nlmeval.intake.nonmem.translation import Translation
 
 _NUMERIC_TESTS = {"OP_EQ": "==", "OP_NE": "!=", "OP_LT": "<", "OP_LT_EQ": "<=", "OP_GT": ">", "OP_GT_EQ": ">="}
+_DATE_FORMATS = {"DATE": "MM/DD/YYYY", "DAT1": "DD/MM/YYYY", "DAT2": "YYYY/MM/DD", "DAT3": "YYYY/DD/MM"}
 _FILE_NAME = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))""")
 _CHANGES_THE_RECORDS = re.compile(r"N?RECORDS|N?RECS?\b|TRANS|REPL|MISDAT")
 
@@ -30,8 +31,10 @@ def data_file(stream: ControlStream) -> Path | None:
 def describe_data(run: Translation, file: Path, folder: Path) -> dict[str, Any]:
     """InputError for whatever a description cannot state."""
     stream, items = run.stream, run.items
-    if dates := [label for label in DATE_ITEMS if label in items.by_label]:
-        raise stream.refusal(f"NM-TRAN computes TIME from the {dates[0]} item")
+    date = next((label for label in _DATE_FORMATS if label in items.by_label), None)
+    # NM-TRAN also adds dates to decimal hours, which a description cannot say.
+    if date and not (file.is_file() and re.search(r"\d:\d\d", read_text(file))):
+        raise stream.refusal(f"NM-TRAN computes TIME from the {date} item, and there are no clock times to go with it")
     comment, exclusions = "#", []
     for position, record in enumerate(stream.all("DATA")):
         code = record.code if position else _FILE_NAME.sub(lambda found: "\n" * found[0].count("\n"), record.code, 1)
@@ -49,7 +52,8 @@ def describe_data(run: Translation, file: Path, folder: Path) -> dict[str, Any]:
             exclusions.append(f"not ({' or '.join(_condition(record, items, each) for each in parsed.accept)})")
     content = {
         "file": Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix(),
-        "names": list(items.columns),
+        "names": ["DATE" if date and name == items.by_label[date] else name for name in items.columns],
+        "date_format": _DATE_FORMATS.get(date or ""),
         "comment": comment,
         "dv_scale": "log" if run.is_logarithmic else None,
         "derive": {name: expression(term, {}) for name, term in _derived(run).items()},
@@ -59,7 +63,7 @@ def describe_data(run: Translation, file: Path, folder: Path) -> dict[str, Any]:
 
 
 def _condition(record: Record, items: Items, node: Any) -> str:
-    """.EQ. and .NE. compare text, so that 1 is not 1.0; the other operators compare numbers."""
+    """.EQ. and .NE. compare text; the other operators compare numbers."""
     label, value = str(node.find("COLUMN")).upper(), str(node.find("EXPR") or str(node.find("QEXPR"))[1:-1])
     if label not in items.by_label:
         raise record.error(f"{label} is not in $INPUT.")

@@ -72,7 +72,7 @@ class ErrorCode:
         for column in leaves("item", y):
             if endpoints := self._by_flag(column, y, flag):
                 return endpoints
-        # F follows CMT, so a level in any other compartment must not pass for this one.
+        # Where Y follows CMT, the file says which compartment this one is.
         depends_on_compartment = self.items.has("CMT") and bool({PREDICTION, _CMT} & set(within(self.error["Y"])))
         return Endpoints(_CMT if depends_on_compartment and len(cases) == 1 else None, {code: self._residual(y, flag)})
 

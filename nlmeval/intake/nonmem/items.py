@@ -6,7 +6,6 @@ from nlmeval.intake.nonmem.control import ControlStream
 from nlmeval.intake.nonmem.printing import free_name
 
 DOSING_ITEMS = ("AMT", "RATE", "SS", "II", "ADDL", "EVID", "CMT")
-DATE_ITEMS = ("DATE", "DAT1", "DAT2", "DAT3")
 _ALWAYS_RESERVED = ("ID", "TIME", "DV", "MDV")
 _DROP = {"DROP", "SKIP"}
 _OUR_OWN = ("DUR", "DVID", "CENS", "LLOQ", "AVAILABLE")  # these mean nothing to NONMEM

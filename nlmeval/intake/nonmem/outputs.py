@@ -1,6 +1,7 @@
 """What a run wrote: its estimates and its tables, with any delimiter."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -9,7 +10,7 @@ from nlmeval.base.errors import InputError
 from nlmeval.intake.nonmem.control import ControlStream, Record, read_text
 
 _CELL = re.compile(r'[^\s,"(]+(?:\([^)]*\))?')
-_FINAL_ROW, _STANDARD_ERROR_ROW = "-1000000000", "-1000000001"
+_FINAL_ROW, _STANDARD_ERROR_ROW, _FIXED_ROW = "-1000000000", "-1000000001", "-1000000006"
 _NO_STANDARD_ERROR = 1e10
 
 
@@ -39,6 +40,7 @@ class Estimates:
     path: Path
     values: dict[str, float]
     standard_errors: dict[str, float]
+    fixed: set[str]
 
 
 def find_estimates(stream: ControlStream) -> Path | None:
@@ -54,11 +56,12 @@ def read_estimates(path: Path) -> Estimates | None:
     if "ITERATION" not in rows or len(rows.get(_FINAL_ROW, ())) != len(rows["ITERATION"]):
         return None
     keys = [re.sub(r"^THETA(\d+)$", r"THETA(\1)", label) for label in rows["ITERATION"]]
-    values, errors = (
+    values, errors, fixed = (
         {key: float(_number(cell, path)) for key, cell in zip(keys, rows.get(row, ()), strict=False)}
-        for row in (_FINAL_ROW, _STANDARD_ERROR_ROW)
+        for row in (_FINAL_ROW, _STANDARD_ERROR_ROW, _FIXED_ROW)
     )
-    return Estimates(path, values, {key: error for key, error in errors.items() if 0 < error < _NO_STANDARD_ERROR})
+    errors = {key: error for key, error in errors.items() if 0 < error < _NO_STANDARD_ERROR}
+    return Estimates(path, values, errors, {key for key, flag in fixed.items() if flag})
 
 
 def _table_records(stream: ControlStream) -> dict[Path, Record]:
@@ -69,8 +72,9 @@ def find_table(stream: ControlStream) -> Path | None:
     """The first table that exists, and has PRED for every record."""
     for path, record in _table_records(stream).items():
         is_partial = re.search(r"\b(FIRST(LAST|REC\w*)?ONLY|LASTONLY|EXCLUDE_BY|BY)\b", record.code, re.IGNORECASE)
-        if not is_partial and path.is_file() and read_predictions(stream, path):
-            return path
+        with suppress(InputError):  # a table that is absent or cut short proves nothing
+            if not is_partial and read_predictions(stream, path):
+                return path
     return None
 
 

@@ -79,16 +79,16 @@ def with_estimates(parameters: Parameters, estimates: Estimates, stream: Control
         key for key, value in estimates.values.items() if key.startswith("THETA") and key not in values and value
     ]
     missing = [key for key in values if key not in estimates.values and not stream.all("PRIOR")]
-    if missing or (strangers and not stream.all("MSFI")):
+    if missing or (strangers and stream.all("THETA")):
         raise InputError(f"{estimates.path} and {stream.path} do not both have {[*missing, *strangers][0]}.", hint)
     for key, value in estimates.values.items():
-        old = values.get(key, Value(value))
+        old = values.get(key, Value(value, key in estimates.fixed))
         if old.fixed and not math.isclose(value, old.value, rel_tol=1e-3, abs_tol=1e-12):
             raise InputError(
                 f"{estimates.path}: {key} is {value:g}, but {stream.path} fixes it at {old.value:g}.", hint
             )
-        if not old.fixed and (key in values or stream.all("MSFI")):
-            values[key] = replace(old, value=value, se=estimates.standard_errors.get(key))
+        if key in values or not stream.all(key.partition("(")[0]):  # as after $MSFI
+            values[key] = old if old.fixed else replace(old, value=value, se=estimates.standard_errors.get(key))
     return Parameters(values, parameters.repeated)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nlmeval.base.documents import parse_document, to_yaml
-from nlmeval.base.errors import InputError
+from nlmeval.base.errors import InputError, NumericalError
 from nlmeval.base.files import replacing
 from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.data.reader import read_dataset
@@ -109,14 +109,17 @@ class Run:
                 raise InputError("no table with PRED for every record was found. Give one with --table.")
             if not (printed := read_predictions(self.stream, self._table)):
                 raise InputError(f"{self._table}: has no PRED column.", "add PRED to $TABLE.")
-            if not (self.estimates or self._must_prove) and self._was_estimated():
-                raise InputError(f"{self._table} was computed from final estimates, which were not found.")
             return prove(self.stream, model, data, self._table, printed)
         except InputError as error:
-            if self._must_prove:
+            if self._must_prove and self._data and self._data.is_file():
                 raise
-            self.stream.note(f"The model was not checked against NONMEM's predictions: {error.message}")
-            return None
+            reason = error.message
+        except NumericalError:
+            if self._must_prove or self.estimates or not (self._table and self._was_estimated()):
+                raise
+            reason = "its table was computed from final estimates, which were not found."
+        self.stream.note(f"The model was not checked against NONMEM's predictions: {reason}")
+        return None
 
     def _was_estimated(self) -> bool:
         return any(record.option(r"MAX\w*") != "0" for record in self.stream.all("ESTIMATION"))
