@@ -43,6 +43,9 @@ class Dataset:
     cohort: str | None = None
     counts: tuple[tuple[str, int], ...] = ()  # what was excluded, carried or missing, in plain words
     warnings: tuple[str, ...] = ()
+    level_factors: tuple[float, ...] = ()  # for each endpoint, from the file's unit to the model's
+    log_levels: bool = False  # the file holds natural logs
+    date_order: str = ""  # such as "dmy", if the description states it
 
     @property
     def n_subjects(self) -> int:
@@ -67,6 +70,12 @@ class Dataset:
     def place(self, record: int) -> str:
         """Such as `cohort.csv:41: subject 7`."""
         return f"{self.source}:{self.line[record]}: subject {self.ids[self.subject[record]]}"
+
+    def to_file_scale(self, values: Floats, endpoints: Ints) -> Floats:
+        """Concentrations as the file would hold them; NaN for one that has no logarithm, if the file holds logs."""
+        if self.level_factors:
+            values = values / np.array(self.level_factors)[endpoints]
+        return np.log(np.where(values > 0, values, np.nan)) if self.log_levels else values
 
     def take(self, subjects: Ints) -> "Dataset":
         """These subjects, in this order; one may be taken more than once."""

@@ -1,48 +1,94 @@
 """From a DATA argument to a validated `Dataset`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Floats
+from nlmeval.base.documents import Document
+from nlmeval.data.cells import flags
+from nlmeval.data.clock import read_times
+from nlmeval.data.covariates import read_covariates, read_occasions
 from nlmeval.data.dataset import Dataset
+from nlmeval.data.decimals import use_decimal_points
+from nlmeval.data.deriving import Recipe
+from nlmeval.data.description import Description, date_order, name_key, read_description
+from nlmeval.data.events import read_events, read_ids, refuse_backward_time
+from nlmeval.data.findings import Findings
+from nlmeval.data.grid import read_grid
+from nlmeval.data.levels import read_levels
+from nlmeval.data.naming import apply_codes, named_table, warn_of_unmapped
+from nlmeval.data.oddities import warn_of_oddities
+from nlmeval.data.table import Table
+from nlmeval.data.units import conversion_factors, scaled
 from nlmeval.model.definition import Model
 
 
-def read_dataset(path: Path, model: Model) -> Dataset:
-    table = pl.read_csv(path, infer_schema=False, null_values=[".", "NA"]).rename(str.upper)
+def read_dataset(path: Path, model: Model, findings: Findings | None = None) -> Dataset:
+    """`path` is a table or a data description. The error lists every fault, and `findings` keeps them apart."""
+    findings = findings or Findings()
+    description, document, files = read_description(path)
+    factors = conversion_factors(description.units, document, model)
+    table = _read_table(files[-1], description, document, model, findings)
+    # Values that have been refused still pass through, so that the other faults are found too.
+    with np.errstate(all="ignore"):
+        ids = read_ids(table)
+        time, available = read_times(table, description, factors.time, model.spec.units.time)
+        events = read_events(table, model, factors)
+        refuse_backward_time(table, time, events.evid)
+        logged = description.dv_scale == "log"
+        levels = read_levels(table, model, events.evid, factors, logged)
+        is_level = ~np.isnan(levels.level)
+        table.refuse(is_level & (available < time), "AVAILABLE", "it is before the sample was drawn", "correct it.")
+        if "AVAILABLE" in table:
+            findings.count("levels without AVAILABLE, taken as known at once", (is_level & np.isnan(available)).sum())
+        standard = {
+            "TIME": time, "RATE": events.rate, "DUR": events.duration, "II": events.interval,
+            "ADDL": events.additional * 1.0, "SS": events.steady_state * 1.0,
+            "AMT": events.amount if model.compartments else scaled(np.nan_to_num(table.numbers("AMT")), factors.dose),
+        }  # fmt: skip
+        data = Dataset(
+            source=table.source,
+            files=files,
+            ids=ids,
+            starts=table.starts,
+            line=table.line,
+            time=time,
+            **events._asdict(),
+            **levels._asdict(),
+            available=np.fmax(available, time),
+            covariates=read_covariates(table, model, factors, standard),
+            occasions=read_occasions(table, model),
+            table=pl.DataFrame(table.columns),
+            cohort=description.cohort,
+            level_factors=tuple(map(float, factors.levels)),
+            log_levels=logged,
+            date_order=date_order(description.date_format),
+        )
+        warn_of_oddities(table, model, data)
+    findings.raise_errors()
+    return replace(data, counts=tuple(findings.counts.items()), warnings=tuple(findings.warnings))
 
-    def number(name: str, default: float = 0.0) -> Floats:
-        if name.upper() not in table.columns:
-            return np.full(table.height, default)
-        return table[name.upper()].cast(pl.Float64).fill_null(default).to_numpy(writable=True)
 
-    ids = table["ID"] if "ID" in table.columns else pl.Series(["1"] * table.height)
-    starts = np.append(np.flatnonzero(np.diff(ids.rle_id().to_numpy().astype(np.int64), prepend=-1)), table.height)
-    time, amount, cmt = number("TIME"), number("AMT"), number("CMT")
-    evid = (number("EVID") if "EVID" in table.columns else amount > 0).astype(np.int64)
-    dose = np.isin(evid, (1, 4))
-    endpoint = np.maximum(number("DVID") - 1, 0).astype(np.int64)
-    if "DVID" not in table.columns:
-        for position, entry in enumerate(model.spec.observations.values()):
-            if entry.cmt:
-                code = model.compartments.index(entry.cmt) + 1 if entry.cmt in model.compartments else int(entry.cmt)
-                endpoint[cmt == code] = position
-    censored, lloq, level = number("CENS") == 1, number("LLOQ", np.nan), number("DV", np.nan)
-    level = np.where((evid == 0) & (number("MDV") != 1), np.where(censored & ~np.isnan(lloq), lloq, level), np.nan)
-    covariates = [
-        number(name) if text is None else (table[name.upper()] == text).to_numpy()
-        for name, text in model.covariate_inputs
-    ]
-    occasions = [number(name) for name in model.occasion_columns]
-    return Dataset(
-        source=str(path), files=(path,), ids=tuple(ids.gather(starts[:-1])), starts=starts,
-        line=np.arange(table.height) + 2, time=time, evid=evid, amount=amount * dose, rate=number("RATE") * dose,
-        duration=number("DUR") * dose, interval=number("II") * dose,
-        additional=(number("ADDL") * dose).astype(np.int64), steady_state=(number("SS") * dose).astype(np.int64),
-        compartment=(np.maximum(cmt - 1, 0) * dose).astype(np.int64), endpoint=endpoint, level=level,
-        censored=censored & ~np.isnan(level), lloq=lloq, available=np.fmax(number("AVAILABLE", np.nan), time),
-        covariates=np.array(covariates, np.float64).reshape(-1, table.height).T.copy(),
-        occasions=np.array(occasions, np.int64).reshape(-1, table.height).T.copy(), table=table,
-    )  # fmt: skip
+def _read_table(path: Path, description: Description, document: Document, model: Model, findings: Findings) -> Table:
+    """The records that stay, as text under their final column names."""
+    needed = [*(name for name, _ in model.covariate_inputs), *model.occasion_columns]
+    recipe = Recipe(description, document, set(map(name_key, needed)))
+    grid = read_grid(path, description, findings)
+    table = named_table(str(path), grid, description, document, recipe.used, findings)
+    typed = grid.typed
+    del grid
+    for name in ("ID", "TIME"):
+        if name == "ID" or "time" not in map(name_key, description.derive):
+            table.lacks(name, "which is always required")
+    findings.raise_errors()
+    use_decimal_points(table, description.decimal, typed, recipe.used)
+    apply_codes(table, description, document, recipe.used)
+    table = recipe.apply(table)
+    warn_of_unmapped(table, recipe.used)
+    if "c" not in recipe.used:
+        hint = "state `comment: C` in a data description to leave such rows out, or `ignore: C` to keep them."
+        marked = flags(table.text("C").str.contains("^[Cc]"))
+        table.refuse(marked, "C", "column C marks this as a comment row, but no rule says so", hint)
+    return table

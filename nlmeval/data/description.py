@@ -1,0 +1,93 @@
+"""The keys of a data description, and the column names that have a fixed meaning."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Literal
+
+import polars as pl
+from pydantic import BeforeValidator, Field, field_validator
+
+from nlmeval.base.documents import Document, Section, Text, read_document
+
+DOSING_COLUMNS = ("AMT", "RATE", "DUR", "II", "ADDL", "SS")
+NUMBER_COLUMNS = ("TIME", "DV", "EVID", "MDV", "CENS", "LLOQ", "AVAILABLE", *DOSING_COLUMNS)
+STANDARD_COLUMNS = ("ID", "DATE", "CMT", "DVID", *NUMBER_COLUMNS)
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+
+
+class Description(Section):
+    file: Text
+    sheet: Text | None = None
+    names: list[Text] = Field(default=[], max_length=2_000)
+    comment: Texts = Field(default=["#"], max_length=20)
+    columns: dict[str, Text] = Field(default={})
+    ignore: Texts = Field(default=[])
+    decimal: Literal["point", "comma"] | None = None
+    missing: Texts = Field(default=[])
+    recode: dict[str, dict[str, Text]] = Field(default={})
+    units: dict[str, Text] = Field(default={})
+    timezone: Text | None = None
+    date_format: Text | None = None
+    dv_scale: Literal["linear", "log"] = "linear"
+    derive: dict[str, Text] = Field(default={}, max_length=200)
+    exclude: Texts = Field(default=[], max_length=200)
+    exclude_subjects: Texts = Field(default=[], max_length=200)
+    cohort: Text | None = None
+
+    @field_validator("comment")
+    @classmethod
+    def _single_characters(cls, marks: list[str]) -> list[str]:
+        if any(len(mark) != 1 or not mark.isprintable() for mark in marks):
+            raise ValueError('each mark is one character, such as C, "#" or "@".')
+        return marks
+
+    @field_validator("date_format")
+    @classmethod
+    def _known_order(cls, text: str | None) -> str | None:
+        if text is not None and date_order(text) not in ("dmy", "mdy", "ymd", "ydm"):
+            raise ValueError("must give the order of day, month and year, such as DD/MM/YYYY.")
+        return text
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            pl.Series([0]).cast(pl.Datetime("us")).dt.replace_time_zone(name or "?")
+        except (pl.exceptions.PolarsError, ValueError):
+            raise ValueError(f"{name} is not a known time zone: write one such as Europe/Berlin or UTC.") from None
+        return name
+
+
+def date_order(date_format: str | None) -> str:
+    """
+    >>> date_order("%d/%m/%Y %H:%M"), date_order("MM-DD-YY"), date_order(None)
+    ('dmy', 'mdy', '')
+    """
+    return "".join(dict.fromkeys(re.findall("[dmy]", (date_format or "").lower().replace("b", "m"))))
+
+
+def name_key(name: str) -> str:
+    """Equal for column names that differ only in letter case and spacing.
+
+    >>> name_key(" Weight\\n(kg) ")
+    'weight (kg)'
+    """
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def read_description(path: Path) -> tuple[Description, Document, tuple[Path, ...]]:
+    """The description, its places for messages, and the files to read, the table last. A bare table gets defaults."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return Description.model_construct(file=path.name), Document(str(path), {}, {}), (path,)
+    document = read_document(path)
+    if "observations" in document.content:
+        raise document.error((), "is a model, not a data description.", "check the order of the arguments.")
+    description = document.validate(Description)
+    return description, document, (path, path.parent / description.file.replace("\\", "/"))

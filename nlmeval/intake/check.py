@@ -1,0 +1,116 @@
+"""Whether a model and a dataset fit together. Of the fit it tells only the nearest power of ten."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nlmeval.base.arrays import Bools
+from nlmeval.base.errors import InputError, NumericalError, counted
+from nlmeval.data.cohort import describe_cohort
+from nlmeval.data.covariates import looks_coded
+from nlmeval.data.dataset import Dataset
+from nlmeval.data.findings import Findings, counted_lines
+from nlmeval.data.reader import read_dataset
+from nlmeval.engine.bound import Engine
+from nlmeval.model.definition import Model
+
+_FEW_SUBJECTS = 10
+_TIME_SLIPS = {"minutes for hours": 1 / 60, "hours for days": 1 / 24, "days for hours": 24.0}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    errors: tuple[str, ...]  # each with its hint
+    warnings: tuple[str, ...]
+    counts: tuple[tuple[str, int], ...]
+    cohort: tuple[dict[str, str], ...] = ()  # without the held-out subjects
+    power_of_ten: int | None = None  # nearest to the median of observed / typical prediction
+    n_held_out: int = 0
+
+    def as_json(self) -> dict[str, Any]:
+        lists = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
+        return lists | {"counts": dict(self.counts)}
+
+
+def check(model: Model, path: Path, held_out: Callable[[Dataset], Bools]) -> CheckResult:
+    """`held_out` flags the subjects whose outcomes must not bear on the result."""
+    findings = Findings()
+    try:
+        data = read_dataset(path, model, findings)
+    except InputError as error:
+        # A fault that stops the reading is not among those gathered before it.
+        if not findings.errors or not error.message.endswith(findings.errors[-1].message):
+            findings.errors.append(error)
+        return _result(findings)
+    sealed = held_out(data)
+    if sealed.any():
+        data = data.take(np.flatnonzero(~sealed))
+    power = None
+    if data.n_subjects:
+        _warn_of_levels(data, findings)
+        try:
+            power = _power_of_ten(model, data)
+        except (InputError, NumericalError) as error:
+            findings.error(error.message, error.hint)
+        if power:
+            findings.warnings.append(_unit_warning(model, data, power))
+    cohort = tuple(describe_cohort(model, data))
+    return replace(_result(findings), cohort=cohort, power_of_ten=power, n_held_out=int(sealed.sum()))
+
+
+def _result(findings: Findings) -> CheckResult:
+    return CheckResult(tuple(map(str, findings.errors)), tuple(findings.warnings), tuple(findings.counts.items()))
+
+
+def _warn_of_levels(data: Dataset, findings: Findings) -> None:
+    measured = data.is_level & ~data.censored
+    oddities = {
+        "a level is zero or negative; if it is missing or below the limit, say so with MDV or CENS.": data.level <= 0,
+        "a level is below its LLOQ, but is not marked with CENS, so it is used as measured.": data.level < data.lloq,
+        "a level looks like a code for a missing value; if it is, declare it in `missing`.": looks_coded(data.level),
+    }
+    for oddity, rows in oddities.items():
+        if (rows & measured).any():
+            findings.warnings.append(f"{data.source}: {counted_lines(data.line[rows & measured])}: {oddity}")
+    sampled = len(np.unique(data.subject[data.is_level]))
+    if sampled < _FEW_SUBJECTS:
+        outlook = "intervals will be wide and unreliable" if sampled else "it can be predicted, but not scored"
+        findings.warnings.append(f"{data.source}: has levels for {counted(sampled, 'subject')}: {outlook}.")
+
+
+def _power_of_ten(model: Model, data: Dataset) -> int | None:
+    """That of the endpoint that is furthest off."""
+    predicted = Engine(model, data).typical().mean
+    usable = (data.level > 0) & ~data.censored & (predicted > 0)
+    gaps, endpoint = np.log10(data.level[usable]) - np.log10(predicted[usable]), data.endpoint[usable]
+    return max((round(float(np.median(gaps[endpoint == each]))) for each in np.unique(endpoint)), key=abs, default=None)
+
+
+def _unit_warning(model: Model, data: Dataset, power: int) -> str:
+    factor = f"{10 ** abs(power):,}" if abs(power) < 7 else f"1e{abs(power)}"
+    causes = ["the units of dose and concentration"]
+    if abs(power) == 3:
+        causes = ["a factor of 1,000 in dose or concentration, as between mg and µg"]
+    causes += [f"{slip} in TIME" for slip, scale in _TIME_SLIPS.items() if _fits_rescaled(model, data, scale)]
+    return (
+        f"{data.source}: levels are about {factor} times {'higher' if power > 0 else 'lower'} than predicted, "
+        f"to the nearest power of ten. Suspect a unit error: {', or '.join(causes)}. "
+        "A data description can state the file's `units`."
+    )
+
+
+def _fits_rescaled(model: Model, data: Dataset, scale: float) -> bool:
+    rescaled = replace(
+        data,
+        time=data.time * scale,
+        interval=data.interval * scale,
+        duration=data.duration * scale,
+        rate=np.where(data.rate > 0, data.rate / scale, data.rate),
+    )
+    try:
+        return _power_of_ten(model, rescaled) == 0
+    except (InputError, NumericalError):
+        return False
