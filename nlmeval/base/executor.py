@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from time import monotonic
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from nlmeval.base.errors import InputError
 from nlmeval.base.progress import silence, tracked
@@ -69,10 +69,10 @@ def in_threads(task: Callable[[T], R], items: Sequence[T], label: str = "") -> l
 
 
 @dataclass(frozen=True)
-class _InWorker:
-    task: Callable[..., object]
+class _InWorker(Generic[T, R]):
+    task: Callable[[T], R]
 
-    def __call__(self, item: object) -> object:
+    def __call__(self, item: T) -> R:
         _work_alone()
         silence()
         return self.task(item)
@@ -96,7 +96,7 @@ def _repetitions(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             break
     if done < len(items):
         with _other_processes() as pool:
-            yield from _in_order(pool, _InWorker(task), items[done:], ahead=256)  # type: ignore[arg-type]
+            yield from _in_order(pool, _InWorker(task), items[done:], ahead=256)
 
 
 @contextmanager

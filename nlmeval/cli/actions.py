@@ -1,5 +1,6 @@
 """What each command does with its arguments."""
 
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from importlib import import_module
 from pathlib import Path
@@ -26,7 +27,7 @@ def perform(command: str, arguments: Arguments) -> Exit:
     output = Output(arguments.get("study"), arguments.get("out"), arguments.get("junit"), arguments.get("json", False))
     if command in _STEP_MODULES:
         return _step(command, arguments, output)
-    actions = {
+    actions: dict[str, Callable[[Arguments, Output], Exit | None]] = {
         "compare": _compare, "run": _run, "report": _report, "status": _status, "verify": _verify, "check": _check,
         "import-nonmem": _import_nonmem, "models": _models,
     }  # fmt: skip
@@ -139,7 +140,11 @@ def _import_nonmem(arguments: Arguments, output: Output) -> None:
     for text in result.notes:
         note(text)
     summary = {"command": "import-nonmem", **asdict(result), **files, "files": files}
-    output.say(summary, f"Wrote {' and '.join(files.values())}, with the {result.estimates} estimates.")
+    proof = "No table of PRED was found to prove the translation against."
+    if result.proof:
+        difference = f"{result.proof['largest_relative_difference']:.1e}"
+        proof = f"It reproduces NONMEM's PRED on {counted(result.proof['rows'], 'row')}, to {difference} at worst."
+    output.say(summary, f"Wrote {' and '.join(files.values())}, with the {result.estimates} estimates.\n{proof}")
 
 
 def _models(arguments: Arguments, output: Output) -> None:

@@ -56,10 +56,10 @@ def lay_out_effects(model: Model, data: Dataset) -> EffectLayout:
     for e in order:
         slots[:, e] = taken[first_record[effects[e].per]]
         taken += opens[:, e]
-    record, position = np.nonzero(opens[:, order])
+    record, rank = np.nonzero(opens[:, order])
     place_starts = np.searchsorted(record, data.starts)
     return EffectLayout(
-        slots, taken, place_starts, np.array(order, np.int64)[position], record, cholesky_factor(model.omega)
+        slots, taken, place_starts, np.array(order, np.int64)[rank], record, cholesky_factor(model.omega)
     )
 
 

@@ -20,7 +20,7 @@ _RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "all
 _ROUNDING = 1e-9
 
 # Complex numbers order by real part and then by imaginary part, so period + i·time orders moments across resets.
-Moments = NDArray[np.complexfloating[Any, Any]]
+Moments = NDArray[Any]
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,9 @@ class Integrator:
         scale = np.maximum(np.abs(latent), np.where(lognormal, 0.0, 0.1 * typical_sd))
         error = mc_error / np.maximum(scale, 1e-300)
         done = np.flatnonzero(error <= goal)
-        rows, weights, means, sds, lognormal = (values[done] for values in (rows, weights, means, sds, lognormal))
+        if len(done) < len(rows):
+            weights, means, sds = weights[done], means[done], sds[done]
+        rows, lognormal = rows[done], lognormal[done]
         tail = (1 - self.level) / 2
         lower, low, median, high, upper = _quantiles(means, weights, (tail, 0.16, 0.5, 0.84, 1 - tail))
         measured = latent[done]

@@ -55,9 +55,8 @@ def _plan(summary: Summary) -> Iterator[str]:
 
 def _predict(summary: Summary) -> Iterator[str]:
     targets = "; ".join(map(wording.conditions, summary["targets"]))
-    yield paragraph(
-        f"{counted(summary['n_predictions'], 'prediction')} for {counted(summary['n_subjects'], 'subject')}: {targets}."
-    )
+    subjects = counted(summary["n_subjects"], "subject")
+    yield paragraph(f"{counted(summary['n_predictions'], 'prediction')} for {subjects}: {targets}.")
 
 
 def _simulate(summary: Summary) -> Iterator[str]:
@@ -96,10 +95,16 @@ def _update(summary: Summary) -> Iterator[str]:
         "SE",
         f"{wording.level(summary)} {prefix.replace('_', ' ')}interval",
     )
-    yield table(header, [
-        (row["parameter"], row.get("endpoint", row["kind"]), number(row["frozen"], 4), number(row["estimate"], 4), number(row["se"]), span(row, prefix))
+    cells = [
+        (
+            row["parameter"],
+            row.get("endpoint", row["kind"]),
+            *(number(row[key], 4) for key in ("frozen", "estimate", "se")),
+            span(row, prefix),
+        )
         for row in summary["estimates"]
-    ])  # fmt: skip
+    ]
+    yield table(header, cells)
     if summary["update"] == "refit":
         structure = summary["random_effects_structure"]
         correlated = f"correlated {', '.join(structure['correlated'])}" if structure["correlated"] else "independent"
@@ -184,7 +189,7 @@ def describe_status(status: dict[str, Any]) -> str:
     ]
     lines = [table(("step", "model", "subjects", "evidence", "result", "exit"), cells), ""]
     lines += [
-        f"Step {each['step']} held out {counted(each['n_subjects'], 'subject')}; {counted(each['looks'], 'look')} so far."
+        f"Step {each['step']} held out {counted(each['n_subjects'], 'subject')}. Looks so far: {each['looks']}."
         for each in status["held_out"]
     ]
     return "\n".join([*lines, *(f"Deviation: {text}" for text in status["deviations"]), f"Next: {status['next']}"])

@@ -125,7 +125,8 @@ def _parameters_that_explain(
     engine: Engine, rows: Rows, residuals: LogResiduals, features: Features, patterns: list[Check], departures: Floats
 ) -> tuple[dict[str, Floats], list[Check]]:
     """Add parameters by how much of the residuals their sensitivities explain, until the patterns are gone."""
-    candidates, chosen, left = _sensitivities(engine, rows.records[residuals.kept]), {}, patterns
+    candidates, left = _sensitivities(engine, rows.records[residuals.kept]), patterns
+    chosen: dict[str, Floats] = {}
     values, sizes = (
         residuals.departures(np.zeros(len(departures))),
         {check.name: abs(check.effect) for check in patterns},
@@ -243,4 +244,4 @@ def _describe(check: Check) -> str:
         return f"Their scatter differs by {size} from what the model expects."
     if "=" in check.name:
         return f"Relative to predictions, levels differ by {size} where {check.name}."
-    return f"Relative to predictions, levels change by {size} from low to high values of {check.name.removeprefix('the ')}."
+    return f"Relative to predictions, levels change by {size} from low to high {check.name.removeprefix('the ')}."

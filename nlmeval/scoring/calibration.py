@@ -78,7 +78,9 @@ class _Regression:
         vectors, self.size = np.column_stack([-design, response]), design.shape[1] + 1
         products = (vectors[:, :, None] * vectors[:, None, :]).reshape(len(vectors), -1)
         quantified = (products * (weights * ~censored)[:, None]).T
-        self.moments = np.column_stack([np.bincount(owner, column) for column in quantified])  # [subject, entry]
+        self.moments: Floats = np.column_stack([np.bincount(owner, column) for column in quantified]).astype(
+            np.float64
+        )  # [subject, entry]
         self.vectors, self.products = vectors[censored], products[censored]
         self.weights, self.owner = weights[censored], owner[censored]
 
@@ -103,7 +105,7 @@ class _Regression:
 
     @np.errstate(all="ignore")
     def _maximise(self, start: Floats, moments: Floats, weights: Floats) -> Floats:
-        point, step = np.tile(start, (len(moments), 1)), np.zeros((1, 1))
+        point = np.tile(start, (len(moments), 1))
         for _ in range(60):
             gradient, curvature = (np.nan_to_num(each) for each in self._derivatives(point, moments, weights))
             step = np.linalg.solve(curvature + 1e-12 * np.eye(self.size), gradient[:, :, None])[:, :, 0]

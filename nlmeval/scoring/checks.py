@@ -29,7 +29,7 @@ class Check:
 
 
 class LogResiduals:
-    """Observed and simulated log residuals about the pivot, treated alike: a censored level counts as half its limit."""
+    """Observed and simulated log residuals, treated alike: a censored level counts as half its limit."""
 
     def __init__(self, rows: Rows) -> None:
         assert rows.simulated is not None
@@ -118,7 +118,7 @@ class LogResiduals:
         """Those whose mean departure from the cohort is large, and far beyond any of their simulations."""
         centred, _, mean = self._as_reported(shift)
         first_rows = np.flatnonzero(np.diff(self.subject, prepend=-1))
-        departure = np.bincount(self.subject, (self.observed - mean) * self.weights)
+        departure = np.add.reduceat((self.observed - mean) * self.weights, first_rows)
         departure -= np.median(departure)
         simulated = np.add.reduceat(centred * self.weights[:, None], first_rows)
         # Judged against the cohort's own scatter too, so that a wide cohort is not taken for many errors.

@@ -107,8 +107,8 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
             ranked = np.empty((*runs.shape, kept))
             np.put_along_axis(ranked, np.argsort(whitened[1][:, :, :kept]), scores_by_rank, axis=2)
             simulated_npde[rows[runs]] = ranked
-        for each in (values, npde, npde_symmetric, npd, simulated_npde):
-            each[rows[~usable]] = np.nan
+        for result in (values, npde, npde_symmetric, npd, simulated_npde):
+            result[rows[~usable]] = np.nan
 
     in_threads(work, jobs.batches(SIMULATIONS // 8), "simulating")
     return Replicates(values, npde, npde_symmetric, npd, simulated_npde)

@@ -44,7 +44,9 @@ class Rows:
         return self.data.subject[self.records]
 
     def take(self, rows: Ints) -> "Rows":
-        arrays = {name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, predictive=self.predictive and self.predictive.take(rows), **arrays)
 
     def terms(self) -> Terms:

@@ -28,7 +28,7 @@ def assign_bins(x: Floats, edges: Floats) -> Ints:
 
 
 def vpc_table(rows: Rows, chosen: Ints, x: Floats, level: float, edges: Floats | None = None) -> list[dict[str, Any]]:
-    """Of the chosen rows, at x. Percentiles interpolate linearly (R's type 7); one among censored levels is left empty."""
+    """Of the chosen rows, at x. Percentiles are R's type 7; one that falls among censored levels is left empty."""
     edges = default_edges(x) if edges is None else edges
     bins, limits, tail, table = assign_bins(x, edges), assay_limits(rows.data), (1 - level) / 2, []
     for index in range(len(edges) - 1):

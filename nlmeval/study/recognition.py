@@ -176,12 +176,12 @@ def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
     """For each weak test, the share of strangers that would pass it, with the benefit of the doubt."""
     n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data)
     step = np.minimum(_last_digit(values), np.median(_last_digit(values))) * (log_chances < 0)
-    decoys = np.sum([
-        np.array(_Candidates.find(Prints.of(data, roster.salt, values + shift * step), roster, log_chances).weak_tests(n)) >= 0
-        for shift in _DECOY_SHIFTS
-    ], axis=(0, 2))  # fmt: skip
+    moved = (Prints.of(data, roster.salt, values + shift * step) for shift in _DECOY_SHIFTS)
+    decoys = (np.array([_Candidates.find(each, roster, log_chances).weak_tests(n) for each in moved]) >= 0).sum(
+        axis=(0, 2)
+    )
     pairs = _Candidates.find(Prints.of(data, own.salt), own, log_chances)
     twins = (np.array(pairs.weak_tests(n, pairs.i != pairs.j)) >= 0).sum(axis=1)
     among_ourselves = np.minimum((twins + 2 * np.sqrt(twins)) / n, 1)
     by_decoys = np.minimum((decoys + np.sqrt(decoys) + 0.5) / len(_DECOY_SHIFTS) / n, 1)
-    return np.maximum(by_decoys, 1 - (1 - among_ourselves) ** (len(roster) / max(n - 1, 1)))
+    return np.asarray(np.maximum(by_decoys, 1 - (1 - among_ourselves) ** (len(roster) / max(n - 1, 1))))

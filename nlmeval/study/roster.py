@@ -130,7 +130,8 @@ class Roster:
     @classmethod
     def from_json(cls, content: dict[str, Any], source: str) -> "Roster":
         try:
-            packed, offset, arrays = base64.b64decode(content["fingerprints"], validate=True), 16, {}
+            packed, offset = base64.b64decode(content["fingerprints"], validate=True), 16
+            arrays: dict[str, Any] = {}
             for name, kind in _ARRAYS.items():
                 array = np.frombuffer(packed, kind, -1 if name == "tokens" else content["count"], offset)
                 arrays[name], offset = array if kind == "<u8" else array.astype(np.int64), offset + array.nbytes

@@ -212,7 +212,8 @@ def dosing_notes(engine: Engine) -> list[str]:
     if tied.any():
         notes.append(
             f"{counted(int(tied.sum()), 'record')} at the very time of a lagged or additional bolus (line "
-            f"{listing(sorted(engine.data.line[tied].tolist()))}): a lagged dose counts as given, an additional one not yet."
+            f"{listing(sorted(engine.data.line[tied].tolist()))}): a lagged dose counts as given, "
+            "an additional one not yet."
         )
     return notes
 

@@ -101,10 +101,10 @@ def frozen_values(model: Model, free: list[Free]) -> Floats:
 
 
 def _reported(free: list[Free], parameters: Floats, omega: Floats) -> Floats:
-    return np.array([
-        omega[each.index, each.index if each.other is None else each.other] if each.kind == "random" else parameters[each.index]
-        for each in free
-    ])  # fmt: skip
+    places = [(each.index, each.index if each.other is None else each.other) for each in free]
+    return np.array(
+        [omega[at] if each.kind == "random" else parameters[each.index] for each, at in zip(free, places, strict=True)]
+    )
 
 
 def starting_model(model: Model, free: list[Free]) -> Model:
@@ -180,9 +180,8 @@ class Coordinates:
 
     def jacobian(self, x: Floats) -> Floats:
         steps = [(np.minimum(x + step, self.upper), np.maximum(x - step, self.lower)) for step in 1e-6 * np.eye(len(x))]
-        return np.nan_to_num(
-            np.column_stack([(self.values(a) - self.values(b)) / max((a - b).sum(), 1e-300) for a, b in steps])
-        )
+        slopes = [(self.values(a) - self.values(b)) / max((a - b).sum(), 1e-300) for a, b in steps]
+        return np.asarray(np.nan_to_num(np.column_stack(slopes)))
 
 
 def _bounds(engine: Engine, free: Free, start: float) -> tuple[float, float]:
@@ -196,6 +195,6 @@ def _bounds(engine: Engine, free: Free, start: float) -> tuple[float, float]:
             parameters = engine.parameters.copy()
             parameters[free.index] = sign * (start or 0.05)
             sds.append(engine.at_zero(jobs, parameters).sd)
-        if np.array_equal(*sds):
+        if np.array_equal(sds[0], sds[1]):
             lower = _SMALLEST_SD * abs(start or 0.05)
     return lower, upper

@@ -37,7 +37,8 @@ def recorded(request: Request) -> dict[str, Any]:
 
 
 def request_from(record: dict[str, Any], like: Request) -> Request:
-    return replace(like, **(record | {"targets": tuple(record["targets"])}))
+    settings: dict[str, Any] = record | {"targets": tuple(record["targets"])}
+    return replace(like, **settings)
 
 
 def apply_recipe(recipe: Recipe, model: Model, data: Dataset, like: Request) -> Model:

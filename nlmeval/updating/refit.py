@@ -91,9 +91,7 @@ class Fit:
         if self.condition_number > _ILL_CONDITIONED:
             found.append(f"The estimates are ill-conditioned (condition number {self.condition_number:.3g}).")
         if not self.minimum.smooth:
-            found.append(
-                "The objective is not smooth here; probing verified the minimum, and standard errors are rough."
-            )
+            found.append("The objective jumps as subjects change modes: estimates are good to half a standard error.")
         return found
 
 
@@ -106,9 +104,7 @@ def refit(model: Model, data: Dataset, names: tuple[str, ...], prior: bool = Fal
     problem = Problem(objective, coordinates, penalty)
     start = problem.with_best_modes(problem.clip(coordinates.start))
     if start.value == np.inf:
-        failed = (
-            [data.ids[i] for i in np.flatnonzero(~np.isfinite(start.scores.sum(axis=1)))] if len(start.scores) else []
-        )
+        failed = [data.ids[i] for i in np.flatnonzero(~np.isfinite(start.contributions))]
         place = f" for subject {listing(failed)}" if failed else ""
         raise FitFailure(f"the objective or its gradient is not finite at the frozen values{place}.", "run `check`.")
     unmoved = engine.model is model and np.allclose(coordinates.values(start.x), frozen_values(model, free), 1e-12, 0)
@@ -128,13 +124,22 @@ def refit(model: Model, data: Dataset, names: tuple[str, ...], prior: bool = Fal
     correlation = covariance[np.ix_(known, known)] / np.outer(ses[known], ses[known])
     extra = float(np.sum(penalty(values) ** 2)) if penalty else 0.0
     return Fit(
-        free, frozen_values(model, free), values, ses, objective.method, errors, minimum.point.value - extra,
-        frozen_ofv, extra,
+        free,
+        frozen_values(model, free),
+        values,
+        ses,
+        objective.method,
+        errors,
+        minimum.point.value - extra,
+        frozen_ofv,
+        extra,
         on_bound=[each.name for each, flag in zip(free, minimum.on_bound, strict=True) if flag],
         unidentified=[each.name for each, flag in zip(free, flat, strict=True) if flag],
         condition_number=float(np.linalg.cond(correlation)) if len(known) else np.nan,
-        evaluations=problem.evaluations, minimum=minimum, problem=problem,
-    )  # fmt: skip
+        evaluations=problem.evaluations,
+        minimum=minimum,
+        problem=problem,
+    )
 
 
 def _require_residual_error(engine: Engine, coordinates: Coordinates, minimum: Minimum) -> None:
@@ -144,9 +149,7 @@ def _require_residual_error(engine: Engine, coordinates: Coordinates, minimum: M
     if not np.isfinite(after.mean).all() or not (after.sd > 0).all():
         raise FitFailure("the refitted model has no typical prediction or no residual error.", "free fewer parameters.")
     if np.median(after.sd / before.sd) < 2e-3 and minimum.point.gradient[minimum.on_bound].sum() > 1:
-        raise FitFailure(
-            "the refit passes through every level: the residual error went to zero.", "free fewer parameters."
-        )
+        raise FitFailure("the residual error went to zero: the refit hits every level.", "free fewer parameters.")
 
 
 def _covariance(problem: Problem, minimum: Minimum) -> tuple[Floats, Bools, str]:
@@ -159,6 +162,8 @@ def _covariance(problem: Problem, minimum: Minimum) -> tuple[Floats, Bools, str]
     ignored[kept] = np.sqrt((directions[:, sizes < _FLAT] ** 2).sum(axis=1)) > 0.05
     inverse, firm = np.zeros_like(hessian), sizes >= _FLAT
     inverse[np.ix_(kept, kept)] = (directions[:, firm] / sizes[firm]) @ directions[:, firm].T / np.outer(scale, scale)
+    if not minimum.smooth:
+        return 2 * inverse, ignored, "cross-product of scores, as the objective has no Hessian here"
     if len(scores) <= max(len(kept), 2):
         return 2 * inverse, ignored, "inverse Hessian, as there are too few subjects for a sandwich"
     slopes = problem.prior_slopes(minimum.point.x)
@@ -171,10 +176,14 @@ def intervals(model: Model, fit: Fit, level: float) -> tuple[Floats, Floats]:
 
     n = len(fit.minimum.point.scores)
     reach = (stdtrit(n - 1, (1 + level) / 2) if fit.errors == "sandwich" else ndtri((1 + level) / 2)) * fit.ses
-    bounds = np.array([
-        model.spec.parameters[each.name].bounds if each.kind != "random" else (0 if each.is_variance else -np.inf, np.inf)
-        for each in fit.free
-    ])  # fmt: skip
+    bounds = np.array(
+        [
+            model.spec.parameters[each.name].bounds
+            if each.kind != "random"
+            else (0 if each.is_variance else -np.inf, np.inf)
+            for each in fit.free
+        ]
+    )
     logged = ((bounds[:, 0] >= 0) | (fit.problem.coordinates.lower > 0)) & (fit.values > 0)
     with np.errstate(all="ignore"):
         ends = (np.where(logged, fit.values * np.exp(s * reach / fit.values), fit.values + s * reach) for s in (-1, 1))

@@ -16,7 +16,8 @@ _SETTLED = 1e-6  # the fall in the objective that a step still promises
 _VERIFIED = 5e-3  # no step that is tried afterwards may gain more
 _LONGEST_STEP = 1.0
 _MAX_ITERATIONS = 300
-_MAX_RESTARTS = 8
+_MAX_RESTARTS = 5
+_ROUGHLY_SETTLED = 0.25  # where the objective jumps: within half a standard error
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,16 @@ class Point:
     gradient: Floats
     scores: Floats  # [subject, coordinate]
     modes: Floats
+    contributions: Floats  # [subject]
 
 
 @dataclass(frozen=True)
 class Minimum:
     point: Point
-    hessian: Floats  # zero in the rows of coordinates on a bound
+    hessian: Floats  # meaningless in the rows of coordinates on a bound
     on_bound: Bools
     converged: bool
-    smooth: bool  # False where only probing, not the gradient, could verify it
+    smooth: bool  # False where the objective jumps, and only wide differences could verify the minimum
 
 
 class Problem:
@@ -65,12 +67,16 @@ class Problem:
         at_ends = np.array([self.deviations(self.coordinates.values(end)) for end in ends])
         return np.asarray((at_ends[1::2] - at_ends[0::2]).T / widths)
 
+    def prior_gradient(self, x: Floats) -> Floats:
+        deviations = self.deviations(self.coordinates.values(x)) if self.deviations else np.zeros(0)
+        return 2 * deviations @ self.prior_slopes(x)
+
     def at(self, x: Floats, modes: Floats, gradient: bool = True) -> Point:
         self.evaluations += 1
         ends, widths = self._brackets(x) if gradient else ([], np.ones(0))
         sets = np.array([self.coordinates.vector(each) for each in (x, *ends)])
         if not np.isfinite(sets).all():
-            return Point(x, np.inf, x * np.nan, np.zeros((0, len(x))), modes)
+            return Point(x, np.inf, x * np.nan, np.zeros((0, len(x))), modes, self.weights * np.nan)
         evaluation = self.objective.evaluate(sets, modes)
         with np.errstate(all="ignore"):
             scores = evaluation.differences / widths
@@ -78,8 +84,9 @@ class Problem:
             if self.deviations is not None:
                 deviations = self.deviations(self.coordinates.values(x))
                 value += float(deviations @ deviations)
-                slope = slope + 2 * deviations @ self.prior_slopes(x) if gradient else slope
-        return Point(x, value if np.isfinite(value + slope.sum()) else np.inf, slope, scores, evaluation.modes)
+                slope = slope + self.prior_gradient(x) if gradient else slope
+        value = value if np.isfinite(value + slope.sum()) else np.inf
+        return Point(x, value, slope, scores, evaluation.modes, evaluation.contributions)
 
     def with_best_modes(self, x: Floats) -> Point:
         return self.at(x, self.objective.best_modes(self.coordinates.vector(x)))
@@ -88,6 +95,9 @@ class Problem:
         """Half the subjects' score cross-product estimates the Hessian."""
         centred, slopes = point.scores - np.average(point.scores, 0, self.weights), self.prior_slopes(point.x)
         return np.asarray(0.5 * (centred.T * self.weights) @ centred + 2 * slopes.T @ slopes + np.eye(len(point.x)))
+
+    def on_bound(self, point: Point) -> Bools:
+        return (point.x <= self.coordinates.lower) | (point.x >= self.coordinates.upper)
 
     def pinned(self, point: Point) -> Bools:
         lower, upper = self.coordinates.lower, self.coordinates.upper
@@ -107,16 +117,18 @@ class Problem:
 
 def descend(problem: Problem, point: Point, metric: Floats, label: str = "") -> tuple[Point, Floats, bool]:
     """Projected BFGS. The flag says whether the gradient vanished."""
+    stumbles = 0
     for iteration in tracked(count(), label):
         step = problem.newton_step(point, metric)
         promise = -0.5 * float(point.gradient @ step)
-        if promise < _SETTLED or iteration == _MAX_ITERATIONS:
+        if promise < _SETTLED or iteration == _MAX_ITERATIONS or stumbles == 3:
             break
         length = min(1.0, _LONGEST_STEP / np.abs(step).max())
-        for _ in range(10):
+        for attempt in range(10):
             trial = problem.at(problem.clip(point.x + length * step), point.modes)
             if trial.value < point.value + 1e-4 * min(float(point.gradient @ (trial.x - point.x)), 0.0):
                 break
+            stumbles += attempt == 3
             length *= min(max(0.5 / (1 + (trial.value - point.value) / (2 * length * promise)), 0.1), 0.5)
             if length * promise < _SETTLED:
                 break
@@ -142,7 +154,7 @@ def _hessian(problem: Problem, point: Point, metric: Floats, on_bound: Bools) ->
         low, high = (side if side.value < np.inf else point for side in sides)
         if high is not low:
             hessian[k, free] = ((high.gradient - low.gradient) / (high.x[k] - low.x[k]))[free]
-    return (hessian + hessian.T) / 2
+    return hessian
 
 
 def _better_nearby(problem: Problem, point: Point, steps: list[Floats]) -> Point | None:
@@ -163,29 +175,74 @@ def _snap_to_bounds(problem: Problem, point: Point) -> Point:
 
 def minimise(problem: Problem, start: Point) -> Minimum:
     """Descend, then try to do better: other modes, a Newton step, any downward curve, and leaving each bound."""
-    point, metric, axes = start, problem.first_metric(start), np.eye(len(start.x))
-    for restart in range(_MAX_RESTARTS):
-        point, metric, settled = descend(problem, point, metric, "fitting")
-        point = _snap_to_bounds(problem, point)
+    point, metric, axes, setbacks = start, problem.first_metric(start), np.eye(len(start.x)), 0
+    for _ in range(_MAX_RESTARTS):
+        followed, metric, settled = descend(problem, point, metric, "fitting")
+        followed = _snap_to_bounds(problem, followed)
         # The objective is defined at the best modes, even where that makes it higher.
-        checked = problem.with_best_modes(point.x)
-        if abs(checked.value - point.value) > _VERIFIED and restart < _MAX_RESTARTS // 2:
-            point = checked
+        point = problem.with_best_modes(followed.x)
+        if point.value == np.inf:
+            return Minimum(followed, metric, problem.on_bound(followed), False, False)
+        if not settled or abs(point.value - followed.value) > _VERIFIED:
+            metric, setbacks = problem.first_metric(point), setbacks + 1
+            if setbacks == 3:
+                break
             continue
-        point = point if checked.value == np.inf else checked
-        on_bound = (point.x <= problem.coordinates.lower) | (point.x >= problem.coordinates.upper)
+        on_bound = problem.on_bound(point)
         hessian = _hessian(problem, point, metric, on_bound)
+        scale = np.sqrt(np.abs(np.diag(hessian)) + 1)
+        if np.abs((hessian - hessian.T) / np.outer(scale, scale)).max() > 0.1:  # a jump lies within the differences
+            break
+        hessian = (hessian + hessian.T) / 2
         sizes, directions = np.linalg.eigh(hessian + np.diag(on_bound * np.diag(metric)))
         metric = (directions * np.maximum(np.abs(sizes), 1e-2)) @ directions.T
         newton = problem.newton_step(replace(point, gradient=point.gradient * ~on_bound), metric)
-        smooth = settled and -0.5 * float(point.gradient @ newton) < _VERIFIED
         lines = [*axes[on_bound], *directions.T[sizes < 0.5]]
-        steps = [line * length for line in lines for length in (-1.5, -0.5, -0.1, 0.1, 0.5, 1.5)]
-        if not smooth:
-            scaled = [axis * min(metric[k, k] ** -0.5, 1.0) for k, axis in enumerate(axes)]
-            steps += [line * length for line in (*scaled, newton) for length in (-1, -0.3, 0.3, 1)]
-        better = _better_nearby(problem, point, steps)
-        if better is None:
-            return Minimum(point, hessian, on_bound, True, smooth)
-        point, metric = better, metric if smooth else problem.first_metric(better)
-    return Minimum(point, np.zeros_like(metric), np.zeros(len(metric), np.bool_), False, False)
+        better = _better_nearby(
+            problem, point, [line * size for line in lines for size in (-1.5, -0.5, -0.1, 0.1, 0.5, 1.5)]
+        )
+        if better is None and -0.5 * float(point.gradient @ newton) < _VERIFIED:
+            return Minimum(point, hessian, on_bound, True, True)
+        point = better or point
+    return _minimise_across_jumps(problem, point)
+
+
+def _minimise_across_jumps(problem: Problem, point: Point) -> Minimum:
+    """The objective jumps where a subject's best mode changes, or a lag passes a sample, and gradients mislead there.
+
+    This follows the slope between the jumps, from differences a standard error wide.
+    """
+    typical = np.clip(point.scores, *np.percentile(point.scores, [10, 90], axis=0))
+    metric, near = problem.first_metric(replace(point, scores=typical)), []
+    for iteration in tracked(range(30), "fitting across jumps"):
+        smoothed, curvature = _between_jumps(problem, point, metric)
+        metric, step = problem.first_metric(smoothed), problem.newton_step(smoothed, curvature)
+        promise = -0.5 * float(smoothed.gradient @ step)
+        near += [smoothed] * (promise < _ROUGHLY_SETTLED)
+        if len(near) == 3:
+            break
+        step *= min(1 / (1 + 0.1 * iteration), _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
+        trials = (problem.with_best_modes(problem.clip(point.x + step / 3**attempt)) for attempt in range(4))
+        point = next((trial for trial in trials if trial.value < np.inf), point)
+    best = min(near, key=lambda each: each.value, default=point)
+    return Minimum(best, metric - np.eye(len(metric)) * (1 - 1e-6), problem.on_bound(best), bool(near), False)
+
+
+def _between_jumps(problem: Problem, point: Point, metric: Floats) -> tuple[Point, Floats]:
+    """The point with wide scores, and the curvature. A subject that jumps on one side counts by its other side."""
+    sizes, directions = np.linalg.eigh(metric)
+    lines, spans, changes, bends = directions * np.minimum(np.sqrt(2 / sizes), 0.5), [], [], []
+    for line, size in zip(lines.T, sizes, strict=True):
+        sides = (problem.at(problem.clip(point.x + side * line), point.modes, gradient=False) for side in (-1, 1))
+        low, high = (side if side.value < np.inf else point for side in sides)
+        before, after = point.contributions - low.contributions, high.contributions - point.contributions
+        if even := np.allclose(high.x - low.x, 2 * line):
+            jumps = np.abs(after - before) > 0.3 + 10 * np.median(np.abs(after - before))
+            gentler = np.where(np.abs(before) < np.abs(after), before, after)
+            before, after = np.where(jumps, gentler, before), np.where(jumps, gentler, after)
+        spans.append(high.x - low.x)
+        changes.append(before + after)
+        bends.append(max(even * float(problem.weights @ (after - before)) / float(line @ line), size))
+    scores = np.linalg.lstsq(np.array(spans), np.array(changes))[0].T
+    gradient = problem.weights @ scores + problem.prior_gradient(point.x)
+    return replace(point, scores=scores, gradient=gradient), (directions * bends) @ directions.T

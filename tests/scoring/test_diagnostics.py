@@ -118,15 +118,25 @@ PATTERNS = {
     "wider": (LOG, lambda: log_cohort(100, spread=1.7), "dispersion"),
     "biased and narrower": (LOG, lambda: log_cohort(100, factor=0.7, spread=0.5), "offset+dispersion"),
     "slope": (WIDE_RANGE, lambda: log_cohort(150).with_columns(DOSE=DOSE, DV=(pl.col("DV") * DOSE) ** 1.15), "slope"),
-    "faster elimination": (workload_model("oral"), lambda: oral(pl.col("DV") * (-0.04 * pl.col("TIME")).exp()), "refit"),
+    "faster elimination": (
+        workload_model("oral"),
+        lambda: oral(pl.col("DV") * (-0.04 * pl.col("TIME")).exp()),
+        "refit",
+    ),
     "one site differs": (
-        LOG, lambda: log_cohort(150).with_columns(pl.col("DV") * pl.when(SITE="B").then(2).otherwise(1)), "no-simple-update"),
+        LOG,
+        lambda: log_cohort(150).with_columns(pl.col("DV") * pl.when(SITE="B").then(2).otherwise(1)),
+        "no-simple-update",
+    ),
     "wrong concentration unit": (LOG, lambda: log_cohort(30, factor=1000), "check-data"),
     "a few in the wrong unit": (
-        LOG, lambda: log_cohort(60).with_columns(pl.col("DV") * pl.when(pl.col("ID") < 3).then(1000).otherwise(1)), "check-data"),
+        LOG,
+        lambda: log_cohort(60).with_columns(pl.col("DV") * pl.when(pl.col("ID") < 3).then(1000).otherwise(1)),
+        "check-data",
+    ),
     "minutes": (workload_model("oral"), lambda: oral(pl.col("TIME") * 60), "check-data"),
     "days": (workload_model("oral"), lambda: oral(pl.col("TIME") / 24), "check-data"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)

@@ -116,6 +116,11 @@ def information(w: Search, matrix: Floats) -> None:
         if records.censored[record]:  # rough, but with censoring this matrix only steers the search
             weight /= 1.0 + math.exp(z)
         for i in range(n):
+            # In a kink, as where a lag ends at this sample, a difference measures only how the lanes straddle it.
+            bend = abs(locations[2 * i] + locations[2 * i + 1] - 2 * locations[2 * n])
+            if bend > 0.05 * abs(locations[2 * i] - locations[2 * i + 1]) + 1e-6 * sds[2 * n]:
+                locations[2 * i] = locations[2 * i + 1] = locations[2 * n]
+        for i in range(n):
             slope = weight * (locations[2 * i] - locations[2 * i + 1])
             widening = 2.0 * weight * (sds[2 * i] - sds[2 * i + 1])
             for j in range(n):

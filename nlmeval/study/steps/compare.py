@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -151,7 +152,7 @@ def compare_step(root: Path, field: Field, options: Options) -> Step:
             draft.summary["cohort"] = describe_cohort(first.model, first.data)
             winner = _write_comparison(draft, first, results, request, options)
             draft.summary |= {"model_name": winner, "model_hash": entrants[winner].model.content_hash}
-            candidates = {
+            candidates: dict[str, object] = {
                 "models": [each.model.document.content for each in entrants.values()],
                 "metric": options.primary_metric,
                 "weight": options.weight,
@@ -198,7 +199,7 @@ def _write_comparison(
     scorer, endpoints, metric = scores.scorer_for(engine, options), engine.model.endpoints, options.primary_metric or ""
     frames = {t: on_common_rows([result.scored.frames[t] for result in results.values()]) for t in request.targets}
     found = {name: {t: scorer.score(frames[t][i]) for t in request.targets} for i, name in enumerate(results)}
-    ranking = []
+    ranking: list[dict[str, Any]] = []
     for target in request.targets:
         for key in (key for key in found[next(iter(found))][target] if key[1] == "all"):
             entries = {name: each[target][key][metric] for name, each in found.items() if metric in each[target][key]}

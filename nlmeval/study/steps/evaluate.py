@@ -212,8 +212,8 @@ class _Evaluation:
         scores.save_scores(draft, table)
         scores.judge(draft, self.criteria, table, "updated", request)
         predictions = pl.concat(
-            scores.labelled(result.predictions, *each, request)
-            for result, *each in zip(results, SIDES, evidence, strict=True)
+            scores.labelled(result.predictions, side, label, request)
+            for result, side, label in zip(results, SIDES, evidence, strict=True)
         )
         save(draft, "predictions", predictions.sort("line", maintain_order=True))
         describe_predictions(draft, predictions, request)

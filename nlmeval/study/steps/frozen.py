@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
@@ -69,7 +69,8 @@ def describe_inputs(draft: Draft, engine: Engine) -> None:
 
 
 def _save_baselines(draft: Draft, assessment: Assessment, scorer: Scorer, evidence: str) -> None:
-    engine, request, frames = assessment.engine, assessment.request, {}
+    engine, request = assessment.engine, assessment.request
+    frames: dict[str, pl.DataFrame] = {}
     individual = [target for target in request.targets if target in INDIVIDUAL_TARGETS]
     if individual:
         save(draft, "etas", effect_table(engine, assessment.forecasts[individual[0]]))
@@ -90,8 +91,7 @@ def _population(assessment: Assessment) -> Assessment:
     """Diagnostics need population simulations, of the model itself, whichever targets were asked for."""
     engine, request = assessment.engine, assessment.request
     if "typical" in request.targets:
-        others = {target: rows for target, rows in assessment.rows.items() if target != "typical"}
-        return replace(assessment, rows={"typical": assessment.rows["typical"]} | others)
+        return assessment
     if engine.model.spec.calibration:
         content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
         engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)

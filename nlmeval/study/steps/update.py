@@ -117,9 +117,14 @@ def refit_step(root: Path, inputs: Inputs, options: Options) -> Step:
                 Request(level=options.level, seed=options.seed),
             )
             recipe = Recipe(
-                kind="refit", request=recorded(request), weight=frozen[-1]["options"]["weight"], free=list(options.free), prior=options.prior,
-                prior_width=options.prior_width, changes_spread_only=all(each.kind != "structural" for each in free),
-            )  # fmt: skip
+                kind="refit",
+                request=recorded(request),
+                weight=frozen[-1]["options"]["weight"],
+                free=list(options.free),
+                prior=options.prior,
+                prior_width=options.prior_width,
+                changes_spread_only=all(each.kind != "structural" for each in free),
+            )
             content = with_values(visit.model, fit.free, fit.values, fit.ses)
             updated = _save_update(
                 visit, draft, subjects, frozen, content, recipe, _refit_estimates(draft, visit.model, fit, options)
@@ -159,16 +164,30 @@ def _describe_fit(draft: Draft, fit: Fit, engine: Engine, options: Options) -> N
     assert integrals is not None
     draft.summary["warnings"] += fit.warnings
     draft.summary |= {
-        "converged": True, "ofv": fit.ofv, "frozen_ofv": fit.frozen_ofv, "ofv_change": fit.ofv - fit.frozen_ofv,
-        "ofv_method": fit.method, "ofv_importance_sampling": -2 * integrals.log_evidence.sum(), "prior_penalty": fit.penalty,
-        "standard_errors": fit.errors, "on_bound": fit.on_bound, "unidentified": fit.unidentified,
-        "condition_number": fit.condition_number, "evaluations": fit.evaluations,
+        "converged": True,
+        "ofv": fit.ofv,
+        "frozen_ofv": fit.frozen_ofv,
+        "ofv_change": fit.ofv - fit.frozen_ofv,
+        "ofv_method": fit.method,
+        "ofv_importance_sampling": -2 * integrals.log_evidence.sum(),
+        "prior_penalty": fit.penalty,
+        "standard_errors": fit.errors,
+        "on_bound": fit.on_bound,
+        "unidentified": fit.unidentified,
+        "condition_number": fit.condition_number,
+        "evaluations": fit.evaluations,
         "random_effects_structure": {
-            "effects": [name + (f" per {each.per}" if each.per else "") for name, each in spec.random_effects.items() if each.as_variance],
-            "correlated": [f"{first}:{second}" for first, second, value in (*spec.covariances, *spec.correlations) if value],
+            "effects": [
+                name + (f" per {each.per}" if each.per else "")
+                for name, each in spec.random_effects.items()
+                if each.as_variance
+            ],
+            "correlated": [
+                f"{first}:{second}" for first, second, value in (*spec.covariances, *spec.correlations) if value
+            ],
         },
         "residual_model": {name: f"{each.distribution}, SD = {each.sd}" for name, each in spec.observations.items()},
-    }  # fmt: skip
+    }
 
 
 def _save_update(
@@ -206,7 +225,7 @@ def _save_update(
 
 
 def _save_fit_scores(draft: Draft, engine: Engine, request: Request, options: Options) -> None:
-    """Without simulations, so without NPDE and expected ranges: `evaluate` gives those, on subjects where they count."""
+    """Without simulations, so without NPDE and expected ranges: `evaluate` gives those."""
     (forecast,) = predict(engine, request, np.flatnonzero(engine.data.is_level), distributions=True)
     rows, scorer = level_rows(engine, forecast), scores.scorer_for(engine, options)
     frame = replace(rows, n_used=None).frame().drop("npde", "npde^2", strict=False)
