@@ -1,6 +1,7 @@
 """What a step's summary means, in plain words. The terminal and the page say the same."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from nlmeval.base.errors import counted
@@ -25,7 +26,8 @@ _CONCLUSIONS = {
     "worse": "The update is worse than the frozen model",
     "no demonstrable difference": "There is no demonstrable difference between the update and the frozen model",
 }
-_COVARIATES = {
+_SIGNED = ("bias", "relative_bias", "mdpe", "mean_log_residual", "calibration_intercept", "npde_mean")
+COVARIATES = {
     "recorded": "retrospective covariates, as recorded",
     "known": "covariates as known at the forecast time",
     "baseline": "baseline covariates",
@@ -54,9 +56,50 @@ def with_span(row: Summary, value: str = "estimate", prefix: str = "") -> str:
 
 
 def metric_title(metric: str, unit: str | None = None) -> str:
-    entry = METRICS[metric]
-    shown = unit if entry.unit == "level" else entry.unit
-    return f"{entry.title}, {shown}" if shown else entry.title
+    shown = _metric_unit(metric, unit)
+    return METRICS[metric].title + (f", {shown}" if shown else "")
+
+
+def metric_label(metric: str, unit: str | None = None) -> str:
+    """For an axis."""
+    shown = _metric_unit(metric, unit)
+    return METRICS[metric].title + (f" ({shown})" if shown else "")
+
+
+def _metric_unit(metric: str, unit: str | None) -> str | None:
+    return unit if METRICS[metric].unit == "level" else METRICS[metric].unit
+
+
+def metric_name(metric: str) -> str:
+    """Inside a sentence.
+
+    >>> metric_name("log_score"), metric_name("rms_log_residual")
+    ('log score', 'RMS log residual')
+    """
+    title = METRICS[metric].title
+    return title if title[1].isupper() else title[0].lower() + title[1:]
+
+
+def share(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.0%}"
+
+
+def p_value(value: float | None) -> str:
+    """
+    >>> p_value(0.0004), p_value(0.0226), p_value(1.0)
+    ('p < 0.001', 'p = 0.023', 'p > 0.99')
+    """
+    if value is None:
+        return "n/a"
+    return "p < 0.001" if value < 0.001 else "p > 0.99" if value > 0.99 else f"p = {value:.{3 if value < 0.1 else 2}f}"
+
+
+def series(items: Sequence[str]) -> str:
+    """
+    >>> series(["a", "b", "c"]), series(["a"])
+    ('a, b and c', 'a')
+    """
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def level(summary: Summary) -> str:
@@ -70,7 +113,23 @@ def cohort(summary: Summary) -> str:
 def conditions(target: Summary) -> str:
     parts = [f"using {target['using']}"] if "using" in target else []
     parts += [f"lead {target['lead']:g}"] if target.get("lead") else []
-    return f"{target['target']} ({', '.join([*parts, _COVARIATES[target['covariates']]])})"
+    return f"{target['target']} ({', '.join([*parts, COVARIATES[target['covariates']]])})"
+
+
+def target_title(target: Summary) -> str:
+    """Short enough for a panel."""
+    using = target.get("using")
+    kind = "prediction" if using is None else "fit" if using == "all" else "forecast"
+    return f"{'MAP' if target['target'] == 'map' else target['target'].capitalize()} {kind}"
+
+
+def whom(summary: Summary) -> str:
+    """The subjects on which an update, or an evaluation, scored the updated model."""
+    subjects = counted(summary["n_subjects"], "subject")
+    if summary["command"] != "evaluate":
+        return f"the update's own {subjects}"
+    folds = summary["options"]["folds"]
+    return f"{subjects} in {folds} folds" if folds else f"{subjects} outside the update"
 
 
 def evidence(label: str) -> str:
@@ -103,20 +162,26 @@ def what_changed(summary: Summary) -> str:
     return f"Recalibration ({summary['method']}) of the {target} target: {'; '.join(sentences)}. No parameter changed."
 
 
+def is_two_sided(metric: str) -> bool:
+    """Whether a score can fall on either side of its ideal, or gains by rising to it."""
+    return METRICS[metric].ideal not in (None, 0) or metric in _SIGNED
+
+
+def change(conclusion: Summary) -> str:
+    distance = "in distance from the ideal " * is_two_sided(conclusion["metric"])
+    return f"a change {distance}of {with_span(conclusion, 'change')}"
+
+
 def conclusions(summary: Summary) -> list[str]:
     sentences = []
     for each in summary["conclusions"]:
         endpoint = f" for {each['endpoint']}" if len(summary["conclusions"]) > 1 else ""
-        signed = METRICS[each["metric"]].ideal not in (None, 0) or each["metric"] in _SIGNED
         sentences.append(
             f"{_CONCLUSIONS[each['conclusion']]}{endpoint}: the {each['target']} target's "
-            f"{METRICS[each['metric']].title} went from {number(each['frozen'])} to {number(each['updated'])}, a change "
-            f"{'in distance from the ideal ' * signed}of {with_span(each, 'change')}."
+            f"{metric_name(each['metric'])} went from {number(each['frozen'])} to {number(each['updated'])}, "
+            f"{change(each)}."
         )
     return sentences
-
-
-_SIGNED = ("bias", "relative_bias", "mdpe", "mean_log_residual", "calibration_intercept", "npde_mean")
 
 
 def looks(summary: Summary) -> str:
@@ -134,7 +199,7 @@ def looks(summary: Summary) -> str:
 def selection(summary: Summary) -> str:
     best = summary["ranking"][0]
     return (
-        f"{best['model']} ranks first by {METRICS[best['metric']].title} of the {best['target']} target, and wins "
+        f"{best['model']} ranks first by {metric_name(best['metric'])} of the {best['target']} target, and wins "
         f"{best['win_share']:.0%} of resamples. It was chosen on these subjects, so its score here is optimistic."
     )
 

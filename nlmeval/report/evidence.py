@@ -1,0 +1,26 @@
+"""How each kind of evidence looks. Words and shape both differ, so nothing depends on seeing colour."""
+
+from typing import NamedTuple
+
+
+class Look(NamedTuple):
+    label: str
+    words: str
+    colour: str
+    marker: str  # matplotlib's name for the glyph
+    glyph: str
+    hollow: bool = False  # for what is not a clean test
+
+
+LOOKS = {
+    look.label: look
+    for look in (
+        Look("frozen_external", "Frozen, external", "#0072B2", "o", "●"),
+        Look("selected", "Selected here", "#AA4499", "v", "▼"),
+        Look("post_update_fit", "Post-update fit", "#B07800", "s", "□", hollow=True),
+        Look("cross_validated", "Cross-validated", "#D55E00", "^", "▲"),
+        Look("held_out", "Held out", "#008A63", "D", "◆"),
+        Look("held_out_reused", "Held out, reused", "#556B2F", "D", "◇", hollow=True),
+        Look("individual_fit", "Individual fit", "#666666", "X", "✖"),
+    )
+}

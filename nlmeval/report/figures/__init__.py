@@ -1,0 +1,1 @@
+"""Each function draws one figure from the tables of finished steps."""
