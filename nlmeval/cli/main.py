@@ -185,10 +185,21 @@ def models(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, j
 # fmt: on
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each batch's arrays back to the system, and faulting them in again is a quarter of a long run."""
+    import ctypes
+
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for setting, megabytes in ((trim_threshold, 128), (top_pad, 32), (mmap_threshold, 16)):
+            mallopt(setting, megabytes << 20)
+
+
 def main() -> None:
     # Our own threads fill the cores; BLAS's would only contend with them, and make sums depend on their number.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+    _keep_freed_memory()
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

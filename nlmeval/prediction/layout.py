@@ -52,12 +52,53 @@ class Mixtures(Frame):
 
     n_rows: int
     n_blocks: int
-    job: Ints
-    weights: LaneArray  # [job, block]
-    locations: LaneArray  # [row, block]
+    chosen: Ints  # the rows to tabulate
+    weights: LaneArray  # [row, block]
+    locations: LaneArray
     precisions: LaneArray  # 1 / SD
     centre: Floats
     spread: Floats
     knots: Floats  # [row, KNOTS]
     tails: Floats  # the probability below a knot or, with a minus sign, above it: whichever is smaller
     densities: Floats
+
+
+class Draws(Frame):
+    """From a mixture of normal distributions for each job: the widened prior, then two parts for each mode."""
+
+    n_jobs: int
+    n: int
+    n_parts: int
+    part_starts: Ints  # in blocks
+    means: Floats  # [job, part, n]
+    factors: Floats  # [job, part, n, n], lower triangular
+    log_heights: Floats  # [job, part]
+    normals: LaneArray  # [n, block]
+    standard: LaneArray  # working memory
+    logs: LaneArray
+    draws: LaneArray  # [job, n, block]
+    log_ratios: LaneArray  # [job, block]: prior over proposal
+    first_mode_shares: LaneArray
+
+
+class Summaries(Frame):
+    """Weighted draws of each row's mean and SD, and what they come to."""
+
+    n_rows: int
+    n_blocks: int
+    n_quantiles: int
+    probabilities: Floats  # the first is a half
+    job: Ints
+    lognormal: Ints
+    job_weights: LaneArray  # [job, block]
+    weights: LaneArray  # [row, block]
+    means: LaneArray
+    sds: LaneArray
+    kept: Floats  # the weight on draws that could be solved
+    latent_mean: Floats
+    measured_mean: Floats
+    mean_sd: Floats
+    lane_errors: LaneArray  # [row]: each lane's part in the latent mean's error
+    quantiles: Floats  # [row, probability]
+    centre: Floats  # where to start tabulating, and with what step
+    spread: Floats

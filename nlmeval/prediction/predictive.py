@@ -6,9 +6,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
-from nlmeval.engine.native.frames import WIDTH
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import KNOTS, Mixtures
+from nlmeval.prediction.layout import KNOTS, Mixtures, Summaries
 
 _LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _TINY = 1e-300
@@ -124,24 +123,17 @@ def _interpolate(xs: Floats, ys: Floats, slopes: Floats, x: Floats) -> tuple[Flo
     return y0 + (x - x0) * (secant + (1 - t) * bow), secant + (1 - 2 * t) * bow - (a + b) * t * (1 - t)
 
 
-def tabulate(
-    weights: Floats, job: Ints, locations: Floats, sds: Floats, centre: Floats, spread: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Knots, tails and densities of mixtures of normal distributions. Without spread, a row is a single value."""
-    knots = np.repeat(centre[:, None], KNOTS, axis=1)
-    scores = np.linspace(-6, 6, KNOTS)
+def tabulate(summaries: Summaries, chosen: Bools) -> tuple[Floats, Floats, Floats]:
+    """Knots, tails and densities of the chosen rows' mixtures. Without spread, a row is a single value."""
+    knots, scores = np.repeat(summaries.centre[:, None], KNOTS, axis=1), np.linspace(-6, 6, KNOTS)
     mixtures = Mixtures(
-        n_rows=len(job),
-        n_blocks=weights.shape[1] // WIDTH,
-        job=job,
-        weights=weights,
-        locations=locations,
-        precisions=1 / np.maximum(sds, 1e-100),
-        centre=centre,
-        spread=spread,
+        **{name: getattr(summaries, name) for name in ("n_rows", "n_blocks", "weights", "centre", "spread")},
+        chosen=chosen,
+        locations=summaries.means,
+        precisions=summaries.sds,
         knots=knots,
-        tails=np.tile(np.copysign(ndtr(-np.abs(scores)), -scores), (len(job), 1)),
+        tails=np.tile(np.copysign(ndtr(-np.abs(scores)), -scores), (len(knots), 1)),
         densities=np.zeros_like(knots),
     )
     mixtures.run(kernel("nlmeval.prediction.kernels.mixture", "tabulate"))
-    return mixtures.knots, mixtures.tails, mixtures.densities
+    return mixtures.knots[chosen], mixtures.tails[chosen], mixtures.densities[chosen]

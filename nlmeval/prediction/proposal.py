@@ -4,23 +4,43 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Floats, Ints, starts_of
+from nlmeval.engine.native.frames import WIDTH, lane_array
+from nlmeval.engine.native.loader import cached, kernel
+from nlmeval.prediction.layout import Draws
 
-SCRAMBLES = 8  # independent sequences, whose disagreement is the Monte Carlo error; draw i is from number i % 8
+# Each lane holds an eighth of a Sobol sequence, even in itself, and their disagreement measures the error.
+EIGHTHS = WIDTH
+_BITS = 30
+# How much wider each part of the mixture is, and its share of the draws
+_PRIOR = (0.5, 0.25)
+_ABOUT_A_MODE = ((0.15, 0.5), (0.4, 0.25))
 
 
-@lru_cache(maxsize=64)
-def _normal_points(dimensions: int, count: int, seed: int, stream: int) -> Floats:
+def _sobol_points(dimensions: int, count: int, stream: int) -> NDArray[np.uint32]:
+    """[dimension, point, eighth]. They are cached because scipy.stats is slow to import."""
+
+    def generate() -> bytes:
+        from scipy.stats import qmc
+
+        points = qmc.Sobol(dimensions, bits=_BITS, rng=stream).random(EIGHTHS * count)
+        return (points.reshape(EIGHTHS, count, dimensions).T * 2**_BITS).astype("<u4").tobytes()
+
+    points = cached(f"Sobol {dimensions} {count} {stream} {EIGHTHS} {_BITS}", generate)
+    return np.frombuffer(points, "<u4").reshape(dimensions, count, EIGHTHS)
+
+
+@lru_cache(maxsize=32)
+def _normal_points(dimensions: int, counts: tuple[int, ...], seed: int) -> Floats:
     """[dimension, draw]. Every job uses the same points, so no forecast depends on an ID or on other subjects."""
-    from scipy.stats import qmc
-
-    sequences = [
-        qmc.Sobol(dimensions, rng=np.random.default_rng([seed, stream, scramble])).random(count // SCRAMBLES)
-        for scramble in range(SCRAMBLES)
-    ]
-    return np.ascontiguousarray(ndtri(np.stack(sequences, axis=1).reshape(count, dimensions) + 2.0**-31).T)
+    rng, parts = np.random.default_rng(seed), []
+    for stream, count in enumerate(counts):
+        shifts = rng.integers(2**_BITS, size=(dimensions, 1, 1), dtype=np.uint32)
+        parts.append(_sobol_points(dimensions, count, stream) ^ shifts)
+    return np.asarray(ndtri((np.concatenate(parts, axis=1).reshape(dimensions, -1) + 0.5) / 2**_BITS))
 
 
 @dataclass(frozen=True)
@@ -31,38 +51,38 @@ class Proposal:
     def take(self, jobs: Ints) -> "Proposal":
         return Proposal(self.means[jobs], self.covariances[jobs])
 
-    def draw(self, count: int, seed: int) -> tuple[Floats, Floats, Floats]:
-        """Draws [job, dimension, draw], the log of prior over proposal, and each mode's share of the density."""
+    def draw(self, count: int, seed: int) -> Draws:
         n_jobs, n_modes, n = self.means.shape
         # In many dimensions a little widening already covers the tails, and more wastes draws.
         reach = min(1.0, (3 / n) ** 0.5)
-        factors = np.linalg.cholesky(self.covariances)
-        parts = [(np.zeros((n_jobs, n)), np.broadcast_to((1 + 0.6 * reach) * np.eye(n), (n_jobs, n, n)), count // 4)]
-        for mode in range(n_modes):
-            for widening, share in ((1 + 0.1 * reach, 2), (1 + 0.7 * reach, 4)):
-                parts.append((self.means[:, mode], widening * factors[:, mode], count // share // n_modes))
-        draws = np.concatenate(
-            [
-                mean[:, :, None] + factor @ _normal_points(n, size, seed, stream)
-                for stream, (mean, factor, size) in enumerate(parts)
-            ],
-            axis=2,
+        widenings = 1 + reach * np.array([_PRIOR[0], *[widening for widening, _ in _ABOUT_A_MODE] * n_modes])
+        shares = np.array([_PRIOR[1], *[share / n_modes for _, share in _ABOUT_A_MODE] * n_modes])
+        prior = np.broadcast_to(np.eye(n), (n_jobs, 1, n, n))
+        factors = np.concatenate([prior, np.linalg.cholesky(self.covariances).repeat(2, axis=1)], axis=1)
+        factors *= widenings[:, None, None]
+        blocks = np.rint(shares * count / WIDTH).astype(np.int64)
+        result = Draws(
+            n_jobs=n_jobs,
+            n=n,
+            n_parts=len(shares),
+            part_starts=starts_of(blocks),
+            means=np.concatenate([np.zeros((n_jobs, 1, n)), self.means.repeat(2, axis=1)], axis=1),
+            factors=factors,
+            log_heights=np.log(shares) - np.log(np.einsum("jpdd->jpd", factors)).sum(axis=2),
+            normals=_normal_points(n, tuple(blocks.tolist()), seed),
+            standard=lane_array(n),
+            logs=lane_array(len(shares)),
+            draws=np.empty((n_jobs, n, count)),
+            log_ratios=np.empty((n_jobs, count)),
+            first_mode_shares=np.empty((n_jobs, count)),
         )
-        squares = np.einsum("jdn,jdn->jn", draws, draws)
-        logs = np.empty((len(parts), n_jobs, count))
-        for position, (mean, factor, size) in enumerate(parts):
-            standard = np.linalg.inv(factor) @ (draws - mean[:, :, None])
-            height = np.log(size / count) - np.log(np.einsum("jdd->jd", factor)).sum(axis=1)
-            logs[position] = height[:, None] - 0.5 * np.einsum("jdn,jdn->jn", standard, standard)
-        highest = logs.max(axis=0)
-        densities = np.exp(np.maximum(logs - highest, -200.0))
-        by_mode = densities[1::2] + densities[2::2]
-        return draws, -0.5 * squares - highest - np.log(densities.sum(axis=0)), by_mode / by_mode.sum(axis=0)
+        result.run(kernel("nlmeval.prediction.kernels.sampling", "draw"))
+        return result
 
-    def adapted(self, draws: Floats, weights: Floats, shares: Floats) -> "Proposal":
+    def adapted(self, draws: Floats, weights: Floats, first_shares: Floats) -> "Proposal":
         """Match each mode to the moments of its share of the weight, as far as so many draws can be trusted."""
         means, covariances = self.means.copy(), self.covariances.copy()
-        for mode, share in enumerate(shares):
+        for mode, share in enumerate((first_shares, 1 - first_shares)[: means.shape[1]]):
             own = weights * share + 1e-300
             own /= own.sum(axis=1, keepdims=True)
             mean, covariance = moments(draws, own)
@@ -77,3 +97,8 @@ def moments(draws: Floats, weights: Floats) -> tuple[Floats, Floats]:
     mean = draws @ weights[:, :, None]
     centred = draws - mean
     return mean[:, :, 0], (centred * weights[:, None, :]) @ centred.transpose(0, 2, 1)
+
+
+def standard_error(by_lane: Floats, dimensions: int) -> Floats:
+    """Of each row's sum. The whole sequence is more even than eight independent ones, the more so in few dimensions."""
+    return np.asarray(by_lane.std(axis=1, ddof=1) * EIGHTHS ** (0.5 - 1 / (dimensions + 0.25)))

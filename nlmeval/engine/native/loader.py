@@ -47,8 +47,7 @@ def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...])
     """The addresses of named functions in LLVM assembly, which is only asked for if `identity` is not cached."""
     with _llvm_lock:
         if identity not in _loaded:
-            key = hashlib.sha256((_toolchain() + identity).encode()).hexdigest()
-            code = _cached(cache_folder() / f"{key[:32]}.bin", lambda: _machine_code(assembly(), names))
+            code = cached(_toolchain() + identity, lambda: _machine_code(assembly(), names))
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
@@ -56,8 +55,9 @@ def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...])
         return [_loaded[identity].get_function_address(name) for name in names]
 
 
-def _cached(path: Path, build: Callable[[], bytes]) -> bytes:
+def cached(identity: str, build: Callable[[], bytes]) -> bytes:
     """A cache that is damaged or cannot be written only costs time."""
+    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:

@@ -12,7 +12,7 @@ _AIM, _LEAST, _MOST = 0.45, 0.3, 0.65
 @compiled
 def _place_knot(m: Mixtures, row: int, knot: int, x: float) -> float:
     """Gives Pólya's approximation of the normal score there, which is enough to space the knots."""
-    weights = after(m.weights, m.job[row] * m.n_blocks)
+    weights = after(m.weights, row * m.n_blocks)
     locations, precisions = after(m.locations, row * m.n_blocks), after(m.precisions, row * m.n_blocks)
     below = above = density = splat(0.0)
     for block in range(m.n_blocks):
@@ -56,7 +56,7 @@ def _march(m: Mixtures, row: int, direction: int, score: float) -> None:
 
 def tabulate(m: Mixtures) -> None:
     for row in range(m.n_rows):
-        if m.spread[row] > 0.0:
+        if m.chosen[row] and m.spread[row] > 0.0:
             score = _place_knot(m, row, KNOTS // 2, m.centre[row])
             for side in range(2):
                 _march(m, row, 2 * side - 1, score)
