@@ -47,6 +47,16 @@ class Table:
     note: Phrase = ""
     folded: bool = False
 
+    @property
+    def groups(self) -> list[list[Sequence[Phrase]]]:
+        """Rows under their heading, which print together so that none loses its evidence label."""
+        groups: list[list[Sequence[Phrase]]] = []
+        for row in self.rows:
+            if len(row) == 1 or not groups:
+                groups.append([])
+            groups[-1].append(row)
+        return groups
+
 
 @dataclass(frozen=True)
 class Plate:

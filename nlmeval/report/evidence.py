@@ -16,7 +16,7 @@ LOOKS = {
     look.label: look
     for look in (
         Look("frozen_external", "Frozen, external", "#0072B2", "o", "●"),
-        Look("selected", "Selected here", "#AA4499", "v", "▼"),
+        Look("selected", "Frozen, selected", "#AA4499", "v", "▼"),
         Look("post_update_fit", "Post-update fit", "#B07800", "s", "□", hollow=True),
         Look("cross_validated", "Cross-validated", "#D55E00", "^", "▲"),
         Look("held_out", "Held out", "#008A63", "D", "◆"),

@@ -35,7 +35,8 @@ class Report:
 
 
 def build_report(root: Path, entries: list[Entry], individuals: bool, figure_files: bool) -> Report:
-    study, files = Study(root, entries, individuals), {}
+    study = Study(root, entries, individuals)
+    files: dict[str, bytes] = {}
     with house_style():
         sections = [Section(anchor, title, blocks) for anchor, title, write in _SECTIONS if (blocks := [*write(study)])]
         plates = [block for section in sections for block in section.blocks if isinstance(block, Plate)]
@@ -81,5 +82,5 @@ def _byline(study: Study) -> list[str]:
     parts.append(f"{counted(len(study.everything), 'step')}, the last on {timeline.when(study.everything[-1])} UTC")
     if study.of("plan"):
         n = len(study.history.deviations())
-        parts.append(f"{counted(n, 'deviation')} from the plan" if n else "run as planned")
+        parts.append(f"{counted(n, 'deviation')} from the plan" if n else "no deviation from the plan")
     return parts + ["IDs and single-patient values left out"] * (not study.individuals)

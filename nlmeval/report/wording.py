@@ -14,7 +14,7 @@ ADVICE = {
     "inconclusive": "These data cannot tell whether the model holds.",
     "offset": "The model is biased by a common factor; an offset is the smallest fix.",
     "slope": "The model's bias changes with the level; an intercept and slope are the smallest fix.",
-    "dispersion": "The model's predictions are centred, but its spread is wrong; a dispersion update is the smallest fix.",
+    "dispersion": "The model is centred, but its spread is wrong; a dispersion update is the smallest fix.",
     "offset+dispersion": "The model is biased and its spread is wrong; update the offset and the dispersion.",
     "slope+dispersion": "The model's bias changes with the level and its spread is wrong; update slope and dispersion.",
     "refit": "The model misses a trend that only its parameters can follow; refit them.",
@@ -48,11 +48,27 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def span(row: Summary, prefix: str = "") -> str:
     lower, upper = row.get(f"{prefix}lower"), row.get(f"{prefix}upper")
-    return "" if lower is None or upper is None else f"{number(lower)} to {number(upper)}"
+    return "" if lower is None or upper is None else " to ".join(_alike([lower, upper]))
 
 
-def with_span(row: Summary, value: str = "estimate", prefix: str = "") -> str:
-    return f"{number(row[value])} ({limits})" if (limits := span(row, prefix)) else number(row[value])
+def with_span(row: Summary, value: str = "estimate", prefix: str = "", unit: str = "") -> str:
+    """
+    >>> with_span({"estimate": -0.000963, "lower": -0.0149, "upper": 0.01482})
+    '-0.0010 (-0.0149 to 0.0148)'
+    """
+    values = [row[value], row.get(f"{prefix}lower"), row.get(f"{prefix}upper")]
+    if None in values[1:]:
+        return number(values[0]) + unit
+    estimate, lower, upper = _alike(values)
+    return f"{estimate}{unit} ({lower} to {upper})"
+
+
+def _alike(values: list[Any]) -> list[str]:
+    """With the same decimals: three digits of the second largest, but at most four of the largest."""
+    size = 0 if None in values else max(sorted(map(abs, values))[-2], max(map(abs, values)) / 10)
+    if not 1e-5 <= size < 1e7 or max(map(abs, values)) >= 1e7:
+        return [number(value) for value in values]
+    return [f"{value:.{max(2 - math.floor(math.log10(size)), 0)}f}" for value in values]
 
 
 def metric_title(metric: str, unit: str | None = None) -> str:

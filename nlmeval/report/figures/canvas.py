@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
@@ -60,10 +60,10 @@ def with_unit(name: str, unit: str | None) -> str:
     return f"{fitted(name, 24)} ({fitted(unit, 14)})" if unit else fitted(name, 32)
 
 
-def marks(look: Look, size: float = 4.5) -> dict[str, Any]:
+def marks(look: Look, size: float = 4.5, **changes: Any) -> dict[str, Any]:
     face = "white" if look.hollow else look.colour
     size *= 0.85 if look.marker in "Ds" else 1
-    return {"marker": look.marker, "color": look.colour, "mfc": face, "ms": size, "mew": 0.8, "ls": "none"}
+    return {"marker": look.marker, "color": look.colour, "mfc": face, "ms": size, "mew": 0.8, "ls": "none", **changes}
 
 
 def key_of(look: Look) -> Artist:
@@ -133,25 +133,42 @@ def add_panel(figure: Figure, left: float, bottom: float, width: float, height: 
     axes.xaxis.set_label_coords(0.5, -0.23 / height)
     axes.yaxis.set_label_coords(-0.38 / width, 0.5)
     for axis, inches in ((axes.xaxis, width), (axes.yaxis, height)):
-        axis.set_major_locator(MaxNLocator(4 if inches < 1.4 else 6, steps=[1, 2, 5, 10], min_n_ticks=3))
+        axis.set_major_locator(MaxNLocator(3 if inches < 1.25 else 6, steps=[1, 2, 5, 10], min_n_ticks=2))
     return axes
 
 
 def panels(
-    heading: str, titles: Sequence[str], keys: Sequence[Artist], columns: int = 3, height: float = 1.45
+    heading: str,
+    titles: Sequence[str],
+    keys: Sequence[Artist],
+    columns: int = 3,
+    height: float = 1.45,
+    footing: float = 0,
 ) -> tuple[Figure, list[Axes]]:
-    """A lettered panel for each title, in rows."""
-    n_rows, pitch, rise = -(-len(titles) // columns), (WIDTH - 0.05) / columns, height + 0.72
+    """A lettered panel for each title, in rows. `footing` is room for a second line of tick labels."""
+    n_rows, pitch, rise = -(-len(titles) // columns), (WIDTH - 0.05) / columns, height + 0.72 + footing
     figure, all_axes = sheet(heading, 0.45 + n_rows * rise, keys), []
     for index, title in enumerate(titles):
         row, column = divmod(index, columns)
-        axes = add_panel(figure, 0.58 + column * pitch, 0.43 + (n_rows - 1 - row) * rise, pitch - 0.68, height)
+        axes = add_panel(
+            figure, 0.58 + column * pitch, 0.43 + footing + (n_rows - 1 - row) * rise, pitch - 0.68, height
+        )
         axes.set_title(fitted(title, int(13.5 * pitch) - 4))
         if len(titles) > 1:
             place = (-0.5 / (pitch - 0.68), 1 + 0.07 / height)
             axes.text(*place, ascii_uppercase[index % 26], transform=axes.transAxes, weight="bold", size=9)
         all_axes.append(axes)
     return figure, all_axes
+
+
+def use_log_scale(axes: Axes, *which: str) -> None:
+    """With plain numbers: the usual powers of ten need mathtext, which is off so that user text stays text."""
+    for name in which:
+        axes.set(**{f"{name}scale": "log"})
+        axis = getattr(axes, f"{name}axis")
+        axis.set_major_locator(LogLocator(numticks=5))
+        axis.set_minor_formatter(NullFormatter())
+        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
 
 
 def as_svg(plate: Plate) -> bytes:

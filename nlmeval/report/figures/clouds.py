@@ -1,6 +1,7 @@
 """Many levels in one panel: as points, or only as group summaries where individuals may not be shown."""
 
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,9 +15,9 @@ from nlmeval.report.sharing import SMALLEST_GROUP
 
 MOST_POINTS = 4000
 _MOST_VECTOR_POINTS = 400
-_LEVELS_PER_GROUP, _MOST_GROUPS = 15, 8
-_CENSORED = {"marker": "_", "color": INK, "ms": 5, "mew": 0.8, "ls": "none"}
-_TREND = {"color": INK, "lw": 1.1, "marker": ".", "ms": 3.5}
+_LEVELS_PER_GROUP, _MOST_GROUPS = 20, 8
+_CENSORED: dict[str, Any] = {"marker": "_", "color": INK, "ms": 5, "mew": 0.8, "ls": "none"}
+_TREND: dict[str, Any] = {"color": INK, "lw": 1.1, "marker": ".", "ms": 3.5}
 
 
 def cloud_keys(looks: list[Look], individuals: bool, table: pl.DataFrame) -> list[Artist]:
@@ -37,8 +38,8 @@ def cloud_caption(individuals: bool, n_levels: int) -> str:
 
 def points(axes: Axes, x: Floats, y: Floats, look: Look) -> None:
     dense = len(x) > _MOST_VECTOR_POINTS
-    style = marks(look, 2.2 if dense else 3.6) | {"mew": 0.5 if look.hollow else 0}
-    axes.plot(x, y, alpha=0.2 if len(x) > 2000 else 0.35 if dense else 0.6, rasterized=dense, **style)
+    style = marks(look, 2.4 if dense else 3.6, mew=0.5 if look.hollow else 0)
+    axes.plot(x, y, alpha=0.2 if len(x) > 2000 else 0.4 if dense else 0.6, rasterized=dense, **style)
 
 
 def _thinned(table: pl.DataFrame) -> pl.DataFrame:
@@ -62,13 +63,14 @@ def _groups(table: pl.DataFrame) -> pl.DataFrame:
     return groups.filter(pl.col("id") >= SMALLEST_GROUP).sort("x")
 
 
-def cloud(axes: Axes, table: pl.DataFrame, x: str, y: str, look: Look, individuals: bool) -> None:
+def cloud(axes: Axes, table: pl.DataFrame, x: str, y: str, look: Look, individuals: bool, jitter: float = 0) -> None:
     position = table.columns.index  # by name, polars would read some names as patterns
     table = table.select("id", "censored", x=pl.nth(position(x)), y=pl.nth(position(y)))
     table = table.filter(pl.col("x").is_finite(), pl.col("y").is_finite())
     groups = _groups(table) if len(table) else table
     if individuals and len(table):
         shown = _thinned(table)
+        shown = shown.with_columns(x=shown["x"] + np.random.default_rng(0).uniform(-jitter, jitter, len(shown)))
         quantified, censored = shown.filter(censored=0), shown.filter(pl.col("censored") != 0)
         points(axes, quantified["x"].to_numpy(), quantified["y"].to_numpy(), look)
         axes.plot(censored["x"], censored["y"], rasterized=len(censored) > _MOST_VECTOR_POINTS, **_CENSORED)
@@ -100,9 +102,9 @@ def normal_quantiles(axes: Axes, values: pl.Series, look: Look, individuals: boo
         shares = shares / 100
         quantiles = np.quantile(ordered, shares) if len(shares) else shares
     if not len(shares):
-        return nothing_to_show(axes)
+        nothing_to_show(axes)
+        return
     expected = sd * np.array([NormalDist().inv_cdf(share) for share in shares])
     points(axes, expected, quantiles, look)
     reach = max(expected.max(), 2 * sd)
     axes.plot([-reach, reach], [-reach, reach], color=GUIDE, lw=0.7, zorder=1)
-    return None

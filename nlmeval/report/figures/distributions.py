@@ -27,7 +27,7 @@ def _percentile(axes: Axes, bins: pl.DataFrame, look: Look, central: bool) -> No
         axes.fill_between(x, lower, upper, color=colour, alpha=0.7, lw=0, zorder=1 + central / 2)
     else:
         axes.vlines(x, lower, upper, color=colour, alpha=0.7, lw=24, zorder=1 + central / 2)
-    axes.plot(x, bins["observed"], **marks(look, 4 if central else 3) | {"ls": "-" if central else "--"})
+    axes.plot(x, bins["observed"], **marks(look, 4 if central else 3, ls="-" if central else "--", clip_on=False))
 
 
 def predictive_check(topic: Topic) -> Iterator[Plate]:
@@ -61,7 +61,7 @@ def predictive_check(topic: Topic) -> Iterator[Plate]:
         "Percentiles of prediction-corrected levels, at the median time of each bin. Bands hold "
         f"{wording.level(record.summary)} of the same percentiles in cohorts simulated from the model."
     )
-    caption += " A percentile that falls among censored levels is left out." * censoring
+    caption += " A percentile among censored levels is left out; the last row shows their share." * censoring
     caption += " Where doses were adjusted to earlier levels, even a correct model can miss the bands."
     yield topic.plate("vpc", "Prediction-corrected visual predictive check", caption, figure)
 
@@ -70,11 +70,11 @@ def histogram(axes: Axes, values: pl.Series, edges: list[float], look: Look, ind
     """As a density. Values beyond the edges count in the outer bars."""
     finite = values.filter(values.is_finite()).to_numpy()
     if len(finite) < (1 if individuals else 4 * SMALLEST_GROUP):
-        return nothing_to_show(axes)
+        nothing_to_show(axes)
+        return
     heights = np.histogram(np.clip(finite, edges[0], edges[-1]), edges, density=True)[0]
     axes.stairs(heights, edges, fill=True, color=look.colour, alpha=0.3, lw=0)
     axes.stairs(heights, edges, color=look.colour, lw=0.8)
-    return None
 
 
 def npde(topic: Topic) -> Iterator[Plate]:
@@ -90,10 +90,11 @@ def npde(topic: Topic) -> Iterator[Plate]:
     right.set(xlabel="Standard normal quantile", ylabel="NPDE quantile")
     caption = "If the model holds, they are standard normal."
     if "mean" in (tests := record.summary["npde"]["tests"].get(topic.endpoint, {})):
+        p = {name: wording.p_value(tests[f"p_{name}_adjusted"]) for name in ("mean", "variance", "normality")}
         caption += (
-            f" Over levels, their mean is {wording.number(tests['mean'])} ({wording.p_value(tests['p_mean_adjusted'])})"
-            f" and their variance {wording.number(tests['variance'])} ({wording.p_value(tests['p_variance_adjusted'])});"
-            f" for normality, {wording.p_value(tests['p_normality_adjusted'])}. Each p is adjusted for the three tests."
+            f" Over levels, their mean is {wording.number(tests['mean'])} ({p['mean']}) and their variance "
+            f"{wording.number(tests['variance'])} ({p['variance']}); for normality, {p['normality']}. Each p is "
+            "adjusted for the three tests."
         )
     yield topic.plate("npde", "Normalised prediction distribution errors (NPDE)", caption, figure)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
-from nlmeval.report.figures.canvas import GUIDE, Topic, fitted, line_key, panels, with_unit
+from nlmeval.report.figures.canvas import GUIDE, Topic, fitted, line_key, panels, use_log_scale, with_unit
 from nlmeval.report.figures.clouds import cloud, cloud_caption, cloud_keys
 
 _COVARIATES_PER_FIGURE = 9
@@ -23,11 +23,7 @@ def _square(axes: list[Axes]) -> None:
     limits = (low / 1.4, high * 1.4) if logarithmic else (min(1.05 * low, 0), max(1.05 * high, 0) or 1)
     for each in axes:
         if logarithmic:
-            each.set(xscale="log", yscale="log")
-            for axis in (each.xaxis, each.yaxis):
-                axis.set_major_locator(LogLocator(numticks=6))
-                axis.set_minor_locator(NullLocator())
-                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            use_log_scale(each, "x", "y")
         each.plot(limits, limits, color=GUIDE, lw=0.7, zorder=1)
         each.set(xlim=limits, ylim=limits)
 
@@ -49,9 +45,9 @@ def _against_predictions(topic: Topic, parts: list[tuple[str, Look, pl.DataFrame
 def observed_against_predicted(topic: Topic) -> Iterator[Plate]:
     record = topic.record
     parts = [
-        (wording.target_title(each), record.look(target=each["target"]), topic.table("predictions", target=each["target"]))
-        for each in record.summary["targets"]
-    ]  # fmt: skip
+        (wording.target_title(each), record.look(target=target), topic.table("predictions", target=target))
+        for target, each in zip(record.targets, record.summary["targets"], strict=True)
+    ]
     yield _against_predictions(topic, parts, "Observed against predicted levels")
 
 
@@ -68,20 +64,29 @@ def before_and_after(topic: Topic) -> Iterator[Plate]:
     yield _against_predictions(topic, parts, "The frozen and the updated model on subjects outside the update")
 
 
+def _is_skewed(values: pl.Series) -> bool:
+    """Whether a linear axis would squeeze most of them against its start."""
+    finite = values.filter(values.is_finite()).to_numpy()
+    return bool(len(finite) and finite.min() > 0 and finite.max() > 10 * np.quantile(finite, 0.75))
+
+
 def _residual_panels(topic: Topic, against: dict[str, str], name: str, title: str) -> Plate:
     record, table = topic.record, topic.table("residuals")
     look, shown = record.population_look, [(y, x) for y in ("npde", "cwres") for x in against]
-    shown = shown if name == "residuals" else shown[: len(against)]
+    shown = shown if len(against) <= 3 else shown[: len(against)]  # NPDE alone, where panels are many
     keys = [*cloud_keys([look], record.individuals, table), line_key("±1.96", color=GUIDE, lw=0.7, ls=":")]
     columns = 2 if len(against) in (1, 2, 4) else 3
     figure, all_axes = panels(topic.heading, [""] * len(shown), keys, columns)
     for axes, (y, x) in zip(all_axes, shown, strict=True):
-        cloud(axes, table, x, y, look, record.individuals)
+        binary = x.startswith("covariate:") and table[x].is_in([0.0, 1.0]).all()
+        cloud(axes, table, x, y, look, record.individuals, jitter=0.2 * binary)
+        if record.individuals and _is_skewed(table[x]):
+            use_log_scale(axes, "x")
         for height in (-1.96, 0, 1.96):
             axes.axhline(height, color=GUIDE, lw=0.7, ls=":" if height else "-", zorder=1)
         reach = max(2.5, *map(abs, axes.get_ylim()))
         axes.set(xlabel=against[x], ylabel=y.upper(), ylim=(-reach, reach))
-        if x.startswith("covariate:") and table[x].is_in([0.0, 1.0]).all():
+        if binary:
             axes.set_xticks([0, 1], ["no", "yes"] if "=" in x else ["0", "1"])
             axes.set_xlim(-0.5, 1.5)
     caption = "If the model holds, residuals show no trend, and about 95% lie between the dotted lines. "

@@ -22,6 +22,7 @@ _BASELINES: dict[str, dict[str, Any]] = {
 }
 _SUBJECTS_PER_ROW = 3
 _OBSERVED: dict[str, Any] = {"marker": "x", "color": INK, "ms": 4.5, "mew": 1.1, "ls": "none", "zorder": 4}
+_CENSORED: dict[str, Any] = {**_OBSERVED, "marker": "_"}
 
 
 def _column(rows: list[Summary], name: str) -> list[float]:
@@ -31,7 +32,7 @@ def _column(rows: list[Summary], name: str) -> list[float]:
 def _estimates(axes: Axes, x: list[float], rows: list[Summary], look: Look, joined: bool = False) -> None:
     axes.vlines(x, _column(rows, "expected_lower"), _column(rows, "expected_upper"), color=EXPECTED, lw=9, zorder=1)
     axes.vlines(x, _column(rows, "lower"), _column(rows, "upper"), color=look.colour, lw=1)
-    axes.plot(x, _column(rows, "estimate"), **marks(look) | {"ls": "-" if joined else "none"})
+    axes.plot(x, _column(rows, "estimate"), **marks(look, ls="-" if joined else "none"))
 
 
 def interval_calibration(topic: Topic) -> Iterator[Plate]:
@@ -84,7 +85,7 @@ def error_by_levels_used(topic: Topic) -> Iterator[Plate]:
         look = record.look(target=target)
         keys = [key_of(look), band_key("Expected if the model were true")]
         keys += [line_key(**style) for style in _BASELINES.values()]
-        figure, all_axes = panels(topic.heading, [wording.target_title(each)] * 2, keys, 2, 1.8)
+        figure, all_axes = panels(topic.heading, [wording.target_title(each)] * 2, keys, 2, 1.8, footing=0.1)
         for axes, metric in zip(all_axes, ("mdpe", "mdape"), strict=True):
             for name, style in _BASELINES.items():
                 x, rows = _by_levels_used(topic, "baselines", name, metric)
@@ -93,9 +94,9 @@ def error_by_levels_used(topic: Topic) -> Iterator[Plate]:
             _estimates(axes, x, rows, look, joined=True)
             axes.axhline(0, color=GUIDE, lw=0.7, zorder=1)
             every = -(-len(x) // 7)
-            labels = [f"{row['stratum'].removeprefix('n_used=')} ({row['n_subjects']:,})" for row in rows]
-            axes.set_xticks(x[::every], [label.replace(" ", "\n") for label in labels[::every]], linespacing=1.0)
-            axes.xaxis.set_label_coords(0.5, -0.16)
+            labels = [f"{count:g}\n({row['n_subjects']:,})" for count, row in zip(x, rows, strict=True)]
+            axes.set_xticks(x[::every], labels[::every])
+            axes.xaxis.set_label_coords(0.5, -0.19)
             axes.set(xlabel="Earlier levels used (subjects)", xlim=(x[0] - 0.4, x[-1] + 0.4))
             axes.set_ylabel(wording.metric_label(metric))
         caption = (
@@ -115,7 +116,7 @@ def _typical_and_worst(table: pl.DataFrame) -> list[tuple[str, str]]:
         .sort("error", descending=True, maintain_order=True)
     )
     if len(subjects) < 2 * _SUBJECTS_PER_ROW:
-        return [("Subject", name) for name in subjects["id"] if len(subjects)] or [("Subject", table["id"][0])]
+        return [("Subject", name) for name in table["id"].unique(maintain_order=True)[: 2 * _SUBJECTS_PER_ROW - 1]]
     rest = subjects.with_columns(distance=(pl.col("error") - pl.median("error")).abs())[_SUBJECTS_PER_ROW:]
     typical = rest.sort(pl.col("n") < pl.col("n").quantile(0.75), "distance", maintain_order=True)
     return [
@@ -127,12 +128,12 @@ def _typical_and_worst(table: pl.DataFrame) -> list[tuple[str, str]]:
 
 def _one_subject(axes: Axes, levels: pl.DataFrame, look: Look) -> None:
     time, many = levels["time"].to_numpy(), len(levels) > 20
-    bounds = (levels[name].to_numpy() for name in ("lower", "upper"))
-    axes.vlines(time, *bounds, color=look.colour, alpha=0.25, lw=2 if many else 7, rasterized=len(levels) > 400)
+    lower, upper = (levels[name].to_numpy() for name in ("lower", "upper"))
+    axes.vlines(time, lower, upper, color=look.colour, alpha=0.25, lw=2 if many else 7, rasterized=len(levels) > 400)
     axes.plot(time, levels["prediction"], **marks(look, 2.5 if many else 4.5))
     censored = levels["censored"].to_numpy() != 0
     axes.plot(time[~censored], levels["observed"].to_numpy()[~censored], **_OBSERVED)
-    axes.plot(time[censored], levels["observed"].to_numpy()[censored], **_OBSERVED | {"marker": "_"})
+    axes.plot(time[censored], levels["observed"].to_numpy()[censored], **_CENSORED)
     start, end = min(time.min(), 0), time.max()
     margin = 0.08 * (end - start or 1)
     axes.set_xlim(start - margin, end + margin)
@@ -148,7 +149,7 @@ def individual_forecasts(topic: Topic) -> Iterator[Plate]:
     shown, level = table.filter(pl.col("id").is_in([name for _, name in chosen])), wording.level(record.summary)
     keys = [line_key(f"{look.words}: {wording.target_title(each).lower()}", **marks(look))]
     keys += [band_key(f"{level} prediction interval", look.colour, 0.25), line_key("Observed", **_OBSERVED)]
-    keys += [line_key("Censored", **_OBSERVED | {"marker": "_"})] * bool(shown["censored"].sum())
+    keys += [line_key("Censored", **_CENSORED)] * bool(shown["censored"].sum())
     figure, all_axes = panels(topic.heading, [f"{kind} {fitted(name, 40)}" for kind, name in chosen], keys)
     for axes, (_, name) in zip(all_axes, chosen, strict=True):
         _one_subject(axes, shown.filter(id=name), look)
@@ -157,7 +158,7 @@ def individual_forecasts(topic: Topic) -> Iterator[Plate]:
     caption = f"Predictions at the sampling times, with {level} intervals for a new measurement."
     if len(chosen) == 2 * _SUBJECTS_PER_ROW:
         caption += (
-            " Subjects are ranked by mean absolute log error. Above: the best-sampled subjects nearest the median. "
+            " Subjects are ranked by mean absolute log error. Above: well-sampled subjects nearest the median. "
             "Below: the three worst."
         )
     yield topic.plate("subjects", "Predictions for single subjects", caption, figure)

@@ -25,8 +25,9 @@ from nlmeval.report.records import Record, Update
 from nlmeval.report.wording import Summary
 from nlmeval.scoring.catalogue import METRICS
 
-_ROW, _LABELS = 0.19, 2.75  # inches
+_ROW, _LABELS = 0.19, 2.8  # inches
 _MOST_STRATA = 24
+_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 1}  # for a heading that runs into the panels
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,25 @@ def _metric_panels(topic: Topic, metrics: list[str]) -> dict[str, tuple[str, flo
 
 def _draw(axes: Axes, y: int, score: Summary, look: Look) -> None:
     for prefix, colour, width in (("expected_", EXPECTED, 7), ("", look.colour, 1.1)):
-        if None not in (limits := [score.get(f"{prefix}lower"), score.get(f"{prefix}upper")]):
-            axes.plot(limits, [y, y], color=colour, lw=width, solid_capstyle="butt", zorder=1 if prefix else 2)
+        lower, upper = score.get(f"{prefix}lower"), score.get(f"{prefix}upper")
+        if lower is not None and upper is not None:
+            axes.plot([lower, upper], [y, y], color=colour, lw=width, solid_capstyle="butt", zorder=1 if prefix else 2)
     if score["estimate"] is not None:
         axes.plot(score["estimate"], y, **marks(look))
 
 
 def _forest(heading: str, groups: dict[str, list[_Row]], columns: dict[str, tuple[str, float | None]]) -> Figure:
     groups = {title: kept for title, rows in groups.items() if (kept := [row for row in rows if row.scores])}
-    lines: list[str | _Row] = [line for title, rows in groups.items() for line in (title, *rows)]
+    lines: list[str | _Row] = []
+    for title, rows in groups.items():
+        lines += [title, *rows]
     rows = [line for line in lines if isinstance(line, _Row)]
     expected = any(score.get("expected_lower") is not None for row in rows for score in row.scores.values())
     keys = [*(key_of(row.look) for row in rows), *[band_key("Expected if that model were true")] * expected]
     height, pitch = _ROW * len(lines), (WIDTH - _LABELS) / len(columns)
     figure = sheet(heading, height + 1.1, keys)
     for position, (name, (label, reference)) in enumerate(columns.items()):
-        axes = add_panel(figure, _LABELS + position * pitch, 0.55, pitch - 0.22, height)
+        axes = add_panel(figure, _LABELS + position * pitch, 0.55, pitch - 0.2, height)
         axes.set(yticks=[], ylim=(len(lines) - 0.4, -0.5), xlabel=_two_lines(label))
         axes.spines["left"].set_visible(False)
         axes.margins(x=0.1)
@@ -85,9 +89,6 @@ def _forest(heading: str, groups: dict[str, list[_Row]], columns: dict[str, tupl
                 (_LABELS - 0.12) / WIDTH, at, line.look.words, va="center", ha="right", size=7, color=line.look.colour
             )
     return figure
-
-
-_BACKING = {"facecolor": "white", "linewidth": 0, "pad": 1}
 
 
 def _two_lines(label: str) -> str:

@@ -70,13 +70,15 @@ def _frozen(record: Record, named: bool) -> Finding:
         if scores.get("mdpe", {}).get("estimate") is not None:
             expected = wording.span(scores["mdape"], "expected_")
             errors.append(
-                f"{endpoint}: " * (len(record.endpoints) > 1)
-                + f"median error (MDPE, %) {with_span(scores['mdpe'])}, median absolute error (MDAPE, %) "
-                + number(scores["mdape"]["estimate"])
-                + f" where a true model would give {expected}" * bool(expected)
+                f"a median error of {with_span(scores['mdpe'], unit='%')}"
+                + f" in {endpoint}" * (len(record.endpoints) > 1)
+                + f" and a median absolute error of {number(scores['mdape']['estimate'])}%"
+                + f", where a true model would give {expected}%" * bool(expected)
             )
     text = f" {summary['model_name']}:" * named + f" {wording.ADVICE[summary['advice']]}"
-    text += f" On {counted(summary['n_subjects'], 'subject')}, {target} target: {'; '.join(errors)}." * bool(errors)
+    text += f" On {counted(summary['n_subjects'], 'subject')}, the {target} target has {'; '.join(errors)}." * bool(
+        errors
+    )
     text += " It won a comparison on these subjects, so this is optimistic." * (look.label == "selected")
     return Finding(_qualified(_HOLDS.get(summary["advice"], "No"), record), [look, text + _criteria(record)], record)
 
@@ -105,10 +107,7 @@ def _unanswered(study: Study, text: str) -> tuple[str, str]:
 
 def _changed(study: Study) -> Answer:
     n_made = sum(bool(update.evaluations) or "estimates" in update.records[0].summary for update in study.updates)
-    verdict = {0: "Nothing: the update failed", 1: "One update"}.get(
-        n_made, f"{n_made} updates, each tested separately"
-    )
-    verdict = verdict if all(each.evaluations for each in study.updates) else verdict.split(",")[0]
+    verdict = {0: "Nothing: the update failed", 1: "One update was made"}.get(n_made, f"{n_made} updates were made")
     findings = []
     for update in study.updates:
         summary = update.records[0].summary

@@ -41,11 +41,12 @@ def interval_note(record: Record) -> str:
     return f"In brackets, {wording.level(record.summary)} intervals from resampling subjects. Each {unit} counts once."
 
 
-def short_and_full(record: Record, table: Table, metrics: list[str | None]) -> Iterator[Table]:
-    """The main metrics in view, and all of them folded. `metrics` names each row's, or None for a heading."""
-    main = (None, *main_metrics(record))
-    yield replace(table, rows=[row for row, metric in zip(table.rows, metrics, strict=True) if metric in main])
-    yield replace(table, caption=f"{table.caption}: all metrics", folded=True)
+def main_and_other(record: Record, table: Table, metrics: list[str | None]) -> Iterator[Table]:
+    """The main metrics in view, and the others folded. `metrics` names each row's, or None for a heading."""
+    main, rows = main_metrics(record), list(zip(table.rows, metrics, strict=True))
+    yield replace(table, rows=[row for row, metric in rows if metric is None or metric in main])
+    others = [row for row, metric in rows if metric not in main]
+    yield replace(table, caption=f"{table.caption}: other metrics", rows=others, folded=True)
 
 
 def score_tables(record: Record, caption: str) -> Iterator[Table]:
@@ -63,7 +64,7 @@ def score_tables(record: Record, caption: str) -> Iterator[Table]:
             rows.append([wording.metric_title(name, unit), with_span(score), *[_expected(score)] * expected, counts])
     header = ["Metric", "Estimate", *["Expected if the model were true"] * expected, "Subjects / levels"]
     note = interval_note(record) + " † The estimate is outside the range that the model itself predicts." * expected
-    yield from short_and_full(record, Table(caption, header, rows, note=note), metrics)
+    yield from main_and_other(record, Table(caption, header, rows, note=note), metrics)
 
 
 def _expected(score: Summary) -> str:
@@ -87,7 +88,10 @@ def strata_table(record: Record) -> Iterator[Table]:
                 rows.append([*labels, f"{first['n_subjects']:,}", *(cell(scores, name) for name in metrics)])
     if rows:
         header = ["Stratum", "Model", "Evidence", "Subjects", *map(wording.metric_title, metrics)]
-        note = f"{interval_note(record)} n_used is the number of earlier levels that a forecast used."
+        note = interval_note(record)
+        note += (
+            " n_used counts the levels that informed a prediction." * table["stratum"].str.starts_with("n_used").any()
+        )
         note += " Pooled is the update's subjects and these together." * ("pooled" in table["stratum"])
         yield Table(f"Scores by stratum (step {record.number})", header, rows, 3, note, folded=True)
 
@@ -118,7 +122,8 @@ def estimates_table(record: Record) -> Table:
     else:
         note = "On the log scale, log P′ = offset + slope × log P. Intervals resample subjects."
     if bootstrapped:
-        note += f" Of {counted(summary['bootstrap']['resamples'], 'bootstrap fit')}, {summary['bootstrap']['converged']} converged."
+        fits = summary["bootstrap"]
+        note += f" Of {counted(fits['resamples'], 'bootstrap fit')}, {fits['converged']} converged."
     caption = f"Estimates from {wording.cohort(summary)}"
     return Table(caption, [*header, *["Bootstrap interval"] * bootstrapped], rows, 2, note)
 

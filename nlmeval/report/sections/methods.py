@@ -54,8 +54,9 @@ def _scoring(record: Record) -> Iterator[str]:
     data = f"{counted(summary['n_observations'], 'level')} from {counted(summary['n_subjects'], 'subject')}"
     data += f" ({summary['n_censored']:,} censored at a limit of quantification)" * bool(summary["n_censored"])
     if record.command == "compare":
+        names = series([model.name for model in record.models]) + ", and their average," * options["average"]
         yield (
-            f"The frozen models {series([model.name for model in record.models])}{', and their average,' * options['average']} "
+            f"The frozen models {names} "
             f"were ranked by {wording.metric_name(options['primary_metric'])} on the same {data}; "
             f"{summary['winner']} ranked first."
         )
@@ -103,8 +104,9 @@ def _updating(update: Update) -> Iterator[str]:
             )
         elif summary["converged"]:
             prior = ", with a prior centred on the frozen values" * options["prior"]
+            verb = "was" if len(summary["free"]) == 1 else "were"
             yield (
-                f"{start}{series(summary['free'])} of {summary['model_name']} {'was' if len(summary['free']) == 1 else 'were'} "
+                f"{start}{series(summary['free'])} of {summary['model_name']} {verb} "
                 f"re-estimated by the {summary['ofv_method']} method{prior}, with any other parameters fixed "
                 f"(standard errors: {summary['standard_errors']})."
             )
@@ -171,7 +173,7 @@ def methods(study: Study) -> Iterator[Block]:
         for name, each in METRICS.items()
     ]
     note = (
-        "O is observed, P predicted and PE = 100 (P − O) / O, so a positive error is an overprediction. F and p are the "
-        "predictive distribution and density."
+        "O is observed, P predicted and PE = 100 (P − O) / O, so a positive error is an overprediction. F and p are "
+        "the predictive distribution and density."
     )
     yield Table("Definitions of the metrics", ["Metric", "Formula", "Computed on", "Ideal"], rows, 3, note, folded=True)

@@ -75,6 +75,6 @@ def timeline(study: Study) -> Iterator[Block]:
     note = f"The first {_HASH_SHOWN} characters of each SHA-256 hash."
     yield Table("Inputs and hashes", ["Folder", "Data", "Data hash", "Model hash", "Step hash"], rows, 5, note, True)
     yield Paragraph(
-        f"The manifest ends in the hash {study.history.entries[-1]['hash']}, which `nlmeval verify` prints while the "
+        f"The manifest ends in the hash {study.history.entries[-1]['hash']}, which the verify command prints while the "
         "study is unchanged. It makes edits evident; it cannot prove that nobody looked at the data."
     )

@@ -1,6 +1,7 @@
 """What each update changed, and how it fared."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import polars as pl
 
@@ -40,8 +41,8 @@ def changes(study: Study) -> Iterator[Block]:
             if "estimates" in summary:
                 yield common.estimates_table(record)
                 yield from _influence(record)
-                *_, full = common.score_tables(record, "The fit to the update's own subjects, which is no validation")
-                yield full
+                tables = common.score_tables(record, "The fit to the update's own subjects (not a validation)")
+                yield from (replace(table, folded=True) for table in tables)
 
 
 def _paired_tables(record: Record) -> Iterator[Table]:
@@ -58,7 +59,7 @@ def _paired_tables(record: Record) -> Iterator[Table]:
             metrics += [None, None, *frozen]
     header = ["Metric", "Frozen model", "Updated model", "Updated minus frozen"]
     caption = f"Frozen and updated scores on {wording.whom(record.summary)} (step {record.number})"
-    yield from common.short_and_full(record, Table(caption, header, rows, note=common.interval_note(record)), metrics)
+    yield from common.main_and_other(record, Table(caption, header, rows, note=common.interval_note(record)), metrics)
 
 
 def _evaluation(record: Record) -> Iterator[Block]:

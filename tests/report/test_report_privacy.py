@@ -1,0 +1,79 @@
+"""What the page must not show: sealed subjects, and individuals when it is for sharing."""
+
+import polars as pl
+from desk import log_cohort
+from pages import report
+from support import LOG
+
+WEIGHED = LOG | {
+    "covariates": {"WT": {"unit": "kg"}},
+    "observations": {"c": LOG["observations"]["c"] | {"prediction": "A * 70 / WT * exp(-K * t + eta)"}},
+}
+
+
+def named(table):
+    return table.with_columns(WT=60 + pl.col("ID") / 2, ID=pl.format("patient-{}", "ID"))
+
+
+def test_sealed_outcomes_cannot_change_the_page(desk):
+    data, pages = named(log_cohort(30)), []
+    for factor in (1, 7):
+        desk.write(model=WEIGHED, data=data.with_columns(DV=pl.col("DV") * pl.when(SITE="A").then(factor).otherwise(1)))
+        desk.run("predict model.yaml data.csv --target posterior")
+        desk.run("""score-frozen model.yaml data.csv --holdout-where 'SITE == "A"'""")
+        pages.append(report(desk))
+        (desk.folder / "nlmeval-study").rename(desk.folder / f"study-{factor}")
+    first, second = (page.between("<dl", 'id="record"') for page in pages)
+    assert first == second and "10 held-out subjects" in first
+    assert not set(data.filter(SITE="A")["ID"]) & set(pages[0].text.split())
+
+
+def test_a_score_from_before_the_split_waits_for_the_evaluation(desk):
+    desk.write(model=LOG, data=log_cohort(30, factor=0.5))
+    desk.run("score-frozen model.yaml data.csv --target typical")
+    desk.run("score-frozen model.yaml data.csv --target typical --holdout 0.3")
+    desk.run("recalibrate model.yaml data.csv")
+    page = report(desk)
+    assert {name[:3] for name in page.figures} == {"002"} and "30 subjects" not in page.text
+    assert "Step 1: it used subjects that were held out later" in page.text
+    desk.run("evaluate nlmeval-study/003-recalibrate/model.yaml data.csv")
+    page = report(desk)
+    assert "001-vpc" in page.figures and page.verdicts[2].endswith("(on subjects seen before).")
+
+
+def test_the_page_for_sharing_names_nobody(desk):
+    data = named(log_cohort(40)).with_columns(DV=pl.col("DV") * pl.when(ID="patient-7").then(5000).otherwise(1))
+    data = pl.concat([data[:1], data])  # a duplicate, which a warning places by its line
+    desk.write(model=WEIGHED, data=data, described={"file": "data.csv", "exclude": ['ID == "patient-9"']})
+    desk.run("""score-frozen model.yaml described.yaml --by ID --holdout-where 'ID == "patient-3"'""")
+    desk.run("recalibrate model.yaml described.yaml")
+    desk.run("evaluate nlmeval-study/002-recalibrate/model.yaml described.yaml")
+    personal = (
+        "patient-7",
+        "patient-9",
+        "patient-3",
+        "range 60.5 to 80",
+        "start on line",
+        "data.csv: line",
+        "(step 3)",
+    )
+    full, shared = report(desk), report(desk, "--no-individuals --figures figures")
+    assert [text for text in personal if text not in full.text] == []
+    assert [text for text in personal if text in shared.html] == []
+    assert "patient-" not in shared.html and "median 70" in shared.text
+    assert "Step 3: it describes fewer than 5 subjects" in shared.text
+    assert not [path for path in (desk.folder / "figures").glob("*.svg") if "patient-" in path.read_text("utf-8")]
+    assert "001-subjects" not in shared.figures and "001-vpc" in shared.figures
+
+
+def test_no_figure_for_sharing_follows_the_most_extreme_level(desk):
+    data, found = named(log_cohort(60)), []
+    for factor in (30, 300):
+        highest = pl.col("DV") == pl.col("DV").max()
+        desk.write(model=WEIGHED, data=data.with_columns(DV=pl.col("DV") * pl.when(highest).then(factor).otherwise(1)))
+        desk.run("score-frozen model.yaml data.csv --target typical")
+        found.append([report(desk, options).figure("001-observed-predicted") for options in ("", "--no-individuals")])
+        (desk.folder / "nlmeval-study").rename(desk.folder / f"study-{factor}")
+    (full, shared), (other_full, other_shared) = found
+    assert full != other_full and shared == other_shared
+    assert shared.count("<use") < 30 < 180 < full.count("<use")
