@@ -52,7 +52,8 @@ def canonical(cells: pl.Series) -> pl.Series:
 
 def holds_text(cells: pl.Series, text: str) -> Floats:
     """1 where the cell means this text, 0 where it does not, and NaN where it is missing."""
-    return (canonical(cells) == canonical(pl.Series([text]))[0]).cast(pl.Float64).to_numpy(writable=True)
+    meaning: str = canonical(pl.Series([text]))[0]
+    return (canonical(cells) == meaning).cast(pl.Float64).to_numpy(writable=True)
 
 
 def without_limit_sign(cells: pl.Series) -> tuple[pl.Series, Bools]:

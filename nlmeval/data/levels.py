@@ -98,7 +98,7 @@ def _endpoints(table: Table, model: Model, is_level: Bools) -> Ints:
     hint = f"give each level a DVID ({listing(names)}), or each of the model's observations its own `cmt`."
     column = "CMT" if stated and "DVID" not in table else "DVID"
     table.refuse(is_level & unnamed & (endpoint < 0), column, "it does not say which endpoint was measured", hint)
-    return np.maximum(endpoint, 0)
+    return np.where(endpoint > 0, endpoint, 0)
 
 
 def _lookup(codes: list[tuple[str | None, int]]) -> dict[str, int]:

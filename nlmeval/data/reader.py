@@ -45,7 +45,7 @@ def read_dataset(path: Path, model: Model, findings: Findings | None = None) -> 
             findings.count("levels without AVAILABLE, taken as known at once", (is_level & np.isnan(available)).sum())
         standard = {
             "TIME": time, "RATE": events.rate, "DUR": events.duration, "II": events.interval,
-            "ADDL": events.additional * 1.0, "SS": events.steady_state * 1.0,
+            "ADDL": events.additional.astype(np.float64), "SS": events.steady_state.astype(np.float64),
             "AMT": events.amount if model.compartments else scaled(np.nan_to_num(table.numbers("AMT")), factors.dose),
         }  # fmt: skip
         data = Dataset(

@@ -28,7 +28,7 @@ def sheet_lines(path: Path, content: bytes, description: Description, max_bytes:
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             heads = {}
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some writers state them wrongly
+                sheet.reset_dimensions()  # some writers state them wrongly
                 heads[sheet.title] = _lines(islice(sheet.values, HEAD_LINES))
             rows = islice(book[_choose(path, heads, description)].values, _EXCEL_ROWS)
             return _lines(tracked(rows, f"reading {path.name}"))
