@@ -106,7 +106,7 @@ def parse_document(text: str | bytes, source: str) -> Document:
         raise InputError(f"{source}: is not UTF-8 text at byte {error.position}.", "save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "indent with spaces, and quote text that holds `: `, `#` or, inside braces, a comma."
+        hint = "use plain spaces, not tabs or no-break ones; quote text that holds `: `, `#` or, in braces, a comma."
         raise InputError(f"{source}:{line}: invalid YAML: {error.problem}.", hint) from None
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{source}: is not a YAML file of `key: value` pairs.", "check the order of the arguments.")

@@ -11,13 +11,23 @@ from nlmeval.data.description import Description, date_order
 from nlmeval.data.table import Table
 from nlmeval.data.units import scaled, unit_factor
 
+_SERIAL_DATES = (29_221, 58_441)  # 1980 to 2060
+
 
 def read_times(table: Table, description: Description, factor: Fraction, unit: str | None) -> tuple[Floats, Floats]:
     """Numbers are kept as they are; clock times count from the subject's first record."""
     hint = "give every record its time; start a line of notes or units with #."
     table.refuse(~table.given("TIME"), "TIME", "every record needs one", hint)
     if not holds_clock_times(table.text("TIME")):
-        return scaled(table.numbers("TIME"), factor), scaled(table.numbers("AVAILABLE"), factor)
+        time = table.numbers("TIME")
+        if (
+            _SERIAL_DATES[0] < time.min()
+            and time.max() < _SERIAL_DATES[1]
+            and unit_factor("day", unit or "h") != factor
+        ):
+            oddity = "TIME looks like a spreadsheet's day numbers, but is not read as days; format it as dates."
+            table.findings.warnings.append(f"{table.source}: {oddity}")
+        return scaled(time, factor), scaled(table.numbers("AVAILABLE"), factor)
 
     per_second = unit_factor("s", unit or "h")
     if per_second is None:

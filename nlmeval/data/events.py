@@ -156,6 +156,10 @@ def _infusions(
     rate = rate.copy()
     for position, name in enumerate(model.compartments):
         here, dosing = compartment == position, model.spec.dosing.get(name)
+        infused = (rate > 0) | (duration > 0)
+        if (here & infused).any():
+            blank = here & (amount > 0) & ~table.given("RATE") & ~table.given("DUR")
+            table.warn(blank, f"a dose has no RATE or DUR and is a bolus, while others into {name} are infused.")
         for key, code in (("duration", MODELLED_DURATION), ("rate", MODELLED_RATE)):
             if getattr(dosing, key, None) is None:
                 rate[here & (rate == code) & (duration > 0) & (key == "duration")] = 0.0

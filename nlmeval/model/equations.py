@@ -63,6 +63,7 @@ Scope = dict[str, int]
 def parse(text: str, origin: Origin) -> list[ast.stmt]:
     if len(text) > MAX_CHARACTERS:
         raise origin.error(1, f"is longer than {MAX_CHARACTERS:,} characters.")
+    text = text.replace("\xa0", " ")  # as pasted from a paper or a web page
     # Python's ^ binds more loosely than a power must.
     source = re.sub(r"""("[^"\n]*"|'[^'\n]*'|#.*)|\^""", lambda found: found[1] or "**", textwrap.dedent(text))
     try:

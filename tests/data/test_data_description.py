@@ -80,7 +80,7 @@ def test_formulas_over_text_numbers_and_dates(tmp_path):
         return evaluate_formula(data, column_formula(text, Origin("--where")))
 
     assert_array_equal(evaluate('SITE == "B"'), [0, np.nan, 1])
-    assert_array_equal(evaluate("2 * x"), [2, np.nan, 6])
+    assert_array_equal(evaluate("2\xa0* x"), [2, np.nan, 6])
     assert_array_equal(evaluate('TIME == "2024-06-01"'), [0, 1, 0])
     assert_array_equal(evaluate('TIME <= "2024-06-01"'), [1, 1, 0])
     with pytest.raises(InputError, match="mixes a date with plain numbers"):
