@@ -32,7 +32,7 @@ def use_decimal_points(table: Table, declared: str | None, typed: bool, used: se
         seen = {mark for mark in _MARKS if any(sure[mark][name].any() for name in voters)}
         marks = marks or (seen - {"point"} if typed else seen)
     for name, cells in columns.items():
-        by_comma, by_point = flags(_could_group(cells, "comma")), flags(_could_group(cells, "point")) & (not typed)
+        by_comma, by_point = flags(_could_group(cells, "comma")), flags(_could_group(cells, "point"))
         comma, point = sure["comma"][name], sure["point"][name]
         if marks == {"comma"}:
             comma, grouping = comma | by_comma | by_point, by_point

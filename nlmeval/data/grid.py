@@ -11,6 +11,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError, listing
+from nlmeval.data.cells import THREE_DECIMALS
 from nlmeval.data.description import Description
 from nlmeval.data.findings import Findings
 from nlmeval.data.header import CELL_BREAK, SEPARATORS, Header, find_header, is_comment
@@ -26,7 +27,7 @@ class Grid(NamedTuple):
     names: list[str]
     cells: list[pl.Series]
     line: Ints
-    typed: bool  # numbers were stored as numbers, so their points are decimal points
+    typed: bool  # numbers were stored as numbers, so their points do not show how text was typed
 
 
 def read_grid(path: Path, description: Description, findings: Findings) -> Grid:
@@ -163,4 +164,5 @@ def _as_text(column: pl.Series) -> pl.Series:
         seconds = pl.lit(column).dt.total_seconds()
         minutes_and_seconds = (part.cast(pl.String).str.zfill(2) for part in (seconds // 60 % 60, seconds % 60))
         return pl.select(pl.concat_str(seconds // 3600, *minutes_and_seconds, separator=":")).to_series()
-    return column.cast(pl.String)
+    text = column.cast(pl.String)
+    return text.str.replace(THREE_DECIMALS, "${0}0") if column.dtype.is_numeric() else text

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ import polars as pl
 
 from nlmeval.base.errors import InputError, listing, near_miss
 from nlmeval.base.progress import tracked
+from nlmeval.data.cells import THREE_DECIMALS
 from nlmeval.data.description import Description
 from nlmeval.data.header import CELL_BREAK, HEAD_LINES, find_header
 
@@ -67,4 +69,6 @@ def _as_text(value: object) -> str:
     if isinstance(value, dt.timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    if isinstance(value, float) and re.match(THREE_DECIMALS, str(value)):
+        return f"{value}0"
     return "" if value is None else str(value)

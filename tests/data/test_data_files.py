@@ -90,6 +90,8 @@ def test_a_workbook(tmp_path):
     data = load(tmp_path, workbook(Notes=[["hello"]], Data=rows))
     assert (data.ids, data.line.tolist(), data.time.tolist()) == (("7",), [4, 5, 6], [0, 12.5, 13])
     assert levels(data) == [1.234, 0.5, 1.23456789012e-10]
+    typed = workbook(A=[["ID", "TIME", "AMT"], [1, 1.125, "1.250"], [1, "2,5", 1.125]])
+    assert load(tmp_path, typed).amount.tolist() == [1250, 1.125]
     assert "several sheets" in refusal(tmp_path, workbook(A=rows, B=rows[:4]))
     assert levels(load(tmp_path, workbook(A=rows, B=rows[:4]), "sheet: B")) == [1.234]
     assert "AMT is `#DIV/0!`" in refusal(tmp_path, workbook(A=[["ID", "TIME", "AMT"], [1, 0, "#DIV/0!"]]))
@@ -101,6 +103,12 @@ def test_parquet(tmp_path):
     pl.DataFrame({"id": [1.0, 1.0], "time": times, "dv": [float("nan"), 0.1 + 0.2], "x": [[1], []]}).write_parquet(file)
     data = load(tmp_path, file.getvalue())
     assert (data.ids, data.line.tolist(), data.time.tolist(), levels(data)) == (("1",), [2, 3], [0, 11], [0.1 + 0.2])
+
+
+def test_stored_numbers_are_never_ambiguous(tmp_path):
+    file = io.BytesIO()
+    pl.DataFrame({"ID": [1], "TIME": [1.125], "DV": ["0,5"]}).write_parquet(file)
+    assert load(tmp_path, file.getvalue()).time.tolist() == [1.125]
 
 
 def test_limits(tmp_path, monkeypatch):
