@@ -16,9 +16,11 @@ _IMPERSONAL = re.compile(
     r"[\d,]+ (held-out subjects?|subjects? new to the study|levels? (cannot enter|left out)|bootstrap fits) "
     r"|With only \d+ subjects|The update (rests on only|failed in) |The \w+, \S+, is implausibly large"
     r"|On a bound, |These data cannot identify |Poorly determined, |The estimates are ill-conditioned"
+    r"|The objective jumps "
 )
 _PERSONAL = re.compile(r"\blines? \d|:\d+:|\b(for|of) subject \S|\bIDs? ")
-_PERSONAL_RULE = re.compile(r"`[^`]*(\bID\b|(==|!=)\s*(['\"]|\d{2}|\d\.)|\bin\b)[^`]*`", re.IGNORECASE)
+# Any test for a value but a 0/1 flag may pick out one person.
+_PERSONAL_RULE = re.compile(r"`[^`]*(\bID\b|[=!]=(?!\s*[01](?![\d.]))|\bin\b)[^`]*`", re.IGNORECASE)
 _RARE_CATEGORY = re.compile(rf"(^|, | and ).*?: [1-{SMALLEST_GROUP - 1}] \(\d+%\)")
 
 

@@ -126,6 +126,10 @@ def cohort(summary: Summary) -> str:
     return f"{counted(summary['n_subjects'], 'subject')}, {counted(summary['n_observations'], 'level')}"
 
 
+def levels_from_subjects(summary: Summary) -> str:
+    return f"{counted(summary['n_observations'], 'level')} from {counted(summary['n_subjects'], 'subject')}"
+
+
 def conditions(target: Summary) -> str:
     parts = [f"using {target['using']}"] if "using" in target else []
     parts += [f"lead {target['lead']:g}"] if target.get("lead") else []

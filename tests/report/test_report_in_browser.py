@@ -14,6 +14,12 @@ CLIPPED_LABELS = """[...document.querySelectorAll("svg text")].filter(label => {
     return own.left < frame.left - 1 || own.right > frame.right + 1 || own.top < frame.top - 1
         || own.bottom > frame.bottom + 1;
 }).map(label => label.textContent)"""
+OVERLAPPING_LABELS = """[...document.querySelectorAll("svg")].flatMap(figure => {
+    const boxes = [...figure.querySelectorAll("text")].map(label => [label.textContent, label.getBoundingClientRect()]);
+    return boxes.flatMap(([text, a], i) => boxes.slice(0, i).filter(([, b]) =>
+        a.left < b.right && b.left < a.right && a.top < b.bottom - 4 && b.top < a.bottom - 4
+    ).map(([other]) => [text, other]));
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +47,7 @@ def test_the_demo_on_a_laptop_and_on_paper(tab, desk):
     assert tab.evaluate("document.getElementById('answers').getBoundingClientRect().bottom") < 650
     assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert tab.evaluate(CLIPPED_LABELS) == []
+    assert tab.evaluate(OVERLAPPING_LABELS) == []
     folded = "[...document.querySelectorAll('details table')].map(table => table.checkVisibility())"
     assert set(tab.evaluate(folded)) == {False}
     tab.call("Emulation.setEmulatedMedia", media="print")

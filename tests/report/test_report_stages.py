@@ -15,6 +15,7 @@ from nlmeval.report.evidence import LOOKS
 from nlmeval.report.page import build_report
 from nlmeval.report.wording import with_span
 from nlmeval.scoring.catalogue import EVIDENCE
+from nlmeval.study.manifest import existing_study
 from nlmeval.study.steps import update
 from nlmeval.updating.refit import FitFailure
 
@@ -188,5 +189,22 @@ def test_the_worst_subject_is_shown_and_survives_thinning(desk):
     page = report(desk)
     assert "Worst: subject 777" in page.figure("001-subjects")
     figure = page.figure("001-observed-predicted")
-    assert "a sample of 4,000 of the 4,500 levels" in figure and ">10000<" in figure
+    assert "a sample of 4,000 of the 4,500 levels" in figure and re.search(">100000?<", figure)
     assert len(page.html) < 1_500_000
+
+
+def test_a_plan_alone(desk):
+    desk.write(model=LOG, data=log_cohort(8), plan={"models": "model.yaml", "data": "data.csv", "targets": ["typical"]})
+    desk.run("run plan.yaml")
+    root = desk.folder / "nlmeval-study"
+    html = build_report(root, existing_study(root)[:1], True, False).html
+    assert "The plan registered in step 1" in html and "<svg" not in html
+
+
+def test_an_offset_leaves_the_slope_at_exactly_no_change(desk):
+    desk.write(model=LOG, data=log_cohort(20, factor=0.7))
+    desk.run("score-frozen model.yaml data.csv --target typical --holdout 0.5")
+    desk.run("recalibrate model.yaml data.csv")
+    desk.run(f"evaluate {UPDATED} data.csv")
+    evaluation = report(desk).between('id="evaluation"', "</section>")
+    assert "0 (0 to 0)" in evaluation.split("Calibration slope")[1].split("</tr>")[0]

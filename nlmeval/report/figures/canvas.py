@@ -111,7 +111,7 @@ class Topic:
 
     def plate(self, name: str, title: str, caption: str, figure: Figure) -> Plate:
         position = f"-endpoint-{self.record.endpoints.index(self.endpoint) + 1}" if self.suffix else ""
-        return Plate(f"{self.record.number:03}-{name}{position}", title + self.suffix, caption, figure)
+        return Plate(f"{self.record.number:03}-{name}{position}", title + self.suffix, caption, roomy(figure))
 
 
 def sheet(heading: str, height: float, keys: Sequence[Artist]) -> Figure:
@@ -159,6 +159,21 @@ def panels(
             axes.text(*place, ascii_uppercase[index % 26], transform=axes.transAxes, weight="bold", size=9)
         all_axes.append(axes)
     return figure, all_axes
+
+
+def roomy(figure: Figure) -> Figure:
+    """Very large or small numbers make long tick labels: fewer of them, and upright along the vertical axis."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            low, high = axis.get_data_interval()
+            if low < high and not (high - low > 0.05 and max(-low, high) < 9000):
+                if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+                    locator.set_params(nbins=2 if axes.get_position().width < 0.2 else 3)
+                if axis is axes.yaxis:
+                    axis.set_tick_params(labelrotation=90)
+                    for label in axis.get_majorticklabels():
+                        label.set_verticalalignment("center")
+    return figure
 
 
 def use_log_scale(axes: Axes, *which: str) -> None:

@@ -36,7 +36,7 @@ def cloud_caption(individuals: bool, n_levels: int) -> str:
     return "Each point is one level."
 
 
-def points(axes: Axes, x: Floats, y: Floats, look: Look) -> None:
+def _points(axes: Axes, x: Floats, y: Floats, look: Look) -> None:
     dense = len(x) > _MOST_VECTOR_POINTS
     style = marks(look, 2.4 if dense else 3.6, mew=0.5 if look.hollow else 0)
     axes.plot(x, y, alpha=0.2 if len(x) > 2000 else 0.4 if dense else 0.6, rasterized=dense, **style)
@@ -60,7 +60,7 @@ def _groups(table: pl.DataFrame) -> pl.DataFrame:
     group = pl.col("x") if few_values else (pl.col("x").rank() - 1) * n_groups // len(table)
     quartiles = {name: pl.col("y").quantile(p, "linear") for name, p in (("low", 0.25), ("high", 0.75))}
     groups = table.group_by(group.alias("group")).agg(pl.median("x", "y"), pl.n_unique("id"), **quartiles)
-    return groups.filter(pl.col("id") >= SMALLEST_GROUP).sort("x")
+    return groups.sort("x")
 
 
 def cloud(axes: Axes, table: pl.DataFrame, x: str, y: str, look: Look, individuals: bool, jitter: float = 0) -> None:
@@ -68,11 +68,13 @@ def cloud(axes: Axes, table: pl.DataFrame, x: str, y: str, look: Look, individua
     table = table.select("id", "censored", x=pl.nth(position(x)), y=pl.nth(position(y)))
     table = table.filter(pl.col("x").is_finite(), pl.col("y").is_finite())
     groups = _groups(table) if len(table) else table
+    if len(table) and not individuals:
+        groups = groups.filter(pl.col("id") >= SMALLEST_GROUP)
     if individuals and len(table):
         shown = _thinned(table)
         shown = shown.with_columns(x=shown["x"] + np.random.default_rng(0).uniform(-jitter, jitter, len(shown)))
         quantified, censored = shown.filter(censored=0), shown.filter(pl.col("censored") != 0)
-        points(axes, quantified["x"].to_numpy(), quantified["y"].to_numpy(), look)
+        _points(axes, quantified["x"].to_numpy(), quantified["y"].to_numpy(), look)
         axes.plot(censored["x"], censored["y"], rasterized=len(censored) > _MOST_VECTOR_POINTS, **_CENSORED)
         if len(groups) > 1 and len(table) >= 2 * _LEVELS_PER_GROUP:
             axes.plot(groups["x"], groups["y"], **_TREND)
@@ -105,6 +107,6 @@ def normal_quantiles(axes: Axes, values: pl.Series, look: Look, individuals: boo
         nothing_to_show(axes)
         return
     expected = sd * np.array([NormalDist().inv_cdf(share) for share in shares])
-    points(axes, expected, quantiles, look)
+    axes.plot(expected, quantiles, **(marks(look, 3.6, mew=0, alpha=0.6) if individuals else marks(look)))
     reach = max(expected.max(), 2 * sd)
     axes.plot([-reach, reach], [-reach, reach], color=GUIDE, lw=0.7, zorder=1)

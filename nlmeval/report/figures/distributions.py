@@ -10,7 +10,18 @@ from matplotlib.axes import Axes
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
-from nlmeval.report.figures.canvas import GUIDE, INK, Topic, band_key, key_of, line_key, marks, panels, step_heading
+from nlmeval.report.figures.canvas import (
+    GUIDE,
+    INK,
+    Topic,
+    band_key,
+    key_of,
+    line_key,
+    marks,
+    panels,
+    roomy,
+    step_heading,
+)
 from nlmeval.report.figures.clouds import normal_quantiles, nothing_to_show
 from nlmeval.report.figures.fit import has_time_after_dose
 from nlmeval.report.records import Record
@@ -114,9 +125,9 @@ def random_effects(record: Record) -> Iterator[Plate]:
             axes.text(0.04, 0.97, shrinkage, transform=axes.transAxes, va="top", size=7, color=INK)
             axes.set(xlabel="Quantile under the model", ylabel="Posterior mode")
         caption = (
-            "Each subject's posterior mode, given all of their levels, against the model's distribution. Points that "
-            "lie flatter than the line show shrinkage (1 − SD of the modes / the model's SD): thin data, not average "
-            "subjects."
+            "Quantiles of the subjects' posterior modes, given all of their levels, against the model's distribution. "
+            "Points that lie flatter than the line show shrinkage (1 − SD of the modes / the model's SD): thin data, "
+            "not average subjects."
         )
         name = f"{record.number:03}-random-effects" + f"-{page + 1}" * bool(page)
-        yield Plate(name, "Random effects and their shrinkage", caption, figure)
+        yield Plate(name, "Random effects and their shrinkage", caption, roomy(figure))

@@ -16,10 +16,11 @@ _COVARIATES_PER_FIGURE = 9
 
 
 def _square(axes: list[Axes]) -> None:
-    """One scale for every axis, from what was drawn: logarithmic if that is positive and spans a wide range."""
-    drawn = [each.dataLim for each in axes if each.has_data()]
+    """One scale for every axis, from what was drawn: logarithmic if a linear one would crowd it into a corner."""
+    drawn = [each.dataLim for each in axes if each.has_data() and np.isfinite(each.dataLim.extents).all()]
     low, high = (min(min(box.min) for box in drawn), max(max(box.max) for box in drawn)) if drawn else (0, 1)
-    logarithmic = low > 0 and high > 100 * low
+    values = [np.ravel(line.get_xydata()) for each in axes for line in each.lines]
+    logarithmic = low > 0 and high > 10 * np.median(np.concatenate(values))
     limits = (low / 1.4, high * 1.4) if logarithmic else (min(1.05 * low, 0), max(1.05 * high, 0) or 1)
     for each in axes:
         if logarithmic:
@@ -89,7 +90,11 @@ def _residual_panels(topic: Topic, against: dict[str, str], name: str, title: st
         if binary:
             axes.set_xticks([0, 1], ["no", "yes"] if "=" in x else ["0", "1"])
             axes.set_xlim(-0.5, 1.5)
-    caption = "If the model holds, residuals show no trend, and about 95% lie between the dotted lines. "
+    caption = (
+        "Normalised prediction distribution errors (NPDE)"
+        + " and conditional weighted residuals (CWRES)" * (len(shown) > len(against))
+        + ". If the model holds, they show no trend, and about 95% lie between the dotted lines. "
+    )
     caption += cloud_caption(record.individuals, len(table))
     caption += " The NPDE of a censored level is imputed." * bool(table["censored"].sum())
     return topic.plate(name, title, caption, figure)

@@ -147,7 +147,7 @@ def individual_forecasts(topic: Topic) -> Iterator[Plate]:
     table = topic.table("predictions", target=each["target"]).filter(pl.col("observed").is_not_null())
     chosen, look = _typical_and_worst(table), record.look(target=each["target"])
     shown, level = table.filter(pl.col("id").is_in([name for _, name in chosen])), wording.level(record.summary)
-    keys = [line_key(f"{look.words}: {wording.target_title(each).lower()}", **marks(look))]
+    keys = [line_key(f"{wording.target_title(each)} ({look.words})", **marks(look))]
     keys += [band_key(f"{level} prediction interval", look.colour, 0.25), line_key("Observed", **_OBSERVED)]
     keys += [line_key("Censored", **_CENSORED)] * bool(shown["censored"].sum())
     figure, all_axes = panels(topic.heading, [f"{kind} {fitted(name, 40)}" for kind, name in chosen], keys)

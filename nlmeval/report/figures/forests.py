@@ -74,6 +74,7 @@ def _forest(heading: str, groups: dict[str, list[_Row]], columns: dict[str, tupl
         axes.set(yticks=[], ylim=(len(lines) - 0.4, -0.5), xlabel=_two_lines(label))
         axes.spines["left"].set_visible(False)
         axes.margins(x=0.1)
+        axes.xaxis.set_major_formatter(_short_tick)
         if reference is not None:
             axes.axvline(reference, color=GUIDE, lw=0.7, zorder=1.5, ymax=1 - 0.9 / len(lines))
         for y, line in enumerate(lines):
@@ -89,6 +90,11 @@ def _forest(heading: str, groups: dict[str, list[_Row]], columns: dict[str, tupl
                 (_LABELS - 0.12) / WIDTH, at, line.look.words, va="center", ha="right", size=7, color=line.look.colour
             )
     return figure
+
+
+def _short_tick(value: float, _: float) -> str:
+    """Without trailing zeros, for which narrow panels have no room."""
+    return f"{round(value, 12) + 0.0:g}".replace("-", "−")
 
 
 def _two_lines(label: str) -> str:

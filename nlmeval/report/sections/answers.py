@@ -9,7 +9,7 @@ from nlmeval.report.evidence import LOOKS, Look
 from nlmeval.report.records import Record, Study, Update
 from nlmeval.report.wording import number, with_span
 
-_MOST_FINDINGS = 2  # so that the answers fit one screen
+_MOST_FINDINGS, _MOST_PARAMETERS = 2, 4  # so that the answers fit one screen
 _HOLDS = {"none": "Yes", "inconclusive": "Cannot tell", "check-data": "Check the data first"}
 _HELPED = {
     "better": "Yes",
@@ -40,7 +40,18 @@ def _answer(question: str, findings: list[Finding], otherwise: tuple[str, str]) 
     verdicts = list(dict.fromkeys(finding.verdict for finding in findings))
     left = len(findings) - _MOST_FINDINGS
     remark = f"The latest {_MOST_FINDINGS} of {len(findings)} results; the others are below." if left > 0 else ""
-    return Answer(question, verdicts[0] if len(verdicts) == 1 else "Mixed results", findings[-_MOST_FINDINGS:], remark)
+    return Answer(question, _overall(verdicts), findings[-_MOST_FINDINGS:], remark)
+
+
+def _overall(verdicts: list[str]) -> str:
+    """
+    >>> _overall(["Yes", "Yes (in cross-validation)"]), _overall(["Yes", "No"])
+    ('Yes (on evidence of differing strength)', 'Mixed results')
+    """
+    plain = {verdict.split(" (")[0] for verdict in verdicts}
+    if len(verdicts) == 1:
+        return verdicts[0]
+    return f"{plain.pop()} (on evidence of differing strength)" if len(plain) == 1 else "Mixed results"
 
 
 def _criteria(record: Record) -> str:
@@ -96,7 +107,9 @@ def _held(study: Study) -> Answer:
                 "Models are ranked, but none is judged yet", [look, f" {wording.selection(record.summary)}"], record
             )
         )
-    return _answer("Did the frozen model hold?", findings, _unanswered(study, "No frozen model has been scored."))
+    return _answer(
+        "Did the frozen model hold?", findings, _unanswered(study, "No model has been put through score-frozen.")
+    )
 
 
 def _unanswered(study: Study, text: str) -> tuple[str, str]:
@@ -105,16 +118,26 @@ def _unanswered(study: Study, text: str) -> tuple[str, str]:
     return "Not tested yet", text
 
 
+def _change(update: Update) -> str:
+    summary = update.records[0].summary
+    if not update.made:
+        return f"{summary['model_name']} is a {summary['update']} of {summary['frozen_name']}, made elsewhere."
+    if summary["update"] == "refit" and 0 < len(summary.get("estimates", ())) <= _MOST_PARAMETERS:
+        moves = [
+            "the variance of " * (row["kind"] == "random" and ":" not in row["parameter"])
+            + f"{row['parameter']} from {number(row['frozen'])} to {number(row['estimate'])}"
+            for row in summary["estimates"]
+        ]
+        return f"A refit moved {wording.series(moves)}."
+    return wording.what_changed(summary)
+
+
 def _changed(study: Study) -> Answer:
     n_made = sum(bool(update.evaluations) or "estimates" in update.records[0].summary for update in study.updates)
     verdict = {0: "Nothing: the update failed", 1: "One update was made"}.get(n_made, f"{n_made} updates were made")
     findings = []
     for update in study.updates:
-        summary = update.records[0].summary
-        elsewhere = f"{summary['model_name']} is a {summary['update']} of {summary.get('frozen_name')}, made elsewhere."
-        findings.append(
-            Finding(verdict, [wording.what_changed(summary) if update.made else elsewhere], update.records[0])
-        )
+        findings.append(Finding(verdict, [_change(update)], update.records[0]))
     nothing = _unanswered(study, "") if study.withheld else ("Nothing", "No update has been made.")
     return _answer("What was changed?", findings, nothing)
 

@@ -20,6 +20,10 @@ def data_name(record: Record) -> str:
     return file_name(record.entry["data"]["file"])
 
 
+def _scored(record: Record) -> str:
+    return f"Step {record.number} scored {wording.levels_from_subjects(record.summary)} in {data_name(record)}."
+
+
 def outside_range(rows: list[Summary]) -> str:
     return "; ".join(
         f"{row['covariate']} {row['range'][0]:g} to {row['range'][1]:g}: {wording.share(row['share'])}"
@@ -39,12 +43,9 @@ def _counts(record: Record) -> Iterator[Block]:
 def cohort(study: Study) -> Iterator[Block]:
     described = {each.cohort: each for each in study.of("score-frozen", "compare")}.values()
     for record in described:
-        summary, text = (
-            record.summary,
-            f"Step {record.number} scored {wording.cohort(record.summary)} of {data_name(record)}.",
-        )
+        summary, text = record.summary, _scored(record)
         if summary["n_held_out"]:
-            text += f" Another {counted(summary['n_held_out'], 'subject')}, held out, are not described here."
+            text += f" This leaves out {counted(summary['n_held_out'], 'held-out subject')}."
         if outside := outside_range(summary.get("outside_range", [])):
             text += f" Shares of subjects outside the ranges in which {summary['model_name']} was developed: {outside}."
         yield Paragraph(text)
@@ -55,7 +56,7 @@ def cohort(study: Study) -> Iterator[Block]:
     counted_files = {each.entry["data"]["hash"] for each in described}
     for data_hash, record in {each.entry["data"]["hash"]: each for each in study.of("evaluate")}.items():
         if data_hash not in counted_files:
-            yield Paragraph(f"Step {record.number} scored {wording.cohort(record.summary)} of {data_name(record)}.")
+            yield Paragraph(_scored(record))
             yield from _counts(record)
 
 

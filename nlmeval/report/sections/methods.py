@@ -51,7 +51,7 @@ def _split(record: Record) -> str:
 
 def _scoring(record: Record) -> Iterator[str]:
     summary, options = record.summary, record.options
-    data = f"{counted(summary['n_observations'], 'level')} from {counted(summary['n_subjects'], 'subject')}"
+    data = wording.levels_from_subjects(summary)
     data += f" ({summary['n_censored']:,} censored at a limit of quantification)" * bool(summary["n_censored"])
     if record.command == "compare":
         names = series([model.name for model in record.models]) + ", and their average," * options["average"]
@@ -63,7 +63,7 @@ def _scoring(record: Record) -> Iterator[str]:
     else:
         model = record.models[0]
         source = f" ({model.source.rstrip('.')})" if model.source else ""
-        yield f"{model.name}{source}, {structure_in_words(model)}, was evaluated without re-estimation on {data}."
+        yield f"We evaluated {model.name}{source}, {structure_in_words(model)}, without re-estimation on {data}."
     yield _split(record)
     primary, *others = (_target(each, options) for each in summary["targets"])
     yield f"The primary target was {primary}." + "".join(f" Also scored was {text}." for text in others)
@@ -127,8 +127,8 @@ def _updating(update: Update) -> Iterator[str]:
         fit = ", an individual fit" * (summary["evidence"] == "individual_fit")
         yield (
             f"In step {record.number}, {'the updated model' if update.made else summary['model_name']} was compared "
-            f"with the frozen one {how}, by the paired difference in {wording.metric_name(options['primary_metric'])} "
-            f"of the {record.targets[0]} target{fit}."
+            f"with the frozen one {how}, using the paired difference in "
+            f"{wording.metric_name(options['primary_metric'])} of the {record.targets[0]} target{fit}."
         )
         yield from _uncertainty(record)
 

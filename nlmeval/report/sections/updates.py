@@ -11,7 +11,7 @@ from nlmeval.report.evidence import LOOKS
 from nlmeval.report.figures import fit, forests
 from nlmeval.report.records import Record, Study
 from nlmeval.report.sections import common
-from nlmeval.report.wording import number
+from nlmeval.report.wording import Summary, number
 
 _MOST_INFLUENTIAL = 3
 
@@ -45,12 +45,21 @@ def changes(study: Study) -> Iterator[Block]:
                 yield from (replace(table, folded=True) for table in tables)
 
 
+def _differences(record: Record, frozen: dict[str, Summary], where: Summary) -> dict[str, Summary]:
+    """Without the rounding error that is left where an update cannot move a metric."""
+    found = record.scores("differences", **where)
+    for name, row in found.items():
+        noise = 1e-9 * abs(frozen[name]["estimate"] or 0)
+        row |= {key: 0 for key in ("estimate", "lower", "upper") if row[key] is not None and abs(row[key]) < noise}
+    return found
+
+
 def _paired_tables(record: Record) -> Iterator[Table]:
     rows: list[list[Phrase]] = []
     metrics: list[str | None] = []
     for title, where in common.by_target(record):
         frozen, updated = (record.scores(model=side, **where) for side in ("frozen", "updated"))
-        sides, unit = (frozen, updated, record.scores("differences", **where)), record.unit(where["endpoint"])
+        sides, unit = (frozen, updated, _differences(record, frozen, where)), record.unit(where["endpoint"])
         if frozen:
             rows += [[title], ["Evidence", *(record.look(model=side, **where) for side in ("frozen", "updated")), ""]]
             rows += [
