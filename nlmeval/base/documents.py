@@ -25,7 +25,12 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
 
-Number = Annotated[float, Field(allow_inf_nan=False)]
+def unquoted(value: object) -> object:
+    """Where a number belongs, "4.5" is one."""
+    return _plain_value(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(unquoted)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Floats
+from nlmeval.data.cells import flags
 from nlmeval.data.dates import DAY, Moments, holds_clock_times, read_moments
 from nlmeval.data.description import Description, date_order
 from nlmeval.data.table import Table
@@ -27,6 +28,12 @@ def read_times(table: Table, description: Description, factor: Fraction, unit: s
         ):
             oddity = "TIME looks like a spreadsheet's day numbers, but is not read as days; format it as dates."
             table.findings.warnings.append(f"{table.source}: {oddity}")
+        if "DATE" in table and time.max() <= 24 and unit_factor("h", unit or "h") == factor:
+            # Elapsed time starts at 0; these may be decimal hours of the day, as NONMEM would read them.
+            first = table.starts[table.subject]
+            later = flags(table.text("DATE") != table.text("DATE").gather(first)) & (time[first] > 0)
+            hint = "write times of day as 20:30; or, if TIME is elapsed time, put `ignore: DATE` in a data description."
+            table.refuse(later, "DATE", "the day changes, and TIME may be the time of day or elapsed time", hint)
         return scaled(time, factor), scaled(table.numbers("AVAILABLE"), factor)
 
     per_second = unit_factor("s", unit or "h")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from nlmeval.base.documents import Number, Section, Text
+from nlmeval.base.documents import Number, Section, Text, unquoted
 from nlmeval.model.choices import CovariateRule, Method, Point, Target
 
 FORMAT_VERSION = 1
@@ -110,7 +110,7 @@ class RandomEffect(Section):
 
 
 class Structure(Section):
-    compartments: Annotated[int, Field(ge=1, le=3)] | None = None
+    compartments: Annotated[int, Field(ge=1, le=3), BeforeValidator(unquoted)] | None = None
     absorption: Literal["first_order"] | None = None
     odes: dict[str, Text] = Field(default={}, max_length=100)
     initial: dict[str, Text] = Field(default={})

@@ -147,7 +147,7 @@ def _permitted_levels(
 
 def _group_openings(data: Dataset, column: str, needed: Ints) -> Ints:
     """For each record, the subject's first record with the same value in the column."""
-    values = text_column(data, column)
+    values = text_column(data, column, carried=True)
     for record in needed[values.is_null().to_numpy()[needed]][:1]:
         raise InputError(f"{data.place(record)}: {column} is missing, and --using earlier:{column} needs it.")
     codes = values.fill_null("").rank("dense").to_numpy().astype(np.int64)

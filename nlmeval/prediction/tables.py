@@ -46,7 +46,7 @@ def effect_columns(engine: Engine, inference: Inference, subject: Ints, place: I
     for position, entry in enumerate(effects.values()):
         if entry.per:
             own = np.flatnonzero(effect == position)
-            occasion.scatter(own, text_column(engine.data, entry.per).gather(record[own]))
+            occasion.scatter(own, text_column(engine.data, entry.per, carried=True).gather(record[own]))
     columns: dict[str, Floats] = {"mode": inference.effect_modes[coordinate]}
     sd = inference.effect_sds[coordinate]
     if integrals := inference.integrals:

@@ -60,8 +60,11 @@ def _predict(summary: Summary) -> Iterator[str]:
 
 
 def _simulate(summary: Summary) -> Iterator[str]:
-    replicates = counted(summary["options"]["replicates"], "replicate")
-    yield f"{counted(summary['n_simulated'], 'simulated level')}: {replicates} of {counted(summary['n_subjects'], 'subject')}."
+    replicates, subjects = (
+        counted(summary["options"]["replicates"], "replicate"),
+        counted(summary["n_subjects"], "subject"),
+    )
+    yield f"{counted(summary['n_simulated'], 'simulated level')}: {replicates} of {subjects}."
 
 
 def _frozen(summary: Summary) -> Iterator[str]:

@@ -176,7 +176,7 @@ def _features(engine: Engine, rows: Rows, residuals: LogResiduals, by: tuple[str
         features["covariate", name if text is None else f"{name}={text}"] = ranked(data.covariates[records, position])
     for name in by:
         if name.upper() not in {covariate.upper() for covariate, _ in engine.model.covariate_inputs}:
-            labels = text_column(data, name).gather(records).fill_null("missing")
+            labels = text_column(data, name, carried=True).gather(records).fill_null("missing")
             values = labels.unique().sort()
             for value in values[-1:] if len(values) == 2 else values[: 20 * (len(values) <= 20)]:
                 features["group", f"{name}={value}"] = (labels == value).to_numpy().astype(np.float64)

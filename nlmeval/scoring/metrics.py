@@ -46,7 +46,7 @@ def row_terms(
     error, pe = predicted[:, None] - level, percent_errors(level, predicted)
     x = np.broadcast_to(np.log(np.where(predicted > 0, predicted, np.nan))[:, None], observed.shape)
     r, size = np.log(np.where(level > 0, level, np.nan)) - x, np.abs(pe)
-    terms: Terms = {
+    terms: dict[str, Any] = {
         **{"error": error, "error^2": error**2, "pe": pe, "pe^2": pe**2, "|pe|": size},
         **{f"f{limit}": 100.0 * (size <= limit + _ROUNDING) for limit in (20, 30)},
         **{"r": r, "r^2": r**2, "x": x, "x^2": x**2, "xr": x * r},

@@ -78,7 +78,9 @@ class Rows:
     def frame(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
         """Terms and strata. A column `stratum N` holds each row's label under one way of dividing them."""
         data = self.data
-        strata = [name + "=" + text_column(data, name).gather(self.records).fill_null("missing") for name in by]
+        strata = [
+            name + "=" + text_column(data, name, carried=True).gather(self.records).fill_null("missing") for name in by
+        ]
         if self.n_used is not None:
             count = pl.Series(np.minimum(self.n_used, _LAST_SEPARATE_N_USED + 1)).cast(pl.String)
             strata.append(("n_used=" + count).replace(f"n_used={_LAST_SEPARATE_N_USED + 1}", "n_used>20"))

@@ -140,6 +140,7 @@ class PlannedStudy:
                 if step.exit_code == Exit.DONE:
                     updated.append(Inputs.read(str(step.folder / "model.yaml"), self.data))
         judging = replace(options, targets=(), **_as_options(plan.evaluate))
+        judging = replace(judging, primary_metric=judging.primary_metric or plan.primary_metric)
         for each in updated:
             if judging.folds:
                 alone = not (plan.holdout or plan.holdout_where)

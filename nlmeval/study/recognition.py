@@ -13,7 +13,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, starts_of
 from nlmeval.data.dataset import Dataset
-from nlmeval.study.roster import DIGITS, Hashes, Prints, Roster, level_times, significant
+from nlmeval.study.roster import DIGITS, TIME_BITS, Hashes, Prints, Roster, level_times, significant
 
 _FALSE_STRONG_MATCHES = 1e-4  # expected, over a whole comparison
 _FALSE_WEAK_ALARMS = 0.002
@@ -48,7 +48,24 @@ def recognise(data: Dataset, roster: Roster, weak: bool = True) -> Recognition:
     unmatched = np.flatnonzero((match < 0) & (n_levels > 0))
     if len(unmatched):
         match[unmatched] = _by_outcomes(data if len(unmatched) == len(match) else data.take(unmatched), roster, weak)
-    return Recognition(match, namesake)
+    corrected = _contradicted(data, roster, levels) & (match == namesake)
+    return Recognition(np.where(corrected, -1, match), namesake)
+
+
+def _contradicted(data: Dataset, roster: Roster, levels: pl.DataFrame) -> Bools:
+    """Whose namesake has another value at one of their sampling times, beyond a rounding of the last digit."""
+    stored, values = _token_table(roster), data.level[data.is_level]
+    agreeing = levels.join(stored, on=["token", "j"], how="semi")
+    moment = (pl.col("token") & int(TIME_BITS)).alias("moment")
+    gone = stored.join(agreeing, on=["token", "j"], how="anti").select("j", moment)
+    clashes = (
+        levels.join(agreeing, on="level", how="anti").with_columns(moment).join(gone, on=["j", "moment"], how="semi")
+    )
+    for side in (-1, 1) if len(clashes) else ():
+        nudged = _level_table(Prints.of(data, roster.salt, values + side * 10.0 ** significant(values)[1]))
+        close = nudged.join(clashes.select("level", "j"), on="level").join(stored, on=["token", "j"], how="semi")
+        clashes = clashes.join(close, on="level", how="anti")
+    return np.bincount(clashes["i"], minlength=data.n_subjects) > 0
 
 
 def _lookup(keys: Hashes, among: Hashes) -> Ints:

@@ -14,6 +14,7 @@ from nlmeval.data.dataset import Dataset
 
 Hashes = NDArray[np.uint64]
 DIGITS = 5  # of a value; what survives any re-saving
+TIME_BITS = np.uint64(2**18 - 1)  # these bits of a level's token depend on its time alone
 _ARRAYS = {"names": "<u8", "designs": "<u8", "signatures": "<u8", "n_levels": "<u4", "n_tokens": "<u4", "tokens": "<u8"}
 
 
@@ -79,7 +80,9 @@ class Prints:
             _mix_value(seed, data.level[data.is_level] if levels is None else levels),
             data.censored[data.is_level].astype(np.int64),
         )
-        tokens = np.column_stack([_mix(values, times) for times in level_times(data)])
+        tokens = np.column_stack(
+            [(_mix(values, at) & ~TIME_BITS) | (_mix(seed, at) & TIME_BITS) for at in level_times(data)]
+        )
         signatures, (owner, distinct) = (
             np.zeros(data.n_subjects, np.uint64),
             _distinct(data.subject[data.is_level], tokens[:, 1]),

@@ -7,9 +7,8 @@ import numpy as np
 
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, RuleError, counted
-from nlmeval.data.columns import evaluate_formula, text_column
+from nlmeval.data.columns import column_formula, evaluate_formula, text_column
 from nlmeval.model.equations import Origin
-from nlmeval.model.formula import Formula
 from nlmeval.study.history import people
 from nlmeval.study.store import Draft
 from nlmeval.study.visit import Visit
@@ -55,7 +54,7 @@ def _by_lot(visit: Visit, subjects: Ints) -> Bools:
     strata = [""] * data.n_subjects
     if options.stratify:
         _require_no_outcome([options.stratify], "--stratify")
-        strata = text_column(data, options.stratify).gather(data.starts[:-1]).fill_null("").to_list()
+        strata = text_column(data, options.stratify, carried=True).gather(data.starts[:-1]).fill_null("").to_list()
     order = sorted(
         subjects, key=lambda i: (strata[i], hashlib.sha256(f"{options.seed} {data.ids[i]}".encode()).digest())
     )
@@ -65,18 +64,16 @@ def _by_lot(visit: Visit, subjects: Ints) -> Bools:
 
 
 def _by_condition(visit: Visit) -> Bools:
-    data, formula = visit.data, Formula(visit.options.holdout_where or "", Origin("--holdout-where"))
+    data, formula = visit.data, column_formula(visit.options.holdout_where or "", Origin("--holdout-where"))
     _require_no_outcome(formula.names, "--holdout-where")
-    truth = np.broadcast_to(evaluate_formula(data, formula), data.time.shape)
-    yes, no = (
-        np.bincount(data.subject[flags], minlength=data.n_subjects) > 0 for flags in (np.abs(truth) > 0, truth == 0)
-    )
-    if (unclear := (yes == no) & visit.has_levels).any():
-        raise InputError(
-            f"--holdout-where: for subject {visit.names(unclear)} the condition is missing or differs between records.",
-            "a subject is held out whole, so use a column with one value for each.",
-        )
-    return yes
+    truth = evaluate_formula(data, formula)
+    known, first = np.flatnonzero(~np.isnan(truth))[::-1], np.full(data.n_subjects, np.nan)
+    first[data.subject[known]] = truth[known]
+    if (unclear := np.isnan(first) & visit.has_levels).any():
+        raise InputError(f"--holdout-where: subject {visit.names(unclear)} has no value for it.", "fill in the column.")
+    if varying := len(set(data.subject[known[(truth[known] != 0) != (first[data.subject[known]] != 0)]].tolist())):
+        visit.notes.append(f"--holdout-where changes within {counted(varying, 'subject')}; the first record decides.")
+    return np.abs(first) > 0
 
 
 def _require_no_outcome(names: list[str], option: str) -> None:

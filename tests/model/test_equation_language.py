@@ -125,7 +125,7 @@ def test_combined_error_is_as_written(sd, value):
 def test_content_hash_ignores_layout_but_not_values():
     plain = as_model(BASE).content_hash
     relaid = BASE.replace("name: m", "name: other  # note").replace("TVCL * exp(eta)", "(TVCL*exp( eta ))")
-    assert as_model(relaid.replace("V: 20", "V: {value: 2e1}")).content_hash == plain
+    assert as_model(relaid.replace("V: 20", "V: {value: '2e1'}")).content_hash == plain
     for old, new in (("V: 20", "V: 21"), ("exp(eta)", "exp(-eta)"), ("variance: 0.1", "sd: 0.1")):
         assert as_model(BASE.replace(old, new)).content_hash != plain
 

@@ -50,3 +50,13 @@ def test_covariates_tell_apart_what_one_rounded_level_cannot():
     table = log_cohort(30, times=(1, 3), digits=0).with_columns(WT=50 + pl.col("ID") * 1.3)
     fewer = table.filter(pl.col("TIME") == 1, pl.col("ID") <= 10).with_columns(pl.col("ID") + 100)
     assert np.array_equal(matches(fewer, table, model), np.arange(10))
+
+
+def test_a_corrected_level_is_ambiguous_but_a_rounded_one_is_not():
+    stored = log_cohort(300, digits=9)
+    assert (matches(stored.with_columns(pl.col("DV").round_sig_figs(6)), stored) >= 0).all()
+    corrected = stored.clone()
+    corrected[4, "DV"] = 1.5
+    assert np.flatnonzero(matches(corrected, stored) < 0).tolist() == [1]
+    moved = stored.with_columns(pl.col("TIME").replace(6, 7))
+    assert (matches(moved, stored) >= 0).all()

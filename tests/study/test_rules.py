@@ -105,11 +105,19 @@ def test_splits_by_stratum_and_by_rule(study):
     kept = ids(study.json(f"""{SCORE} --holdout-where 'SITE == "B"' --study by-site"""))
     assert kept == set(COHORT.filter(pl.col("SITE") != "B")["ID"])
     for rule, message in (
-        ("TIME>2", "differs between records"),
         ("DV>2", "chosen by the outcomes"),
         ("ID>0", "each side"),
     ):
         assert message in study.run(f"{SCORE} --holdout-where {rule} --study bad", 2).stderr
+
+
+def test_a_split_by_date_goes_by_each_subjects_first_record(study):
+    study.write(
+        data=COHORT.with_columns(DAY=(pl.date(2024, 1, 1) + pl.duration(days=pl.col("ID") + pl.col("TIME"))).cast(str))
+    )
+    result = study.json(f"""{SCORE} --holdout-where 'DAY >= "2024-02-01"'""")
+    assert ids(result) == set(range(1, 30))
+    assert "changes within 5 subjects" in result.stderr
 
 
 def test_a_later_update_reuses_the_held_out_set(updated):

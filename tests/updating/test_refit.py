@@ -14,6 +14,7 @@ from workloads import scaled, workload, workload_model
 
 from nlmeval.model.loading import load_model
 from nlmeval.prediction.modes import Objective
+from nlmeval.prediction.simulation import simulate
 from nlmeval.updating.refit import refit
 
 
@@ -178,3 +179,15 @@ def test_wrong_names(desk, free, message):
         model=LOG | {"parameters": LOG["parameters"] | {"K": {"value": 0.15, "fixed": True}}}, data=log_cohort(3)
     )
     assert message in desk.run(f"refit model.yaml data.csv --free {free}", 2).stderr
+
+
+def test_a_lag_that_passes_samples_still_converges():
+    model = workload_model("oral")
+    model["parameters"]["LAG"], model["random_effects"]["eta_LAG"] = 0.4, {"variance": 0.2}
+    engine = engine_for(model | {"dosing": {"depot": {"lag": "LAG * exp(eta_LAG)"}}}, workload("oral", 50, seed=4))
+    jobs = engine.subject_jobs(wanted=engine.data.is_level)
+    engine.data.level[jobs.wanted] = simulate(engine, jobs, 1, np.random.default_rng(4))[0][:, 0]
+    start = as_model(scaled(engine.model.document.content, lambda: 1.3))
+    fit = refit(start, engine.data, ("all",))
+    assert not fit.minimum.smooth
+    assert (np.abs(fit.values - fit.frozen / 1.3) < 3 * fit.ses).all()
