@@ -86,9 +86,8 @@ def main():
             ["micromamba", "create", "-y", "-p", arguments.peer.resolve(), "-c", "conda-forge", *PEER_PACKAGES],
             check=True,
         )
-    print(
-        "| Task | nlmeval, s | MB | Peer, s | MB | Times faster | Floor | Agreement |\n|---|--:|--:|--:|--:|--:|--:|---|"
-    )
+    print("| Task | nlmeval, s | MB | Peer, s | MB | Times faster | Floor | Agreement |")
+    print("|---|--:|--:|--:|--:|--:|--:|---|")
     peers, ratios, agreed = {}, [], True
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -120,10 +120,8 @@ def workers(folder):
             run(folder, "score-frozen model.yaml data.csv --target typical" if "refit" in command else "models")
             seconds.append(run(folder, f"{command} --workers {count}").seconds)
         label = command.replace(" model.yaml data.csv", "")
-        print(
-            f"| `{label}`, {n:,} {name} subjects | {seconds[0]:.1f} | {seconds[1]:.1f} | {seconds[0] / seconds[1]:.2f} |",
-            flush=True,
-        )
+        one, two = seconds
+        print(f"| `{label}`, {n:,} {name} subjects | {one:.1f} | {two:.1f} | {one / two:.2f} |", flush=True)
 
 
 def first_run(folder):

@@ -135,15 +135,13 @@ def censored_offsets(name, seed):
 
 
 def censoring():
-    print(
-        "| Design | Mean error of the offset | Within 0.05 | Mean error if dropped | Closer than dropping |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Design | Mean error of the offset | Within 0.05 | Mean error if dropped | Closer than dropping |")
+    print("|---|--:|--:|--:|--:|")
     for name in ("oral", "tdm"):
         found = np.array([censored_offsets(name, seed) for seed in range(200)])
         kept, dropped = (found[:, 1:] - found[:, :1]).T
-        print(
-            f"| {name} | {kept.mean():+.3f} | {np.mean(abs(kept) < 0.05):.1%} | {dropped.mean():+.3f} | {np.mean(abs(kept) < abs(dropped)):.1%} |"
-        )
+        within, closer = np.mean(abs(kept) < 0.05), np.mean(abs(kept) < abs(dropped))
+        print(f"| {name} | {kept.mean():+.3f} | {within:.1%} | {dropped.mean():+.3f} | {closer:.1%} |")
 
 
 def refitted(name, n, seed):
@@ -162,10 +160,8 @@ def refit_accuracy():
         results = [each for each in repetitions(partial(refitted, name, n), range(cohorts), "cohorts") if each]
         bias, covered = np.mean(results, axis=0)
         for position, parameter in enumerate(list(designs(name)[0].spec.parameters)[:-2]):
-            print(
-                f"| {name}, {n} subjects | {len(results)} of {cohorts} | {parameter} | {bias[position]:+.1%} | {covered[position]:.1%} |",
-                flush=True,
-            )
+            design = f"{name}, {n} subjects | {len(results)} of {cohorts}"
+            print(f"| {design} | {parameter} | {bias[position]:+.1%} | {covered[position]:.1%} |", flush=True)
 
 
 def scores_of(model, data):
@@ -219,9 +215,8 @@ def optimism():
     for position, (label, values, colour) in enumerate(
         zip(labels, changes.T, ("#D55E00", "#009E73", "#0072B2"), strict=True)
     ):
-        print(
-            f"| `{label}` | {values.mean():+.3f} | {values.std() / len(values) ** 0.5:.3f} | {np.mean(values < 0):.0%} |"
-        )
+        se = values.std() / len(values) ** 0.5
+        print(f"| `{label}` | {values.mean():+.3f} | {se:.3f} | {np.mean(values < 0):.0%} |")
         axes.plot(values, position + rng.uniform(-0.25, 0.25, len(values)), ".", color=colour, alpha=0.45)
         axes.plot([values.mean()] * 2, [position - 0.38, position + 0.38], color="black", linewidth=2)
     axes.axvline(0, color="grey", linewidth=1)

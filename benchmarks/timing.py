@@ -1,10 +1,7 @@
 """Whole-process time and peak memory."""
 
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,14 +15,19 @@ class Timing:
     stdout: str
 
 
+# A child starts with its parent's peak memory, so a small process has to stand between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def timed(*command, cwd=None, env=None):
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        start = time.perf_counter()
-        process = subprocess.Popen([str(part) for part in command], stdout=out, stderr=err, cwd=cwd, env=env)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        err.seek(0)
-        if process.returncode:
-            raise RuntimeError(f"{command} exited {process.returncode}:\n{err.read()[-2000:]}")
-        return Timing(seconds, usage.ru_maxrss / 1024, out.read())
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    result = subprocess.run(launcher, capture_output=True, text=True, cwd=cwd, env=env)
+    if result.returncode:
+        raise RuntimeError(f"{command} exited {result.returncode}:\n{result.stderr[-2000:]}")
+    return Timing(*map(float, result.stderr.split()[-2:]), result.stdout)

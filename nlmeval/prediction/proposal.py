@@ -27,7 +27,7 @@ def _sobol_points(dimensions: int, count: int, stream: int) -> NDArray[np.uint32
         from scipy.stats import qmc
 
         points = qmc.Sobol(dimensions, bits=_BITS, rng=stream).random(EIGHTHS * count)
-        return (points.reshape(EIGHTHS, count, dimensions).T * 2**_BITS).astype("<u4").tobytes()
+        return np.array(points.reshape(EIGHTHS, count, dimensions).T * 2**_BITS, "<u4").tobytes()
 
     points = cached(f"Sobol {dimensions} {count} {stream} {EIGHTHS} {_BITS}", generate)
     return np.frombuffer(points, "<u4").reshape(dimensions, count, EIGHTHS)

@@ -73,7 +73,7 @@ def _by_condition(visit: Visit) -> Bools:
         raise InputError(f"--holdout-where: subject {visit.names(unclear)} has no value for it.", "fill in the column.")
     if varying := len(set(data.subject[known[(truth[known] != 0) != (first[data.subject[known]] != 0)]].tolist())):
         visit.notes.append(f"--holdout-where changes within {counted(varying, 'subject')}; the first record decides.")
-    return np.abs(first) > 0
+    return np.asarray(np.abs(first) > 0)
 
 
 def _require_no_outcome(names: list[str], option: str) -> None:

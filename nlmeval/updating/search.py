@@ -148,10 +148,16 @@ def descend(problem: Problem, point: Point, metric: Floats, label: str = "") -> 
 
 def _hessian(problem: Problem, point: Point, metric: Floats, on_bound: Bools) -> Floats:
     hessian, free = np.zeros_like(metric), np.flatnonzero(~on_bound)
+    noisy = problem.objective.laplace  # its gradient comes from third differences, and needs wide, central ones here
+
+    def beside(step: Floats) -> Point:
+        moved = problem.at(problem.clip(point.x + step), point.modes)
+        return moved if moved.value < np.inf else point
+
     for k in tracked(free.tolist(), "standard errors", len(free)):
-        step = min(0.1 / metric[k, k] ** 0.5, 0.02) * np.eye(len(metric))[k]
-        sides = [problem.at(problem.clip(point.x + side * step), point.modes) for side in (-1, 1)]
-        low, high = (side if side.value < np.inf else point for side in sides)
+        step = min(0.02 / metric[k, k] ** 0.5, 0.003) * (6 if noisy else 1) * np.eye(len(metric))[k]
+        high = beside(step)
+        low = beside(-step) if noisy or high is point else point
         if high is not low:
             hessian[k, free] = ((high.gradient - low.gradient) / (high.x[k] - low.x[k]))[free]
     return hessian
