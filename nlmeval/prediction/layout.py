@@ -102,3 +102,17 @@ class Summaries(Frame):
     quantiles: Floats  # [row, probability]
     centre: Floats  # where to start tabulating, and with what step
     spread: Floats
+
+
+class Curves(Frame):
+    """For each row, an ascending curve through KNOTS points, and where to read it."""
+
+    n_rows: int
+    n_columns: int
+    inverse: int  # whether `slopes` are those of x against y
+    xs: Floats
+    ys: Floats
+    slopes: Floats
+    x: Floats  # [row, column]
+    y: Floats
+    derivative: Floats

@@ -7,7 +7,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import KNOTS, Mixtures, Summaries
+from nlmeval.prediction.layout import KNOTS, Curves, Mixtures, Summaries
 
 _LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _TINY = 1e-300
@@ -59,7 +59,7 @@ class Predictive:
     @np.errstate(all="ignore")
     def quantile(self, scores: Floats) -> Floats:
         scores = np.broadcast_to(scores, (len(self.knots), np.shape(scores)[-1]))
-        values = _interpolate(self.scores, self.knots, 1 / self.slopes, scores)[0]
+        values = _interpolate(self.scores, self.knots, self.slopes, scores, inverse=True)[0]
         return self.bend(np.exp(values, where=self.lognormal[:, None], out=values))
 
     def median(self) -> Floats:
@@ -106,21 +106,21 @@ def _signed_power(values: Floats, power: Floats) -> Floats:
     return np.copysign(np.abs(values) ** power[:, None], values)
 
 
-def _interpolate(xs: Floats, ys: Floats, slopes: Floats, x: Floats) -> tuple[Floats, Floats]:
-    """Monotone cubic pieces, continued by straight lines; values and derivatives."""
-    secants = np.diff(ys, axis=1) / np.diff(xs, axis=1)
-    left, right = (np.fmin(np.fmax(ends, 0.02 * secants), 3 * secants) for ends in (slopes[:, :-1], slopes[:, 1:]))
-    piece = np.zeros(x.shape, np.int8)
-    for knot in range(1, KNOTS - 1):
-        piece += x > xs[:, knot, None]
-    place = piece + (KNOTS - 1) * np.arange(len(xs))[:, None]
-    x0, y0, width = (np.take(table, place) for table in (xs[:, :-1], ys[:, :-1], np.diff(xs, axis=1)))
-    secant = np.take(secants, place)
-    t = (x - x0) / width
-    inside = (t >= 0) & (t <= 1)
-    a, b = (np.where(inside, np.take(ends, place) - secant, 0.0) for ends in (left, right))
-    bow = a - (a + b) * t
-    return y0 + (x - x0) * (secant + (1 - t) * bow), secant + (1 - 2 * t) * bow - (a + b) * t * (1 - t)
+def _interpolate(xs: Floats, ys: Floats, slopes: Floats, x: Floats, inverse: bool = False) -> tuple[Floats, Floats]:
+    y, derivative = np.empty(x.shape), np.empty(x.shape)
+    curves = Curves(
+        n_rows=len(x),
+        n_columns=x.shape[1],
+        inverse=inverse,
+        xs=xs,
+        ys=ys,
+        slopes=slopes,
+        x=x,
+        y=y,
+        derivative=derivative,
+    )
+    curves.run(kernel("nlmeval.prediction.kernels.mixture", "interpolate"))
+    return y, derivative
 
 
 def tabulate(summaries: Summaries, chosen: Bools) -> tuple[Floats, Floats, Floats]:

@@ -27,7 +27,7 @@ class Assessment:
 
 def kept_replicates(n_levels: int) -> int:
     """Expected ranges are narrow on large cohorts, so fewer replicates place them as well."""
-    return min(max(400_000 // n_levels, 200 if n_levels <= 100_000 else 100), SIMULATIONS)
+    return min(max(400_000 // n_levels, 200 if n_levels <= 100_000 else 80), SIMULATIONS)
 
 
 def assess(engine: Engine, request: Request, expected: bool = True, levels_only: bool = False) -> Assessment:

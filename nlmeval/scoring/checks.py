@@ -12,7 +12,7 @@ from nlmeval.scoring.rows import Rows, assay_limits
 BIAS_MARGIN, SPREAD_MARGIN, TREND_MARGIN = np.log([1.1, 1.15, 1.2])
 _FALSE_ALARMS = {"bias": 0.01, "spread": 0.01, "trends": 0.03}  # the last is shared among all trends
 _OUTLYING = np.log(4)
-_CELLS = 2_000_000
+_CELLS = 1_200_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class LogResiduals:
         self.log_pivot = np.log(rows.pivot[usable])
         with np.errstate(all="ignore"):
             self._limit = (np.log(assay_limits(rows.data)[rows.records[usable]]) - self.log_pivot)[:, None]
-            simulated = rows.simulated[usable, : max(40, _CELLS // max(len(usable), 1))]
+            simulated = rows.simulated[usable, : max(20, _CELLS // max(len(usable), 1))]
             self._simulated = np.log(np.maximum(simulated, 0), dtype=np.float64) - self.log_pivot[:, None]
         self.observed = np.log(rows.observed[usable] / np.where(rows.censored[usable], 2, 1)) - self.log_pivot
         first_rows = np.flatnonzero(np.diff(self.subject, prepend=-1))

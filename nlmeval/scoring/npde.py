@@ -34,7 +34,7 @@ class Replicates:
     npde: Floats
     npde_symmetric: Floats
     npd: Floats
-    simulated_npde: NDArray[np.float32]
+    simulated_npde: NDArray[np.float16]
 
 
 def runs_by_length(starts: Ints) -> Iterator[Ints]:
@@ -77,7 +77,7 @@ def normal_scores(observed: Floats, simulated: Floats) -> Floats:
 def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: int, seed: int) -> Replicates:
     """For population jobs whose wanted records are the levels; `predictive` brings any calibration."""
     data, n, limits = engine.data, len(jobs.wanted), assay_limits(engine.data)
-    values, simulated_npde = np.empty((2, n, kept), np.float32)
+    values, simulated_npde = np.empty((n, kept), np.float32), np.empty((n, kept), np.float16)
     npde, npde_symmetric, npd = np.empty((3, n))
     scores_by_rank = ndtri((np.arange(kept) + 0.5) / kept)
 

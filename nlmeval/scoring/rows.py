@@ -8,13 +8,15 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.arrays import Bools, Floats, Ints, batches
+from nlmeval.base.executor import in_threads
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.scoring.metrics import Terms, row_terms
 
 _LAST_SEPARATE_N_USED = 20
+_ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,12 @@ class Rows:
         return replace(self, predictive=self.predictive and self.predictive.take(rows), **arrays)
 
     def terms(self) -> Terms:
-        return self._terms(self.observed[:, None], self.censored[:, None], self.npde)
+        def of_some(rows: Ints) -> Terms:
+            part = replace(self, simulated=None, simulated_npde=None).take(rows)
+            return part._terms(part.observed[:, None], part.censored[:, None], part.npde)
+
+        parts = in_threads(of_some, batches(np.ones(len(self.records), np.int64), _ROWS_AT_ONCE))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def simulated_outcomes(self, limits: Floats) -> tuple[Floats, Bools]:
         """As the laboratory would report them."""

@@ -75,9 +75,14 @@ class Scorer:
     def score(self, frame: pl.DataFrame) -> Scores:
         """A level may have several rows, one for each repeat of a cross-validation."""
         position = pl.col("id").cast(pl.Enum(self.ids)).to_physical().cast(pl.Int64)
-        frame = frame.with_columns(subject=position).sort("subject", maintain_order=True)
+        frame = frame.with_columns(subject=position).drop("id")
+        frame = frame if frame["subject"].is_sorted() else frame.sort("subject", maintain_order=True)
         strata = list(_strata(frame))
-        results = in_threads(lambda stratum: self._score_stratum(frame[stratum[1]]), strata, "resampling")
+        results = in_threads(
+            lambda stratum: self._score_stratum(frame if len(stratum[1]) == len(frame) else frame[stratum[1]]),
+            strata,
+            "resampling",
+        )
         return {key: result for (key, _), result in zip(strata, results, strict=True)}
 
     def _score_stratum(self, frame: pl.DataFrame) -> dict[str, Score]:

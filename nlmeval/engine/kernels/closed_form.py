@@ -7,7 +7,7 @@ without dividing by a difference of rates, so coinciding rates need no special c
 from nlmeval.engine.kernels.common import fail, finite
 from nlmeval.engine.layout import INVALID_PARAMETER, Solver
 from nlmeval.engine.native.frames import LaneArray, Lanes
-from nlmeval.engine.native.lanes import after, call, compiled, exp, expm1, greater, splat, sqrt, where
+from nlmeval.engine.native.lanes import after, call, compiled, exp, expm1, greater, inlined, splat, sqrt, where
 
 # In the scratch space: three 3 x 3 matrices, the modes' new sizes and the absorption rate.
 _RATES, _TO_AMOUNTS, _TO_MODES, _MODES, _KA = 0, 9, 18, 27, 30
@@ -63,19 +63,15 @@ def _find_modes(s: Solver, n: int) -> None:
             to_amounts[3 * i + mode] *= root
 
 
-@compiled
+@inlined
 def _decay(rate: Lanes, span: Lanes) -> tuple[Lanes, Lanes]:
     """exp(−rate · span), and its integral over the span."""
     exponent = -rate * span
     return exp(exponent), where(abs(rate) > 1e-200, -expm1(exponent) / rate, span)
 
 
-def advance(s: Solver) -> None:
-    depot = s.model.has_depot
-    n = s.model.n_compartments - depot
-    if s.stale:
-        _find_modes(s, n)
-        s.stale = 0
+@inlined
+def _advance(s: Solver, n: int, depot: int) -> None:
     span, work, ka = s.clock[1], s.scratch, s.scratch[_KA]
     amounts, inflow = after(s.amounts, depot), after(s.inflow, depot)
     # The depot feeds the centre at a steady rate plus one that fades at KA.
@@ -101,3 +97,17 @@ def advance(s: Solver) -> None:
         for mode in range(n):
             amount += work[_TO_AMOUNTS + 3 * i + mode] * work[_MODES + mode]
         amounts[i] = amount
+
+
+def advance(s: Solver) -> None:
+    depot = s.model.has_depot
+    n = s.model.n_compartments - depot
+    if s.stale:
+        _find_modes(s, n)
+        s.stale = 0
+    if n == 1:
+        _advance(s, 1, depot)
+    elif n == 2:
+        _advance(s, 2, depot)
+    else:
+        _advance(s, 3, depot)

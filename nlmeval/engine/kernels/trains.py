@@ -19,7 +19,7 @@ from nlmeval.engine.layout import (
     Solver,
 )
 from nlmeval.engine.native.frames import LaneArray, Lanes
-from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater, lesser, splat, where
+from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater, inlined, lesser, splat, where
 
 # Gauss-Legendre nodes, cubed to crowd them where a new dose changes things fastest.
 _ROOTS, _GAUSS = np.polynomial.legendre.leggauss(32)
@@ -38,21 +38,21 @@ def train(s: Solver, index: int) -> LaneArray:
     return after(s.trains, index * TRAIN_SIZE)
 
 
-@compiled
+@inlined
 def _next_start(doses: LaneArray, end: float) -> Lanes:
     """When the train's next dose starts, if that comes before the record at `end`; SLACK decides a tie."""
     start = doses[START] + doses[STARTED] * doses[INTERVAL]
     return where((doses[STARTED] < doses[COUNT]) & (start <= end + doses[SLACK] * rounding(end)), start, math.inf)
 
 
-@compiled
+@inlined
 def _next_end(doses: LaneArray) -> Lanes:
     return where(
         doses[ENDED] < doses[STARTED], doses[START] + doses[ENDED] * doses[INTERVAL] + doses[DURATION], math.inf
     )
 
 
-@compiled
+@inlined
 def start_doses(s: Solver, doses: LaneArray, starting: Lanes) -> None:
     """`starting` is 1 or 0 in each lane."""
     s.amounts[int(doses[COMPARTMENT][0])] += starting * doses[BOLUS]
@@ -60,7 +60,7 @@ def start_doses(s: Solver, doses: LaneArray, starting: Lanes) -> None:
     doses[ENDED] = where(doses[DURATION] > 0.0, doses[ENDED], doses[STARTED])
 
 
-@compiled
+@inlined
 def _move(s: Solver, span: Lanes) -> None:
     if s.model.n_compartments and anywhere(span > 0.0):
         s.clock[1] = span

@@ -58,6 +58,11 @@ def compiled(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined(function: F) -> F:
+    """The same, but copied into each caller, whose constants then unroll its loops."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
 def entry_point(function: Callable[[Any], None]) -> str:
     """LLVM assembly in which `entry` runs a function of one frame."""
     frame = next(iter(get_type_hints(function).values()))

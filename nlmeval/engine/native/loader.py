@@ -36,6 +36,7 @@ def kernel(module: str, function: str) -> Routine:
 
     def compile_kernel() -> str:
         _announce_compilation()
+        os.environ.setdefault("NUMBA_OPT", "0")  # the finished kernel is optimised here, once
         from nlmeval.engine.native.lanes import entry_point
 
         return entry_point(getattr(importlib.import_module(module), function))

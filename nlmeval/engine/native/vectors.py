@@ -5,6 +5,7 @@ The C library has no portable vector exp or log, and those two are most of the e
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -76,12 +77,10 @@ class Vector:
     def _polynomial(self, coefficients: list[float]) -> "Vector":
         """Two interleaved Horner chains, which halves the wait for each product."""
         square = self * self
-        even, odd = (self._of(_raw(0.0)) for _ in range(2))
-        for power, coefficient in reversed(list(enumerate(coefficients))):
-            if power % 2:
-                odd = odd * square + coefficient
-            else:
-                even = even * square + coefficient
+        even, odd = (
+            reduce(lambda total, next_: total * square + next_, chain[-2::-1], self._of(_raw(chain[-1])))
+            for chain in (coefficients[0::2], coefficients[1::2])
+        )
         return odd * self + even
 
     def _reduced_exponential(self) -> tuple["Vector", "Vector"]:

@@ -4,7 +4,7 @@ import math
 
 from nlmeval.engine.kernels.common import scaled_tail, total
 from nlmeval.engine.native.lanes import after, compiled, exp, lesser, splat, where
-from nlmeval.prediction.layout import KNOTS, Mixtures
+from nlmeval.prediction.layout import KNOTS, Curves, Mixtures
 
 _AIM, _LEAST, _MOST = 0.45, 0.3, 0.65
 
@@ -60,3 +60,26 @@ def tabulate(m: Mixtures) -> None:
             score = _place_knot(m, row, KNOTS // 2, m.centre[row])
             for side in range(2):
                 _march(m, row, 2 * side - 1, score)
+
+
+@compiled
+def _bow(c: Curves, knot: int, secant: float) -> float:
+    """How far the slope at a knot departs from the secant, within what keeps the piece monotone."""
+    slope = 1.0 / c.slopes[knot] if c.inverse else c.slopes[knot]
+    return (min(slope, 3.0 * secant) if slope > 0.02 * secant else 0.02 * secant) - secant
+
+
+def interpolate(c: Curves) -> None:
+    """Cubic pieces, continued by straight lines."""
+    for row in range(c.n_rows):
+        for cell in range(row * c.n_columns, (row + 1) * c.n_columns):
+            x, k = c.x[cell], row * KNOTS
+            for knot in range(row * KNOTS + 1, (row + 1) * KNOTS - 1):
+                k += x > c.xs[knot]
+            width = c.xs[k + 1] - c.xs[k]
+            secant, t, a, b = (c.ys[k + 1] - c.ys[k]) / width, (x - c.xs[k]) / width, 0.0, 0.0
+            if 0.0 <= t <= 1.0:
+                a, b = _bow(c, k, secant), _bow(c, k + 1, secant)
+            bow = a - (a + b) * t
+            c.y[cell] = c.ys[k] + (x - c.xs[k]) * (secant + (1.0 - t) * bow)
+            c.derivative[cell] = secant + (1.0 - 2.0 * t) * bow - (a + b) * t * (1.0 - t)

@@ -43,6 +43,7 @@ def score_frozen_step(root: Path, inputs: Inputs, options: Options) -> Step:
             scores.judge(draft, criteria, table, "frozen", request)
             save(draft, "predictions", scores.labelled(result.predictions, "frozen", evidence, request))
             describe_predictions(draft, result.predictions, request)
+            del result  # on a large cohort, a quarter of the memory
             describe_inputs(draft, engine)
             if len(scorer.ids) < FEWEST_SUBJECTS:
                 draft.summary["warnings"].append(f"With only {len(scorer.ids)} subjects, intervals are unreliable.")
