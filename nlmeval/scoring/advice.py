@@ -84,9 +84,9 @@ def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[A
         return Advice(
             "inconclusive", [_describe(bias), "These data can neither show nor rule out a bias that matters."]
         ), checks
-    return Advice(
-        "none", [_describe(bias), "No bias, spread or trend is both clear and large enough to matter."]
-    ), checks
+    hints = [f"Worth watching: {_describe(c)}" for c in checks[1:] if c.p < 0.05 and abs(c.effect) > c.margin]
+    verdict = "No bias, spread or trend is both clear and large enough to matter."
+    return Advice("none", [_describe(bias), verdict, *hints]), checks
 
 
 def _advise_on_patterns(
@@ -241,7 +241,7 @@ def _describe(check: Check) -> str:
     if check.kind == "bias":
         return f"Levels differ by {size} from what the model expects."
     if check.kind == "spread":
-        return f"Their scatter differs by {size} from what the model expects."
+        return f"The levels' scatter differs by {size} from what the model expects."
     if "=" in check.name:
         return f"Relative to predictions, levels differ by {size} where {check.name}."
     return f"Relative to predictions, levels change by {size} from low to high {check.name.removeprefix('the ')}."

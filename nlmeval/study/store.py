@@ -100,7 +100,7 @@ class Store:
             finally:
                 lock.release()
         except OSError as error:
-            hint = "free some space or choose another --study, and run again; finished steps are intact."
+            hint = "see to its space or permissions, or choose another --study; finished steps are intact."
             raise InputError(f"{root}: cannot be written: {error.strerror or error}.", hint) from None
 
     def _recover(self) -> None:

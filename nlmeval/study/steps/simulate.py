@@ -121,6 +121,9 @@ def _write_parquet(simulator: _Simulator, path: Path) -> None:
         except Exception as error:  # polars would wrap it in one of its own
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(path, compression="lz4", statistics=False)
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(path, compression="lz4", statistics=False)
+    except pl.exceptions.ComputeError as error:  # how polars reports a full disk
+        raise OSError(str(error).rpartition(": ")[2]) from None
     if failures:
         raise failures[0]
