@@ -102,7 +102,7 @@ def coverage():
 
 def advice_for(name, changes, seed):
     engine = Engine(designs(name)[0], cohort(name, 100, [2, seed], **changes))
-    return advise(engine, assess(engine, Request(seed=seed), levels_only=True).rows["typical"], ()).advice
+    return advise(assess(engine, Request(seed=seed), levels_only=True), ()).advice
 
 
 def advice():
@@ -197,7 +197,7 @@ def apparent_gains(seed):
     model, (used, held_out) = designs("oral")[0], (cohort("oral", 20, [6, seed, part]) for part in (0, 1))
     new, recipe = updated(model, used), Recipe(kind="refit", request=recorded(Request()), free=["all"])
     gains = [scores_of(new, data)[1] - scores_of(model, data)[1] for data in (used, held_out)]
-    folds = cross_validate([(model, used)], recipe, Request(seed=seed), (), 5, 1)
+    folds = cross_validate([(model, used)], recipe, Request(seed=seed), (), 5, 1, np.arange(20))
     in_folds = [
         each.updated.frames["typical"]["log_score"] - each.frozen.frames["typical"]["log_score"] for each in folds
     ]

@@ -48,7 +48,7 @@ def _step(command: str, arguments: Arguments, output: Output) -> Exit:
     from nlmeval.study.visit import Inputs
 
     options, inputs = _options(arguments), Inputs.read(arguments["model"], arguments["data"])
-    output.protect(inputs.files)
+    output.protect(inputs.files, parquet=command == "simulate")
     take_step = getattr(
         import_module(f"nlmeval.study.steps.{_STEP_MODULES[command]}"), f"{command.replace('-', '_')}_step"
     )

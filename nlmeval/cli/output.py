@@ -27,7 +27,7 @@ class Output:
     def __post_init__(self) -> None:
         self._said: set[str] = set()
 
-    def protect(self, inputs: Iterable[Path]) -> None:
+    def protect(self, inputs: Iterable[Path], parquet: bool = False) -> None:
         """Refuse, before any work, a copy that would overwrite an input or a study's record."""
         inputs = [path for path in inputs if path.exists()]
         for option, path in (("--out", self.out), ("--junit", self.junit)):
@@ -40,6 +40,12 @@ class Output:
                 and target.parent.name[:3].isdigit()
                 and target.parent.parent == self.study.resolve()
             )
+            if path.suffix.lower() in (".xlsx", ".xls", *([] if parquet else [".parquet"])):
+                raise InputError(
+                    f"{option} {path}: this command does not write {path.suffix} files.", "its files are text."
+                )
+            if option == "--junit" and self.out and target == self.out.resolve():
+                raise InputError("--out and --junit name the same file.")
             if path.is_dir():
                 raise InputError(f"{option} {path}: is a folder.", "name a file.")
             if in_a_step or target.name in ("manifest.jsonl", "manifest.head"):

@@ -76,7 +76,8 @@ class Engine:
             carry_next=model.spec.covariate_carry == "next",
             measured=np.array([model.spec.covariates[name].changes != "planned" for name, _ in model.covariate_inputs]),
             lognormal=lognormal,
-            observed=np.isin(model.compartments, list(program.graph.inputs(program.predictions))),
+            feeding=np.array(program.feeding),
+            has_switches=len(program.switches),
         )
 
     def _record_frame(self, window: tuple[float, float, int]) -> layout.Records:
@@ -117,6 +118,7 @@ class Engine:
                 records=self._records,
                 model=self._equations,
                 solve=self._solve,
+                is_ode=bool(self.model.program.derivatives),
                 tolerance=tolerance if self.model.program.derivatives else PRECISE,
                 tied=np.zeros(records, np.int64),
             )
@@ -236,6 +238,10 @@ def _explain(reason: int, closed_form: list[str]) -> tuple[str, str]:
         layout.INVALID_PARAMETER: (f"one of {', '.join(closed_form)} is negative, undefined or a zero volume", check),
         layout.INVALID_DOSING: ("a lag, bioavailability, duration or rate is negative or undefined", check),
         layout.SOLVER_GAVE_UP: ("the ODEs cannot be integrated up to here", "look for a derivative that blows up."),
+        layout.NOT_PERIODIC: (
+            "there is no steady state, as the ODEs depend on `t` and differ from one dosing interval to the next",
+            "write the doses out with ADDL instead of SS.",
+        ),
         layout.NO_STEADY_STATE: (
             "there is no steady state, as an amount grows without limit",
             "the dose rate may exceed the elimination's capacity; write the doses out with ADDL instead of SS.",

@@ -26,6 +26,7 @@ def compile_model(model: Model) -> CompiledModel:
     outputs = {
         "initial": program.initial,
         "kinetics": program.kinetics,
+        "switches": program.switches,
         "dosing": program.dosing,
         "observe": tuple(node for pair in zip(program.predictions, program.sds, strict=True) for node in pair),
     }
@@ -36,7 +37,8 @@ def compile_model(model: Model) -> CompiledModel:
     ]
     places: dict[int, tuple[str, int]] = {}
     moving: set[int] = set()
-    needed = program.graph.needed(program.outputs)
+    roots = (*program.outputs, *program.switches)
+    needed = program.graph.needed(roots)
     for index in needed:
         node = nodes[index]
         if node.name in model.compartments:
@@ -47,12 +49,12 @@ def compile_model(model: Model) -> CompiledModel:
         if node.name in ("t", *model.compartments) or moving.intersection(node.operands):
             moving.add(index)
     # What depends on neither time nor amounts is computed once per stretch of records, by `setup`.
-    read_later = {*program.outputs, *(operand for index in moving for operand in nodes[index].operands)}
+    read_later = {*roots, *(operand for index in moving for operand in nodes[index].operands)}
     derived = [index for index in sorted(read_later - moving) if nodes[index].operands]
     stored = {index: ("values", len(inputs) + position) for position, index in enumerate(derived)}
     bodies = {"setup": (places, list(stored.items()))} | {
-        name: (places | stored, [(root, ("results", position)) for position, root in enumerate(roots)])
-        for name, roots in outputs.items()
+        name: (places | stored, [(root, ("results", position)) for position, root in enumerate(own)])
+        for name, own in outputs.items()
     }
     identity = repr(([(index, nodes[index][:3]) for index in needed], bodies))
     addresses = routines(identity, lambda: _assembly(nodes, bodies), tuple(bodies))

@@ -5,7 +5,7 @@ from nlmeval.engine.native.frames import Frame, LaneArray, Routine
 
 EXPOSURE = -1  # an EVID of our own: the record's "mean" is the area under the prediction within the window
 
-INVALID_PARAMETER, INVALID_DOSING, SOLVER_GAVE_UP, NO_STEADY_STATE = range(1, 5)
+INVALID_PARAMETER, INVALID_DOSING, SOLVER_GAVE_UP, NO_STEADY_STATE, NOT_PERIODIC = range(1, 6)
 
 # A train is one dose record with the doses that it implies: dose k starts at START + k INTERVAL.
 START, INTERVAL, COUNT, STARTED, ENDED, BOLUS, RATE, DURATION, SLACK, COMPARTMENT = range(10)
@@ -46,6 +46,7 @@ class Equations(Frame):
     setup: Routine
     initial: Routine
     kinetics: Routine  # a closed form's parameters, or the derivatives
+    switches: Routine
     dosing: Routine
     observe: Routine
     advance: Routine  # the propagator, which takes the solver
@@ -55,10 +56,11 @@ class Equations(Frame):
     n_compartments: int
     has_depot: int
     kinetics_use_time: int
+    has_switches: int
     carry_next: int
     measured: Ints
     lognormal: Ints
-    observed: Ints  # for each compartment, whether a prediction reads it
+    feeding: Ints  # for each compartment
 
 
 class Solver(Frame):
@@ -96,6 +98,7 @@ class Solver(Frame):
     n_trains: int
     step: float
     stiff: int
+    is_ode: int
     peak: LaneArray
     scratch: LaneArray
     steady_scratch: LaneArray

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nlmeval.base.documents import Document, Key
 from nlmeval.base.errors import near_miss
-from nlmeval.model.equations import Graph, Origin, Scope
+from nlmeval.model.equations import COMPARISONS, Graph, Origin, Scope
 from nlmeval.model.schema import Dosing, ModelFile, Structure
 
 DISPOSITION = {1: ("CL", "V"), 2: ("CL", "V1", "Q", "V2"), 3: ("CL", "V1", "Q2", "V2", "Q3", "V3")}
@@ -25,11 +25,21 @@ class Program:
     dosing: tuple[int, ...]  # DOSING_DEFAULTS' entries for each compartment
     predictions: tuple[int, ...]
     sds: tuple[int, ...]
+    switches: tuple[int, ...]  # if the derivatives have corners in time: one value that changes at each
 
     @property
     def kinetics(self) -> tuple[int, ...]:
         """What moves the amounts between records."""
         return (*self.closed_form.values(), *self.derivatives)
+
+    @property
+    def feeding(self) -> list[bool]:
+        """For each compartment, whether it only leads to what is observed, as a depot does."""
+        reached = self.graph.inputs(self.predictions) & set(self.compartments)
+        reads = dict(zip(self.compartments, (self.graph.inputs([node]) for node in self.derivatives), strict=False))
+        for _ in reads:
+            reached |= {name for name, inputs in reads.items() if inputs & reached}
+        return [name not in reached for name in self.compartments]
 
     @property
     def structural(self) -> tuple[int, ...]:
@@ -70,11 +80,13 @@ def build_program(spec: ModelFile, document: Document) -> Program:
     predictions = {
         name: read(entry.prediction, "observations", name, "prediction") for name, entry in spec.observations.items()
     }
+    derivatives = tuple(read(text, "structure", "odes", name) for name, text in odes.items())
     program = Program(
         graph,
         compartments,
         closed_form,
-        derivatives=tuple(read(text, "structure", "odes", name) for name, text in odes.items()),
+        derivatives=derivatives,
+        switches=_switches(graph, derivatives, compartments),
         initial=tuple(
             without_amounts(read(initial.get(name), "structure", "initial", name), ("structure", "initial"), name)
             for name in compartments
@@ -92,6 +104,24 @@ def build_program(spec: ModelFile, document: Document) -> Program:
     )
     _check_text_comparisons(program, spec, document)
     return program
+
+
+def _switches(graph: Graph, derivatives: tuple[int, ...], compartments: tuple[str, ...]) -> tuple[int, ...]:
+    total, zero = None, graph.number(0.0)
+    for position, index in enumerate(graph.needed(derivatives)):
+        operation, operands = graph.nodes[index][:2]
+        if operation not in (*COMPARISONS, "floor", "ceil", "%", "abs"):
+            continue
+        if "t" not in (inputs := graph.inputs([index])) or inputs & set(compartments):
+            continue
+        if operation == "%":
+            index = graph.apply("floor", graph.apply("/", *operands))
+        elif operation == "abs":
+            index = graph.apply("<", operands[0], zero)
+        # Unrelated weights, so that two changes cannot cancel.
+        term = graph.apply("*", index, graph.number(2 + math.sin(position)))
+        total = term if total is None else graph.apply("+", total, term)
+    return () if total is None else (total,)
 
 
 def _compartments(structure: Structure | None) -> tuple[str, ...]:

@@ -109,10 +109,10 @@ class Curves(Frame):
 
     n_rows: int
     n_columns: int
-    inverse: int  # whether `slopes` are those of x against y
-    xs: Floats
-    ys: Floats
+    inverse: int  # whether x is a score rather than a value
+    knots: Floats
+    scores: Floats
     slopes: Floats
     x: Floats  # [row, column]
     y: Floats
-    derivative: Floats
+    derivative: Floats  # of a score

@@ -42,7 +42,15 @@ class Predictive:
         scores = np.maximum.accumulate(scores, axis=1) + 1e-13 * np.arange(KNOTS)
         self.knots[rows], self.scores[rows] = knots, scores
         with np.errstate(over="ignore"):
-            self.slopes[rows] = densities * np.exp(0.5 * scores**2 + _LOG_ROOT_2PI)
+            slopes = densities * np.exp(0.5 * scores**2 + _LOG_ROOT_2PI)
+        self.slopes[rows] = np.where(np.isnan(slopes), _slopes_between(knots, scores), slopes)
+
+    def _interpolate(self, x: Floats, inverse: bool) -> tuple[Floats, Floats]:
+        y, derivative = np.empty(x.shape), np.empty(x.shape)
+        table = {"knots": self.knots, "scores": self.scores, "slopes": self.slopes}
+        curves = Curves(**table, n_rows=len(x), n_columns=x.shape[1], inverse=inverse, x=x, y=y, derivative=derivative)
+        curves.run(kernel("nlmeval.prediction.kernels.mixture", "interpolate"))
+        return y, derivative
 
     def take(self, rows: Ints) -> "Predictive":
         return Predictive(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -59,7 +67,7 @@ class Predictive:
     @np.errstate(all="ignore")
     def quantile(self, scores: Floats) -> Floats:
         scores = np.broadcast_to(scores, (len(self.knots), np.shape(scores)[-1]))
-        values = _interpolate(self.scores, self.knots, self.slopes, scores, inverse=True)[0]
+        values = self._interpolate(scores, inverse=True)[0]
         return self.bend(np.exp(values, where=self.lognormal[:, None], out=values))
 
     def median(self) -> Floats:
@@ -81,7 +89,7 @@ class Predictive:
             positive = np.maximum(plain, _TINY)
             stretch = np.where(self.lognormal[:, None], stretch / positive, stretch)
             plain = np.where(self.lognormal[:, None], np.log(positive), plain)
-        scores, slopes = _interpolate(self.knots, self.scores, self.slopes, plain)
+        scores, slopes = self._interpolate(plain, inverse=False)
         return scores, np.log(slopes * stretch) - 0.5 * scores**2 - _LOG_ROOT_2PI
 
     def log_likelihood(self, values: Floats, censored: Bools) -> tuple[Floats, Floats]:
@@ -106,21 +114,15 @@ def _signed_power(values: Floats, power: Floats) -> Floats:
     return np.copysign(np.abs(values) ** power[:, None], values)
 
 
-def _interpolate(xs: Floats, ys: Floats, slopes: Floats, x: Floats, inverse: bool = False) -> tuple[Floats, Floats]:
-    y, derivative = np.empty(x.shape), np.empty(x.shape)
-    curves = Curves(
-        n_rows=len(x),
-        n_columns=x.shape[1],
-        inverse=inverse,
-        xs=xs,
-        ys=ys,
-        slopes=slopes,
-        x=x,
-        y=y,
-        derivative=derivative,
-    )
-    curves.run(kernel("nlmeval.prediction.kernels.mixture", "interpolate"))
-    return y, derivative
+@np.errstate(all="ignore")
+def _slopes_between(knots: Floats, scores: Floats) -> Floats:
+    """From the secants on either side, of the values or of their logarithms: whichever agree better."""
+    choices = []
+    for values, stretch in ((knots, 1.0), (np.log(knots), 1 / knots)):
+        secants = np.pad(np.diff(scores, axis=1) / np.diff(values, axis=1), ((0, 0), (1, 1)), "edge")
+        left, right = secants[:, :-1], secants[:, 1:]
+        choices.append((np.sqrt(left * right) * stretch, np.abs(np.log(left / right))))
+    return np.where(choices[1][1] < choices[0][1], choices[1][0], choices[0][0])
 
 
 def tabulate(summaries: Summaries, chosen: Bools) -> tuple[Floats, Floats, Floats]:

@@ -18,8 +18,9 @@ def measure(mean: Floats, sd: Floats, lognormal: Bools, rng: np.random.Generator
 
 
 def simulate(engine: Engine, jobs: Jobs, replicates: int, rng: np.random.Generator) -> tuple[Floats, Solution]:
-    """[wanted record, replicate] for a batch of jobs, with fresh random effects; NaN where a solve failed."""
-    draws = rng.standard_normal((len(jobs), int(jobs.dimensions[0]), replicates))
+    """[wanted record, replicate] for a batch of jobs, with fresh effects for each subject; NaN where a solve failed."""
+    subjects, subject = np.unique(jobs.first, return_inverse=True)
+    draws = rng.standard_normal((len(subjects), int(jobs.dimensions[0]), replicates))[subject]
     solution = engine.run(jobs, draws, many=True)
     return measure(solution.mean, solution.sd, engine.lognormal[jobs.wanted], rng), solution
 

@@ -218,6 +218,8 @@ def looks(summary: Summary) -> str:
 
 def selection(summary: Summary) -> str:
     best = summary["ranking"][0]
+    if len({row["model"] for row in summary["ranking"]}) == 1:
+        return f"Only {best['model']} could be scored, so nothing was chosen."
     return (
         f"{best['model']} ranks first by {metric_name(best['metric'])} of the {best['target']} target, and wins "
         f"{best['win_share']:.0%} of resamples. It was chosen on these subjects, so its score here is optimistic."

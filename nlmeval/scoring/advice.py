@@ -8,6 +8,8 @@ from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NlmevalError, counted, listing
 from nlmeval.data.columns import text_column
 from nlmeval.engine.bound import Engine
+from nlmeval.prediction.request import INDIVIDUAL_TARGETS
+from nlmeval.scoring.assessment import Assessment, of_population
 from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked
 from nlmeval.scoring.residuals import time_after_dose
 from nlmeval.scoring.rows import Rows
@@ -31,9 +33,13 @@ class Advice:
     checks: dict[str, list[Check]] = field(default_factory=dict)  # by endpoint
 
 
-def advise(engine: Engine, rows: Rows, by: tuple[str, ...]) -> Advice:
-    if rows.simulated is None:
-        return Advice("inconclusive", ["Individual fits cannot show whether the model holds; score another target."])
+def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment | None = None) -> Advice:
+    """A forecast corrects itself as levels arrive, which can hide a fault or mimic a trend: judge the population."""
+    engine, primary = assessment.engine, assessment.request.targets[0]
+    if primary in INDIVIDUAL_TARGETS and not engine.model.spec.calibration:
+        assessment, primary = population or of_population(assessment), "typical"
+    rows = assessment.rows[primary]
+    assert rows.simulated is not None
     names, each = engine.model.endpoints, {}
     for endpoint in sorted(set(rows.data.endpoint[rows.records].tolist())):
         own = np.flatnonzero(rows.data.endpoint[rows.records] == endpoint)
@@ -109,12 +115,14 @@ def _advise_on_patterns(
             method = "slope+dispersion" if spread.flagged else "slope"
             return Advice(method, [*reasons, "Allowing for that slope leaves no other trend."])
     free, left = _parameters_that_explain(engine, rows, residuals, features, patterns, departures)
-    if rows.n_used is not None or spread.flagged:  # sensitivities of the typical curve cannot settle these
+    if spread.flagged:  # the typical curve's sensitivities cannot settle this
         left = [check for check in left if check.kind == "group"]
+    if engine.model.spec.calibration:
+        return Advice("no-simple-update", [*reasons, "A recalibrated model cannot be refitted; score its frozen one."])
     if left or not free:
         names = listing([check.name for check in left or patterns])
         return Advice("no-simple-update", [*reasons, f"No parameter of this model can remove the trend with {names}."])
-    spread = residuals.spread(residuals.explain(list(free.values())))
+    spread = residuals.spread(residuals.explain(list(free.values())), least_shifted=True)
     variability = ["random", "residual"] if spread.flagged else []
     return Advice(
         "refit", [*reasons, f"A change in {', '.join(free)} would follow this pattern."], [*free, *variability]

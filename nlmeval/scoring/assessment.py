@@ -52,6 +52,17 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
     return Assessment(engine, request, {forecast.target: forecast for forecast in forecasts}, rows, replicates)
 
 
+def of_population(assessment: Assessment) -> Assessment:
+    """One that has the typical target, of the model without any calibration of another."""
+    engine, request = assessment.engine, assessment.request
+    if "typical" in request.targets:
+        return assessment
+    if engine.model.spec.calibration:
+        content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
+        engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
+    return assess(engine, Request(level=request.level, seed=request.seed), levels_only=True)
+
+
 def level_rows(engine: Engine, forecast: Forecast) -> Rows:
     """Raises if a level has no prediction: a score that left it out would flatter the model."""
     data = engine.data

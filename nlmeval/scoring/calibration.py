@@ -38,10 +38,6 @@ def calibrate(
     """With `correct`, dispersion allows for the degrees of freedom that the offset and slope used."""
     usable = np.flatnonzero((rows.observed > 0) & (rows.pivot > 0))
     n_left_out, rows = len(rows.records) - len(usable), rows.take(usable)
-    if rows.censored.all():
-        raise InputError(
-            "no quantified level and prediction are both above zero, so there is nothing to recalibrate on."
-        )
     subjects, first_rows, owner = np.unique(rows.subject, return_index=True, return_inverse=True)
     weights, x = row_weights(np.ones(len(usable), np.bool_), first_rows, by_subject), np.log(rows.pivot)
     names = {"offset": ["offset"], "slope": ["offset", "slope"], "dispersion": []}[method.split("+")[0]]

@@ -88,10 +88,12 @@ class LogResiduals:
             "bias", "common bias", shift[0], se / max(response, 0.05), BIAS_MARGIN, _FALSE_ALARMS["bias"]
         )
 
-    def spread(self, shift: Floats) -> Check:
+    def spread(self, shift: Floats, least_shifted: bool = False) -> Check:
+        """A changed parameter also changes the scatter where it acts; `least_shifted` looks at the other half."""
         centred, shares, mean = self._as_reported(shift)
         expected = (np.abs(centred) * shares).sum(axis=1)
         scale = np.maximum(expected, 0.3 * np.median(expected)) + 1e-12
+        scale[least_shifted & (np.abs(shift) > np.median(np.abs(shift)))] = np.inf
         ratios = np.abs(self.observed - mean) / scale / np.average(expected / scale + 1e-12, weights=self.weights)
         (ratio,), (se,), _ = self.regress(ratios, [])
         ratio = max(ratio, 1e-6)

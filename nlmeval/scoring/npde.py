@@ -1,14 +1,14 @@
 """Normalised prediction distribution errors, from simulations of each subject's levels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from nlmeval.base.arrays import Floats, Ints, owners
+from nlmeval.base.arrays import Floats, Ints, owners, select_lists
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.bound import Engine
@@ -81,10 +81,18 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
     npde, npde_symmetric, npd = np.empty((3, n))
     scores_by_rank = ndtri((np.arange(kept) + 0.5) / kept)
 
+    # A subject has several jobs if its covariates stop at each forecast time, but one set of random effects.
+    subjects = engine.subject_jobs(wanted=data.is_level)
+    job_starts = np.searchsorted(jobs.first, data.starts)
+    jobs = replace(jobs, dimensions=subjects.dimensions[data.subject[jobs.first]])
+
     def work(batch: Ints) -> None:
-        part, rows, rng = jobs.take(batch), jobs.rows(batch), stream(seed, "replicates", int(batch[0]))
+        part, rows = jobs.take(select_lists(job_starts, batch)[1]), subjects.rows(batch)
+        starts, rng = subjects.take(batch).wanted_starts, stream(seed, "replicates", int(batch[0]))
+        if not len(rows):
+            return
         simulated = predictive.take(rows).bend(simulate(engine, part, SIMULATIONS, rng)[0])
-        usable = _replace_failures(simulated, part.wanted_starts)
+        usable = _replace_failures(simulated, starts)
         values[rows] = simulated[:, :kept]
         observed = data.level[part.wanted].copy()
         for row in np.flatnonzero(data.censored[part.wanted] | (simulated < limits[part.wanted, None]).any(axis=1)):
@@ -95,7 +103,7 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         for each in (observed, simulated):
             each[logged] = np.log(np.maximum(each[logged], 1e-300))
         npd[rows] = normal_scores(observed, simulated)
-        for runs in runs_by_length(part.wanted_starts):
+        for runs in runs_by_length(starts):
             try:
                 whitened = decorrelate(observed[runs], simulated[runs], "cholesky")
             except SingularCovariance as singular:
@@ -110,7 +118,7 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         for result in (values, npde, npde_symmetric, npd, simulated_npde):
             result[rows[~usable]] = np.nan
 
-    in_threads(work, jobs.batches(SIMULATIONS // 8), "simulating")
+    in_threads(work, subjects.batches(SIMULATIONS // 8), "simulating")
     return Replicates(values, npde, npde_symmetric, npd, simulated_npde)
 
 

@@ -13,10 +13,20 @@ import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, starts_of
 from nlmeval.data.dataset import Dataset
-from nlmeval.study.roster import DIGITS, TIME_BITS, Hashes, Prints, Roster, level_times, significant
+from nlmeval.study.roster import (
+    DIGITS,
+    TIME_BITS,
+    Hashes,
+    Prints,
+    Roster,
+    coarsened,
+    cohort_hash,
+    level_times,
+    significant,
+)
 
 _FALSE_STRONG_MATCHES = 1e-4  # expected, over a whole comparison
-_FALSE_WEAK_ALARMS = 0.002
+_FALSE_WEAK_ALARMS = 0.001
 _DECOY_SHIFTS = (-3, -2, -1, 1, 2, 3)
 _MOST_PAIRS = 3_000_000
 _NARROWEST_COHORT = 0.15  # a log-scale SD; assuming so little scatter overstates chance, which is the safe side
@@ -33,21 +43,20 @@ class Recognition:
 def recognise(data: Dataset, roster: Roster, weak: bool = True) -> Recognition:
     prints = Prints.of(data, roster.salt)
     namesake, n_levels = _lookup(prints.names, roster.names), prints.n_levels
+    if data.cohort is not None and cohort_hash(data, roster.salt) != roster.cohort:
+        namesake = np.full_like(namesake, -1)
     if not len(roster):
         return Recognition(namesake, namesake)
     levels = _level_table(prints).with_columns(j=pl.lit(pl.Series(namesake)).gather(pl.col("i")))
     shared = np.bincount(
         levels.join(_token_table(roster), on=["token", "j"], how="semi").unique("level")["i"], minlength=len(namesake)
     )
-    same = np.where(
-        n_levels > 0,
-        2 * shared >= np.minimum(n_levels, roster.n_levels[namesake]),
-        prints.designs == roster.designs[namesake],
-    )
-    match = np.where(same & (namesake >= 0) & ((shared > 0) | (n_levels == 0)), namesake, -1)
-    unmatched = np.flatnonzero((match < 0) & (n_levels > 0))
-    if len(unmatched):
-        match[unmatched] = _by_outcomes(data if len(unmatched) == len(match) else data.take(unmatched), roster, weak)
+    fewer = np.minimum(n_levels, roster.n_levels[namesake])
+    match = np.where(np.where(fewer > 0, 2 * shared >= fewer, prints.designs == roster.designs[namesake]), namesake, -1)
+    if len(unmatched := np.flatnonzero((match < 0) & (n_levels > 0))):
+        match[unmatched] = _by_outcomes(data.take(unmatched), roster, True, weak)
+    if weak and roster.coarse is not None and len(unmatched := np.flatnonzero((match < 0) & (n_levels > 0))):
+        match[unmatched] = _by_outcomes(coarsened(data.take(unmatched)), roster.coarse, False, weak)
     corrected = _contradicted(data, roster, levels) & (match == namesake)
     return Recognition(np.where(corrected, -1, match), namesake)
 
@@ -66,6 +75,19 @@ def _contradicted(data: Dataset, roster: Roster, levels: pl.DataFrame) -> Bools:
         close = nudged.join(clashes.select("level", "j"), on="level").join(stored, on=["token", "j"], how="semi")
         clashes = clashes.join(close, on="level", how="anti")
     return np.bincount(clashes["i"], minlength=data.n_subjects) > 0
+
+
+def first_twins(data: Dataset) -> Ints:
+    """For each subject, the first one here with the same design and levels, where chance cannot explain it."""
+    prints = Prints.of(data, "00" * 16)
+    first, itself = (
+        _lookup(prints.signatures + prints.designs, prints.signatures + prints.designs),
+        np.arange(data.n_subjects),
+    )
+    if (first == itself).all():
+        return itself
+    log_chance = np.bincount(owners(prints.level_starts), _log_chances(data, prints), data.n_subjects)
+    return np.where(log_chance + 2 * np.log(data.n_subjects) < math.log(_FALSE_STRONG_MATCHES), first, itself)
 
 
 def _lookup(keys: Hashes, among: Hashes) -> Ints:
@@ -102,7 +124,8 @@ def _last_digit(values: Floats) -> Floats:
 def _log_chances(data: Dataset, prints: Prints) -> Floats:
     """For each level, that a stranger has the same one."""
     values, times, n = data.level[data.is_level], level_times(data)[1], data.n_subjects
-    sampled_then = np.clip((_occurrences(times) - 1) / n, np.where(times % 50 == 0, 0.5, 0.02), 1)
+    # Even an unusual time says little: strangers may share a whole schedule.
+    sampled_then = np.clip((_occurrences(times) - 1) / n, 0.3, 1)
     same_value = _last_digit(values) / (2.5 * _NARROWEST_COHORT * np.maximum(np.abs(values), 1e-300))
     chance = np.maximum(sampled_then * np.minimum(same_value, 1), (_occurrences(prints.tokens[:, 1]) - 2) / n)
     return np.where(data.censored[data.is_level] | (values == 0), 0.0, np.log(np.minimum(chance, 1)))
@@ -156,14 +179,16 @@ class _Candidates:
         return [self.best(test & among, n_subjects) for test in tests]
 
 
-def _by_outcomes(data: Dataset, roster: Roster, weak: bool) -> Ints:
+def _by_outcomes(data: Dataset, roster: Roster, strong: bool, weak: bool) -> Ints:
     n, prints = data.n_subjects, Prints.of(data, roster.salt)
     log_chances = _log_chances(data, prints)
     pairs = _Candidates.find(prints, roster, log_chances)
     unshared = np.maximum(pairs.fewer - pairs.shared, 0)
     ways = np.minimum(pairs.shared, unshared) * np.log(pairs.fewer)
-    expected = pairs.log_chance + ways + np.log(n * len(roster)) - pairs.rare_design * np.log(len(roster))
-    match = pairs.best((expected < math.log(_FALSE_STRONG_MATCHES)) & ((pairs.shared > 1) | (unshared == 0)), n)
+    expected = pairs.log_chance + ways + np.log(n * len(roster))
+    match = pairs.best(
+        strong & (expected < math.log(_FALSE_STRONG_MATCHES)) & ((pairs.shared > 1) | (unshared == 0)), n
+    )
     if weak and _same_cohort(prints.signatures, roster.signatures):
         for ours, theirs in (
             (prints.signatures + prints.designs, roster.signatures + roster.designs),
@@ -176,7 +201,9 @@ def _by_outcomes(data: Dataset, roster: Roster, weak: bool) -> Ints:
 
         for candidates, rate in zip(found, _chance_rates(data, roster, log_chances), strict=True):
             count = int((candidates[unmatched] >= 0).sum())
-            if count and bdtrc(count - 1, int(unmatched.sum()), rate) < _FALSE_WEAK_ALARMS:
+            # Coarse values match so easily that only a good part of a cohort can stand out.
+            least = 1 if strong else min(n, len(roster)) / 3
+            if count >= least and bdtrc(count - 1, int(unmatched.sum()), rate) < _FALSE_WEAK_ALARMS:
                 match = np.where(match < 0, candidates, match)
     return match
 
@@ -191,7 +218,7 @@ def _same_cohort(ours: Hashes, theirs: Hashes) -> bool:
 
 def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
     """For each weak test, the share of strangers that would pass it, with the benefit of the doubt."""
-    n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data)
+    n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data, with_coarse=False)
     step = np.minimum(_last_digit(values), np.median(_last_digit(values))) * (log_chances < 0)
     moved = (Prints.of(data, roster.salt, values + shift * step) for shift in _DECOY_SHIFTS)
     decoys = (np.array([_Candidates.find(each, roster, log_chances).weak_tests(n) for each in moved]) >= 0).sum(
@@ -200,5 +227,5 @@ def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
     pairs = _Candidates.find(Prints.of(data, own.salt), own, log_chances)
     twins = (np.array(pairs.weak_tests(n, pairs.i != pairs.j)) >= 0).sum(axis=1)
     among_ourselves = np.minimum((twins + 2 * np.sqrt(twins)) / n, 1)
-    by_decoys = np.minimum((decoys + np.sqrt(decoys) + 0.5) / len(_DECOY_SHIFTS) / n, 1)
+    by_decoys = np.minimum((decoys + 2 * np.sqrt(decoys) + 2) / len(_DECOY_SHIFTS) / n, 1)
     return np.asarray(np.maximum(by_decoys, 1 - (1 - among_ourselves) ** (len(roster) / max(n - 1, 1))))

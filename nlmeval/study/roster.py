@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,18 @@ def _distinct(owner: Ints, tokens: Hashes) -> tuple[Ints, Hashes]:
     return owner[new], tokens[new]
 
 
+def cohort_hash(data: Dataset, salt: str) -> str:
+    return hashlib.sha256(repr((salt, data.cohort)).encode()).hexdigest()[:16]
+
+
+def coarsened(data: Dataset) -> Dataset:
+    """To two digits and whole units of time: what is left of a file that was exported again with less precision."""
+    digits, power = significant(data.level)
+    return replace(
+        data, level=np.floor(digits / 1000 + 0.4563) * 10.0 ** (power + 3), time=np.floor(data.time + 0.3863)
+    )
+
+
 def level_times(data: Dataset) -> tuple[Floats, Floats]:
     """In hundredths, as recorded and since the subject's first dose: one survives a new time origin, one new doses."""
     doses, origin = np.flatnonzero(data.is_dose)[::-1], np.zeros(data.n_subjects)
@@ -68,9 +80,7 @@ class Prints:
     def of(cls, data: Dataset, salt: str, levels: Floats | None = None) -> "Prints":
         key = bytes.fromhex(salt)
         seed = np.frombuffer(key[:8], "<u8")
-        names = b"".join(
-            hashlib.blake2b(repr((data.cohort, each)).encode(), digest_size=8, key=key).digest() for each in data.ids
-        )
+        names = b"".join(hashlib.blake2b(each.encode(), digest_size=8, key=key).digest() for each in data.ids)
         doses, first_dose = np.flatnonzero(data.is_dose)[::-1], np.zeros(data.n_subjects)
         first_dose[data.subject[doses]] = data.amount[doses]
         designs = _mix_value(seed, first_dose)
@@ -102,21 +112,27 @@ class Prints:
 @dataclass(frozen=True)
 class Roster:
     salt: str
+    cohort: str  # a hash of its name
     names: Hashes
     designs: Hashes
     signatures: Hashes
     n_levels: Ints
     n_tokens: Ints
     tokens: Hashes
+    coarse: "Roster | None" = None  # of `coarsened` data
 
     @classmethod
-    def of(cls, data: Dataset) -> "Roster":
+    def of(cls, data: Dataset, with_coarse: bool = True) -> "Roster":
         """The salt comes from the data, so that a repeated step gives the same bytes."""
         salt = hashlib.sha256(data.level[data.is_level].tobytes() + data.time.tobytes()).hexdigest()[:32]
         prints = Prints.of(data, salt)
         owner, tokens = _distinct(np.repeat(owners(prints.level_starts), 2), prints.tokens.ravel())
         n_tokens = np.bincount(owner, minlength=data.n_subjects)
-        return cls(salt, prints.names, prints.designs, prints.signatures, prints.n_levels, n_tokens, tokens)
+        hashes, coarse = (
+            (prints.names, prints.designs, prints.signatures),
+            cls.of(coarsened(data), False) if with_coarse else None,
+        )
+        return cls(salt, cohort_hash(data, salt), *hashes, prints.n_levels, n_tokens, tokens, coarse)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -124,22 +140,31 @@ class Roster:
     def take(self, subjects: Ints) -> "Roster":
         tokens = self.tokens[select_lists(starts_of(self.n_tokens), subjects)[1]]
         hashes = (self.names[subjects], self.designs[subjects], self.signatures[subjects])
-        return Roster(self.salt, *hashes, self.n_levels[subjects], self.n_tokens[subjects], tokens)
+        coarse = None if self.coarse is None else self.coarse.take(subjects)
+        return Roster(self.salt, self.cohort, *hashes, self.n_levels[subjects], self.n_tokens[subjects], tokens, coarse)
 
     def to_json(self) -> dict[str, Any]:
         packed = b"".join(getattr(self, name).astype(kind).tobytes() for name, kind in _ARRAYS.items())
-        return {"count": len(self), "fingerprints": base64.b64encode(bytes.fromhex(self.salt) + packed).decode()}
+        content = {
+            "count": len(self),
+            "fingerprints": base64.b64encode(bytes.fromhex(self.salt + self.cohort) + packed).decode(),
+        }
+        return content | ({} if self.coarse is None else {"coarse": self.coarse.to_json()["fingerprints"]})
 
     @classmethod
     def from_json(cls, content: dict[str, Any], source: str) -> "Roster":
         try:
-            packed, offset = base64.b64decode(content["fingerprints"], validate=True), 16
+            packed, offset = base64.b64decode(content["fingerprints"], validate=True), 24
             arrays: dict[str, Any] = {}
             for name, kind in _ARRAYS.items():
                 array = np.frombuffer(packed, kind, -1 if name == "tokens" else content["count"], offset)
                 arrays[name], offset = array if kind == "<u8" else array.astype(np.int64), offset + array.nbytes
             if arrays["n_tokens"].sum() == len(arrays["tokens"]):
-                return cls(packed[:16].hex(), **arrays)
+                if "coarse" in content:
+                    arrays["coarse"] = cls.from_json(
+                        {"count": content["count"], "fingerprints": content["coarse"]}, source
+                    )
+                return cls(packed[:16].hex(), packed[16:24].hex(), **arrays)
         except (KeyError, TypeError, ValueError):
             pass
         raise InputError(f"{source}: its subjects' fingerprints are damaged.", "use the file as nlmeval wrote it.")

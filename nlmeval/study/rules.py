@@ -1,5 +1,6 @@
 """The order that a study must keep, and the label that each score has earned."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,10 +51,14 @@ def informed(visit: Visit, model: Model) -> Bools:
 
 def require_unseen(visit: Visit, model: Model, subjects: Bools) -> None:
     if (overlap := informed(visit, model) & subjects).any():
+        folds = replace(visit.inputs, model_argument=model.document.source).command(
+            "evaluate", "--folds", "5", "--study", str(visit.store.root)
+        )
+        can_fold = model.frozen is not None and not visit.options.folds
         raise RuleError(
             f"{model.document.source} was updated on {counted(int(overlap.sum()), 'subject')} here "
             f"({visit.names(overlap)}), so a score on them would be a fit, not a validation.",
-            f"cross-validate the update with `{visit.command('evaluate', '--folds', '5')}`, or use other subjects. "
+            f"use other subjects{f', or cross-validate the update with `{folds}`' if can_fold else ''}. "
             "To keep some for this, seal them with `score-frozen --holdout 0.3` before updating.",
         )
 
@@ -91,6 +96,8 @@ def frozen_evidence(visit: Visit, model: Model, subjects: Bools) -> str:
 
 def held_out_evidence(visit: Visit, subjects: Bools) -> str:
     origin, model_hash = visit.history.origin(visit.model.content_hash), visit.model.content_hash
+    if visit.history.selections(model_hash, visit.numbers(subjects)):
+        return "selected"
     if origin:
         seen = visit.history.everyone("scored", "updated_on", before=origin["step"])
     else:  # made elsewhere, at an unknown time: every look but its own may have come first

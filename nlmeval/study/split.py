@@ -24,7 +24,7 @@ def _rule(visit: Visit) -> dict[str, Any] | None:
 def draw_split(visit: Visit) -> Bools:
     """The subjects that this step seals."""
     rule, present = _rule(visit), visit.numbers(visit.has_levels)
-    undecided = visit.has_levels & ~visit.among(visit.history.everyone("sealed", "open"))
+    undecided = _undecided(visit)
     if rule is None:
         return np.zeros_like(undecided)
     for entry in visit.history.entries:
@@ -33,18 +33,29 @@ def draw_split(visit: Visit) -> Bools:
                 f"{entry['directory']} has already split these subjects, and a split cannot be redrawn.",
                 f"leave out the hold-out options to keep that split: `{visit.command('score-frozen')}`.",
             )
-    sealed = _by_condition(visit) & undecided if "where" in rule else _by_lot(visit, np.flatnonzero(undecided))
-    if (undecided == visit.has_levels).all() and sealed.sum() in (0, undecided.sum()):
-        fault = f"the split holds out {sealed.sum()} of {counted(int(undecided.sum()), 'subject')}."
-        raise InputError(fault, "each side needs at least one.")
+    if "where" in rule:
+        chosen = _by_condition(visit) & undecided
+    else:  # a person who is in the file twice is drawn once
+        chosen = _by_lot(
+            visit, np.intersect1d(np.flatnonzero(undecided), np.unique(visit.people, return_index=True)[1])
+        )
+    sealed = visit.among(visit.people[chosen].tolist())
+    n_sealed, n = int((sealed & visit.has_levels).sum()), int(visit.has_levels.sum())
+    if undecided[visit.has_levels].all() and n_sealed in (0, n):
+        raise InputError(f"the split holds out {n_sealed} of {counted(n, 'subject')}.", "each side needs at least one.")
     return sealed
+
+
+def _undecided(visit: Visit) -> Bools:
+    """A rule also settles the side of a subject whose levels are still to come."""
+    eligible = visit.has_levels | (visit.options.holdout_where is not None)
+    return eligible & ~visit.among(visit.history.everyone("sealed", "open"))
 
 
 def record_split(visit: Visit, draft: Draft, sealed: Bools) -> None:
     if rule := _rule(visit):
-        undecided = visit.has_levels & ~visit.among(visit.history.everyone("sealed", "open"))
         draft.record["split"] = rule
-        draft.record["subjects"] |= {"sealed": visit.numbers(sealed), "open": visit.numbers(undecided & ~sealed)}
+        draft.record["subjects"] |= {"sealed": visit.people[sealed], "open": visit.people[_undecided(visit) & ~sealed]}
         draft.summary["n_held_out"] += int(sealed.sum())
 
 

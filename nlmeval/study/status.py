@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nlmeval.study.history import History, people
-from nlmeval.study.manifest import Entry, existing_study
+from nlmeval.study.manifest import existing_study
 from nlmeval.study.store import Step
 
 
@@ -47,14 +47,19 @@ def _describe(step: Step) -> dict[str, Any]:
 def next_command(history: History) -> str:
     entries, study = history.entries, ["--study", str(history.root)]
     frozen = [entry for entry in entries if "scored_frozen" in entry]
+    evaluated = {entry["model"]["hash"] for entry in entries if entry["command"] == "evaluate"}
+    pending = [entry for entry in entries if "made" in entry and entry["made"] not in evaluated]
+    if entries and entries[-1]["command"] == "evaluate" and not pending:
+        return shlex.join(["nlmeval", "report", *study])
     if not frozen:
         return shlex.join(["nlmeval", "score-frozen", "MODEL", "DATA", "--holdout", "0.3", *study])
-    evaluated = {entry["model"]["hash"] for entry in entries if entry["command"] == "evaluate"}
-    updates: list[Entry] = [entry for entry in entries if "made" in entry and entry["step"] > frozen[-1]["step"]]
-    for entry in reversed(updates):
-        if entry["made"] not in evaluated:
-            model, folds = history.root / entry["directory"] / "model.yaml", [] if history.sealed else ["--folds", "5"]
-            return shlex.join(["nlmeval", "evaluate", str(model), entry["data"]["file"], *folds, *study])
+    if pending:
+        model, folds = (
+            history.root / pending[-1]["directory"] / "model.yaml",
+            [] if history.sealed else ["--folds", "5"],
+        )
+        return shlex.join(["nlmeval", "evaluate", str(model), pending[-1]["data"]["file"], *folds, *study])
+    updates = [entry for entry in entries if "made" in entry and entry["step"] > frozen[-1]["step"]]
     if not updates and frozen[-1]["command"] == "compare":
         return shlex.join(["nlmeval", "score-frozen", frozen[-1]["model"]["file"], frozen[-1]["data"]["file"], *study])
     if not updates and (advised := Step(history.root, frozen[-1]).summary["advice_command"]):

@@ -25,7 +25,7 @@ from nlmeval.model.loading import load_model, model_path
 from nlmeval.study.history import ROSTER_FILE, History
 from nlmeval.study.manifest import MANIFEST, Entry, digest, existing_study, pack_people
 from nlmeval.study.options import Options
-from nlmeval.study.recognition import recognise
+from nlmeval.study.recognition import first_twins, recognise
 from nlmeval.study.roster import Roster
 from nlmeval.study.store import Draft, Step, Store, plain
 
@@ -100,8 +100,13 @@ class Visit:
                 "If they are other people: name their `cohort` in a data description. Or start a new --study.",
             )
         if self._uses_outcomes:
-            new = np.flatnonzero((self.people == 0) & self.has_levels)
+            new, twins = np.flatnonzero(self.people == 0), first_twins(self.data)
             self.people[new] = self.history.n_people + 1 + np.arange(len(new))
+            self.people[new] = self.people[twins[new]]
+            if (copies := twins != np.arange(len(twins))).any():
+                self.notes.append(
+                    f"subject {self.names(copies)} repeats another's levels; splits and folds keep them together."
+                )
 
     def command(self, name: str, *options: str) -> str:
         return self.inputs.command(name, *options, "--study", str(self.store.root))
@@ -113,7 +118,8 @@ class Visit:
         return np.isin(self.people, list(people))
 
     def numbers(self, subjects: Bools) -> set[int]:
-        return set(self.people[subjects].tolist()) - {0}
+        """Of those among them who have levels."""
+        return set(self.people[subjects & self.has_levels].tolist()) - {0}
 
     def unsealed(self, sealed_now: Bools | None = None) -> Bools:
         """The subjects that any command but `evaluate` may touch."""
@@ -168,8 +174,7 @@ class Visit:
         return self.store.step(command, identity | {"also": also}, write_all)
 
     def _register(self, draft: Draft) -> None:
-        kept = np.flatnonzero(self.has_levels)
-        content = Roster.of(self.data).take(kept).to_json() | {"people": self.people[kept].tolist()}
+        content = Roster.of(self.data).to_json() | {"people": self.people.tolist()}
         draft.record["roster"] = digest(content)
         if all(entry.get("roster") != draft.record["roster"] for entry in self.history.entries):
             (draft.folder / ROSTER_FILE).write_text(json.dumps(content))
@@ -187,6 +192,14 @@ def identify(history: History, data: Dataset, revises: str | None = None) -> tup
         people, namesakes = (
             np.where(old > 0, old, numbers[new]) for old, new in ((people, match), (namesakes, found.namesake))
         )
+    for entry, _, numbers in history.rosters:
+        if entry["roster"] == revised and 2 * (found_again := np.isin(people, numbers).sum()) < min(
+            len(people), len(numbers)
+        ):
+            raise RuleError(
+                f"--revises {revises}: only {found_again} of that step's {len(numbers)} subjects are in this data.",
+                "a revision keeps their IDs, and any `cohort`. For other people, leave out --revises.",
+            )
     return people, namesakes
 
 
@@ -209,6 +222,8 @@ def save(draft: Draft, name: str, table: pl.DataFrame | list[dict[str, Any]]) ->
 
 def dosing_notes(engine: Engine) -> list[str]:
     notes, tied = occasion_note(engine.model, engine.data), engine.typical().tied
+    if engine.model.program.derivatives and (engine.data.steady_state == 2).any():
+        notes.append("SS 2 adds one steady state to another, as in NONMEM; that is right only if the ODEs are linear.")
     if tied.any():
         notes.append(
             f"{counted(int(tied.sum()), 'record')} at the very time of a lagged or additional bolus (line "

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Bools
-from nlmeval.base.errors import InputError, NumericalError, counted
+from nlmeval.base.arrays import Bools, Ints
+from nlmeval.base.errors import InputError, NlmevalError, NumericalError, counted
 from nlmeval.base.executor import repetitions
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.bound import Engine
@@ -51,7 +51,7 @@ class _FoldTask:
         try:
             updated = apply_recipe(self.recipe, model, data.take(np.flatnonzero(~fold.tested)), self.request)
             outcome = "updated" if updated is not model else "no update advised"
-        except NumericalError:  # an analyst would be left with the frozen model, so that is what is scored
+        except NlmevalError:  # an analyst would be left with the frozen model, so that is what is scored
             updated, outcome = model, "update failed"
         tested = data.take(np.flatnonzero(fold.tested))
         before, after = (
@@ -61,14 +61,21 @@ class _FoldTask:
 
 
 def cross_validate(
-    candidates: list[Candidate], recipe: Recipe, request: Request, by: tuple[str, ...], folds: int, repeats: int
+    candidates: list[Candidate],
+    recipe: Recipe,
+    request: Request,
+    by: tuple[str, ...],
+    folds: int,
+    repeats: int,
+    people: Ints,
 ) -> list[FoldResult]:
-    """Every candidate's dataset holds the same subjects, each with at least one level."""
-    n = candidates[0][1].n_subjects
+    """Every candidate's dataset holds the same subjects, each with a level. Those that are one person share a fold."""
+    _, first, person = np.unique(people, return_index=True, return_inverse=True)
+    n, person = len(first), np.argsort(np.argsort(first))[person]
     if folds > n:
-        raise InputError(f"--folds {folds}: there are only {counted(n, 'subject')}.", f"use at most {n}.")
+        raise InputError(f"--folds {folds}: is more than the {counted(n, 'subject')} here.", "each fold needs one.")
     splits = [
-        (repeat + 1, number + 1, stream(request.seed, "folds", repeat).permutation(n) % folds == number)
+        (repeat + 1, number + 1, stream(request.seed, "folds", repeat).permutation(n)[person] % folds == number)
         for repeat in range(repeats)
         for number in range(folds)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, near_miss
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.bound import Engine, Solution
 from nlmeval.engine.effects import cholesky_factor
 from nlmeval.model.definition import Model
 
@@ -130,9 +130,12 @@ class Coordinates:
         self._varies = any(each.kind == "random" for each in free)
         values, self.is_pair = frozen_values(model, free), np.array([each.other is not None for each in free])
         values = np.array([v**0.5 if each.is_variance else v for each, v in zip(free, values, strict=True)])
-        bounds = np.array([_bounds(engine, each, value) for each, value in zip(free, values, strict=True)])
-        self._scale = np.where(values != 0, _KNEE * np.abs(values), 0.05)
-        values = np.where((values == 0) & (bounds[:, 0] > 0), 0.05, np.where(bounds[:, 0] > 0, np.abs(values), values))
+        sizes = np.array([_telling_size(engine, *each) for each in zip(free, values.tolist(), strict=True)])
+        bounds = np.array([_bounds(engine, *each) for each in zip(free, sizes.tolist(), strict=True)])
+        self._scale = _KNEE * sizes
+        # An SD that is too small to tell has no gradient to follow, so it starts larger.
+        is_sd = (bounds[:, 0] > 0) & (bounds[:, 0] == _SMALLEST_SD * sizes)
+        values = np.where(is_sd, np.minimum(sizes, bounds[:, 1]), values)
         self.start, self.lower, self.upper = (np.arcsinh(each / self._scale) for each in (values, *bounds.T))
         self._bounds, factor = bounds, engine.effects.factor
         for (i, j), k in self._pairs.items():
@@ -184,17 +187,40 @@ class Coordinates:
         return np.asarray(np.nan_to_num(np.column_stack(slopes)))
 
 
-def _bounds(engine: Engine, free: Free, start: float) -> tuple[float, float]:
+def _probe(engine: Engine, free: Free, value: float) -> Solution:
+    """Every level's mean and SD with this one value changed, one SD away from the typical subject."""
+    jobs, parameters = engine.subject_jobs(wanted=engine.data.is_level), engine.parameters.copy()
+    diagonal = len(engine.model.spec.parameters) + free.index * (len(engine.model.omega) + 1)
+    parameters[diagonal if free.is_variance else free.index] = value
+    jobs = jobs.take(np.arange(0, len(jobs), 1 + len(jobs) // 200))
+    return engine.at_points(jobs, np.ones(jobs.dimensions.sum()), parameters)
+
+
+def _telling_size(engine: Engine, free: Free, start: float) -> float:
+    """The start's own size; or, if that is too near zero to make a difference, one that does, whatever the units."""
+    if free.other is not None:
+        return 1.0
+    base, size = _probe(engine, free, start), abs(start) or 1e-12
+    logged = (engine.lognormal[engine.data.is_level]).all()
+    for power in range(25):
+        moved = _probe(engine, free, start + size * 10.0**power)
+        with np.errstate(all="ignore"):
+            shift = np.log(moved.mean / base.mean) if logged else moved.mean - base.mean
+            changes = np.nan_to_num(np.hypot(shift / base.sd, np.log(moved.sd / base.sd)), nan=1.0)
+        if np.minimum(changes, 1).max(initial=0) > (0.01 if power == 0 else 0.1):
+            return float(size * 10.0**power)
+    return abs(start) or 0.25
+
+
+def _bounds(engine: Engine, free: Free, size: float) -> tuple[float, float]:
     if free.kind == "random":
-        return (_SMALLEST_SD * start, np.inf) if free.is_variance else (-np.inf, np.inf)
+        return (_SMALLEST_SD * size, np.inf) if free.is_variance else (-np.inf, np.inf)
     lower, upper = engine.model.spec.parameters[free.name].bounds
-    if free.kind == "residual" and lower <= 0 < upper and abs(start) <= upper:
-        # A residual parameter that only ever appears squared is an SD.
-        jobs, sds = engine.subject_jobs(wanted=engine.data.is_level), []
-        for sign in (1, -1):
-            parameters = engine.parameters.copy()
-            parameters[free.index] = sign * (start or 0.05)
-            sds.append(engine.at_zero(jobs, parameters).sd)
-        if np.array_equal(sds[0], sds[1]):
-            lower = _SMALLEST_SD * abs(start or 0.05)
+    # A residual parameter that only ever appears squared is an SD.
+    if (
+        free.kind == "residual"
+        and lower <= 0 < upper
+        and np.array_equal(_probe(engine, free, size).sd, _probe(engine, free, -size).sd)
+    ):
+        lower = min(_SMALLEST_SD * size, upper / 2)
     return lower, upper

@@ -39,10 +39,15 @@ def recalibrate(
     require_possible_levels(engine, levels)
     rows = level_rows(engine, predict(engine, request, levels, distributions="dispersion" in method)[0])
     endpoint = data.endpoint[rows.records]
+    informative = endpoint[~rows.censored & (rows.observed > 0) & (rows.pivot > 0)]
+    if not len(informative):
+        raise InputError(
+            "no quantified level and prediction are both above zero, so there is nothing to recalibrate on."
+        )
     results = {
         name: calibrate(rows.take(np.flatnonzero(endpoint == position)), method, by_subject, correct, resamples)
         for position, name in enumerate(model.endpoints)
-        if position in endpoint
+        if position in informative
     }
     earlier = model.spec.calibration.endpoints if model.spec.calibration else {}
     adjustments = {name: each.model_dump() for name, each in earlier.items()}

@@ -54,8 +54,7 @@ def apply_recipe(recipe: Recipe, model: Model, data: Dataset, like: Request) -> 
     method: str | None = recipe.method
     free = tuple(recipe.free)
     if recipe.advised is not None:
-        rows = assess(engine, request, levels_only=True).rows[request.targets[0]]
-        advice = advise(engine, rows, tuple(recipe.advised["by"]))
+        advice = advise(assess(engine, request, levels_only=True), tuple(recipe.advised["by"]))
         method, free = advice.advice if advice.advice in get_args(Method) else None, tuple(advice.free)
     if method:
         content = recalibrate(engine, request, method, recipe.weight == "subject", recipe.df_correction).content

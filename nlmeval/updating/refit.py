@@ -97,6 +97,8 @@ class Fit:
 
 def refit(model: Model, data: Dataset, names: tuple[str, ...], prior: bool = False, width: float | None = None) -> Fit:
     free = choose_free(model, names)
+    if data.censored[data.is_level].all():
+        raise InputError(f"{data.source}: every level is censored, which bounds parameters but cannot estimate them.")
     penalty = Prior.of(model, free, width) if prior or width else None
     engine = Engine(starting_model(model, free), data)
     require_possible_levels(engine, np.flatnonzero(data.is_level))
@@ -164,7 +166,7 @@ def _covariance(problem: Problem, minimum: Minimum) -> tuple[Floats, Bools, str]
     inverse[np.ix_(kept, kept)] = (directions[:, firm] / sizes[firm]) @ directions[:, firm].T / np.outer(scale, scale)
     if not minimum.smooth:
         return 2 * inverse, ignored, "cross-product of scores, as the objective has no Hessian here"
-    if len(scores) <= max(len(kept), 2):
+    if len(scores) <= max(len(kept), 9):
         return 2 * inverse, ignored, "inverse Hessian, as there are too few subjects for a sandwich"
     slopes = problem.prior_slopes(minimum.point.x)
     return inverse @ (scores.T @ scores + 4 * slopes.T @ slopes) @ inverse, ignored, "sandwich"

@@ -97,11 +97,11 @@ class Problem:
         return np.asarray(0.5 * (centred.T * self.weights) @ centred + 2 * slopes.T @ slopes + np.eye(len(point.x)))
 
     def on_bound(self, point: Point) -> Bools:
-        return (point.x <= self.coordinates.lower) | (point.x >= self.coordinates.upper)
+        return np.asarray((point.x <= self.coordinates.lower) | (point.x >= self.coordinates.upper))
 
     def pinned(self, point: Point) -> Bools:
         lower, upper = self.coordinates.lower, self.coordinates.upper
-        return ((point.x <= lower) & (point.gradient >= 0)) | ((point.x >= upper) & (point.gradient <= 0))
+        return np.asarray(((point.x <= lower) & (point.gradient >= 0)) | ((point.x >= upper) & (point.gradient <= 0)))
 
     def newton_step(self, point: Point, metric: Floats) -> Floats:
         held = self.pinned(point)
@@ -148,7 +148,8 @@ def descend(problem: Problem, point: Point, metric: Floats, label: str = "") -> 
 
 def _hessian(problem: Problem, point: Point, metric: Floats, on_bound: Bools) -> Floats:
     hessian, free = np.zeros_like(metric), np.flatnonzero(~on_bound)
-    noisy = problem.objective.laplace  # its gradient comes from third differences, and needs wide, central ones here
+    noisy = problem.objective.laplace  # its gradient comes from third differences, and needs wide steps here
+    central = noisy or not problem.objective.engine.model.program.derivatives  # with ODEs, 0.5% is not worth the time
 
     def beside(step: Floats) -> Point:
         moved = problem.at(problem.clip(point.x + step), point.modes)
@@ -157,7 +158,7 @@ def _hessian(problem: Problem, point: Point, metric: Floats, on_bound: Bools) ->
     for k in tracked(free.tolist(), "standard errors", len(free)):
         step = min(0.02 / metric[k, k] ** 0.5, 0.003) * (6 if noisy else 1) * np.eye(len(metric))[k]
         high = beside(step)
-        low = beside(-step) if noisy or high is point else point
+        low = beside(-step) if central or high is point else point
         if high is not low:
             hessian[k, free] = ((high.gradient - low.gradient) / (high.x[k] - low.x[k]))[free]
     return hessian

@@ -74,3 +74,31 @@ def test_constant_infusion_below_capacity():
 def test_no_steady_state_above_capacity(amount):
     with pytest.raises(NumericalError, match=r"subject 1: .*no steady state"):
         typical(model_of("saturable"), one_dose([1], amount, II=12, SS=1))
+
+
+def eliminating(rate):
+    return model_of("daily rhythm") | {"structure": {"odes": {"x": f"-({rate}) * x"}}}
+
+
+@pytest.mark.parametrize(
+    ("window", "hours"),
+    [("44 <= t < 44.5", 0.5), ("abs(t - 46) < 0.1", 0.2), ("t % 24 > 23.75", 0.75), ("t > 72", 0), ("t > 0", 72)],
+)
+def test_no_window_in_time_is_stepped_over(window, hours):
+    assert_allclose(
+        typical(eliminating(f"0.01 + 0.2 * ({window})"), one_dose([72])), 100 * np.exp(-0.72 - 0.2 * hours), rtol=1e-7
+    )
+
+
+def test_steady_state_under_a_daily_rhythm_needs_a_daily_interval():
+    model = eliminating("0.1 * (1 + 0.5 * sin(2 * pi * t / 24))")
+    assert_allclose(
+        typical(model, one_dose([5], II=24, SS=1)), typical(model, one_dose([485], II=24, ADDL=20)), rtol=1e-6
+    )
+    with pytest.raises(NumericalError, match="depend on `t`"):
+        typical(model, one_dose([5], II=12, SS=1))
+
+
+def test_tiny_amounts_keep_their_relative_precision():
+    model = model_of("saturable") | {"structure": {"odes": {"gut": "-1.5 * gut", "x": "1.5 * gut - 0.5 * x"}}}
+    assert_allclose(typical(model, one_dose([96])), 150 * np.exp(-48), rtol=1e-6)

@@ -204,3 +204,15 @@ def test_predictive_table_against_a_known_mixture(distribution):
     grid = np.arange(-30, 200, 0.1) + 0.05
     crps = ((parts.cdf(grid).mean(axis=0) - (grid > y[:, None])) ** 2).sum(axis=1) * 0.1
     assert_allclose(predictive.crps(y[None], scores)[0], crps, rtol=0.002)
+
+
+@pytest.mark.parametrize(("prediction", "cv"), [("10 * exp(-6 * exp(eta))", 0.15), ("10 * exp(eta)", 0.002)])
+def test_density_when_the_error_is_narrow_beside_the_spread(prediction, cv):
+    model = LOG | {"observations": {"c": {"prediction": prediction, "sd": f"{cv} * prediction"}}}
+    predictive = forecast(engine_for(model, "TIME,DV 1,."), "marginal").predictive
+    eta, curve = np.linspace(-3, 2.2, 200_001), eval(f"lambda eta, exp=np.exp: {prediction}")
+    y, latent = curve(np.linspace(-1.2, 1.2, 9)), curve(eta)[:, None]
+    density = np.average(stats.norm.pdf(y, latent, cv * latent), axis=0, weights=stats.norm.pdf(eta, 0, 0.5))
+    assert_allclose(
+        predictive.locate(y[None])[1][0], np.log(density), atol=0.1
+    )  # a dozen draws lie between the outer knots

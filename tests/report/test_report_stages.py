@@ -156,7 +156,7 @@ def test_an_update_made_in_another_study(desk):
     desk.run("refit model.yaml data.csv --free A --bootstrap 4 --study first --out refitted.yaml")
     desk.run("evaluate refitted.yaml new.csv")
     page = report(desk)
-    assert "log-refitted is a refit of log, made elsewhere" in page.text and page.verdicts[2] == "Yes."
+    assert "log-refitted-2 is a refit of log, made elsewhere" in page.text and page.verdicts[2] == "Yes."
     desk.run("report --study first")
     assert "Bootstrap interval" in Page("first/report.html").text
 

@@ -149,3 +149,19 @@ def test_advice(desk, pattern):
         assert summary["advice_free"] == ["TVCL"]
     if summary["advice_command"]:
         desk.run(summary["advice_command"].removeprefix("nlmeval "))
+
+
+def test_advice_for_a_forecast_comes_from_the_population(desk):
+    desk.write(model=workload_model("oral"), data=oral(pl.col("DV") * 0.7))
+    summary = desk.json("score-frozen model.yaml data.csv --target map").summary
+    assert summary["advice_command"].endswith("--method offset --target map")
+
+
+def test_a_subject_keeps_its_effects_when_covariates_stop_at_each_forecast(desk):
+    desk.write(model=LOG, data=log_cohort(30, times=range(1, 9)))
+    known, recorded = (
+        desk.json(f"score-frozen model.yaml data.csv --target typical --covariates {rule}")
+        for rule in ("known", "recorded")
+    )
+    for column in ("estimate", "expected_lower", "expected_upper"):
+        assert_allclose(known.table("scores")[column], recorded.table("scores")[column], rtol=1e-9)

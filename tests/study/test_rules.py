@@ -171,6 +171,8 @@ def test_an_individual_fit_is_labelled_as_one(updated):
 DISGUISES = {
     "as it is": lambda table: table,
     "renamed": renamed,
+    "renamed and rounded": lambda table: renamed(table).with_columns(pl.col("DV").round(2)),
+    "renamed, with other times": lambda table: renamed(table).with_columns(pl.col("TIME") + 0.02),
     "a level removed": lambda table: renamed(table).filter(pl.col("TIME") != 3),
     "levels added": lambda table: renamed(pl.concat([table, log_cohort(40, seed=9, times=(8, 9))])),
     "one among strangers": lambda table: pl.concat(
@@ -267,3 +269,47 @@ def test_folds_repeat_the_advice(study):
         plan={"models": "model.yaml", "data": "data.csv", "updates": ["as advised"], "evaluate": {"folds": 2}},
     )
     assert study.json("run plan.yaml").summary["steps"][-1]["folds"]["no update advised"] == 2  # seven are too few
+
+
+def test_a_revision_must_hold_the_same_people(updated):
+    updated.write(others=log_cohort(40, seed=6, first=100))
+    assert "only 0 of that step's 40" in updated.run("score-frozen model.yaml others.csv --revises 1", 3).stderr
+
+
+def test_a_file_without_a_cohort_may_be_any_cohorts(study):
+    study.write(named={"file": "data.csv", "cohort": "site-a"}, fixed=COHORT.with_columns(pl.col("DV") * 1.3))
+    study.run("score-frozen model.yaml named.yaml --holdout 0.3")
+    study.run("score-frozen model.yaml fixed.csv", 3)
+    assert study.json("score-frozen model.yaml fixed.csv --revises 1").summary["n_subjects"] == 28
+
+
+def test_a_rule_seals_subjects_whose_levels_are_still_to_come(study):
+    study.write(early=COHORT.with_columns(DV=pl.when(pl.col("ID") <= 35).then("DV")))
+    study.run("score-frozen model.yaml early.csv --holdout-where ID>30")
+    assert ids(study.json(SCORE)) == set(range(1, 31))
+
+
+def test_a_person_who_is_in_the_file_twice_stays_on_one_side(study):
+    study.write(data=pl.concat([COHORT, COHORT.with_columns(pl.col("ID") + 100)]))
+    kept = ids(study.json(f"{SCORE} --holdout 0.3"))
+    assert (len(kept), len({each % 100 for each in kept})) == (56, 28)
+    study.run("recalibrate model.yaml data.csv --out updated.yaml")
+    assert study.json("evaluate updated.yaml data.csv").evidence["updated"] == "held_out"
+    rows = study.json("evaluate updated.yaml data.csv --folds 3").table("predictions")
+    assert rows.group_by(pl.col("id") % 100).agg(pl.col("fold").n_unique())["fold"].max() == 1
+
+
+def test_an_update_that_won_a_comparison_is_selected_on_those_subjects(updated):
+    updated.write(new=log_cohort(40, seed=4, factor=1.6, first=100))
+    updated.run("compare updated.yaml model.yaml new.csv --target typical")
+    assert updated.json("evaluate updated.yaml new.csv").evidence == {
+        "frozen": "frozen_external",
+        "updated": "selected",
+    }
+
+
+def test_later_exploration_does_not_change_what_is_evaluated(updated):
+    updated.run("score-frozen model.yaml data.csv --target map --using last:1")
+    updated.run("score-frozen model.yaml data.csv --target marginal")
+    updated.run("refit model.yaml data.csv --free A --out refitted.yaml")
+    assert updated.json("evaluate refitted.yaml data.csv").summary["options"]["targets"] == ["typical", "marginal"]

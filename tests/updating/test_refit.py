@@ -191,3 +191,14 @@ def test_a_lag_that_passes_samples_still_converges():
     fit = refit(start, engine.data, ("all",))
     assert not fit.minimum.smooth
     assert (np.abs(fit.values - fit.frozen / 1.3) < 3 * fit.ses).all()
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e6])
+@pytest.mark.parametrize("start", [0, 1e-6])
+def test_a_start_near_zero_reaches_the_minimum_in_any_unit(unit, start):
+    model, table = workload_model("oral"), workload("oral", 60).with_columns(pl.col("AMT", "DV") * unit)
+    model["parameters"]["add_sd"] *= unit
+    engine = engine_for(model, table)
+    best = refit(engine.model, engine.data, ("all",)).ofv
+    model["parameters"]["add_sd"], model["random_effects"]["eta_KA"] = start * unit, {"sd": start}
+    assert refit(as_model(model), engine.data, ("all", "eta_KA")).ofv == pytest.approx(best, abs=0.01)

@@ -12,7 +12,7 @@ from scipy.integrate import DOP853
 from nlmeval.engine.kernels.common import copy, factorise, fail, finite, largest, substitute
 from nlmeval.engine.layout import ODE_SCRATCH_VECTORS, SOLVER_GAVE_UP, Solver
 from nlmeval.engine.native.frames import LaneArray, Lanes
-from nlmeval.engine.native.lanes import after, call, compiled, greater, splat, sqrt, where
+from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater, splat, sqrt, where
 
 _STAGES = 12
 _A, _C = np.vstack([DOP853.A, DOP853.B]).ravel(), np.append(DOP853.C, 1.0)
@@ -40,13 +40,14 @@ def _slope(s: Solver, time: Lanes, amounts: LaneArray, slope: LaneArray) -> None
 
 @compiled
 def _set_allowed_errors(s: Solver) -> None:
-    """The model's units are unknown, so errors are relative: to the peak, or to an observed amount's present size."""
+    """Units are unknown, so errors are relative: to a depot's peak, or to any other amount's present size."""
     trial, allowed, overall = _vector(s, _TRIAL), _vector(s, _ALLOWED), splat(1e-200)
     for i in range(s.model.n_compartments):
         s.peak[i] = greater(abs(s.amounts[i]), s.peak[i])
         overall = greater(s.peak[i], greater(abs(trial[i]), overall))
     for i in range(s.model.n_compartments):
-        floor = (1e-4 if s.model.observed[i] else 0.3) * s.peak[i] + 1e-9 * overall
+        rising = where(2.0 * abs(s.amounts[i]) >= s.peak[i], 1e-9 * overall, 0.0)  # from zero, nothing is relative
+        floor = (0.3 if s.model.feeding[i] else 1e-30) * s.peak[i] + rising
         allowed[i] = s.tolerance * (greater(abs(s.amounts[i]), abs(trial[i])) + floor)
 
 
@@ -138,33 +139,72 @@ def _implicit_step(s: Solver, time: Lanes, h: Lanes) -> Lanes:
     return error
 
 
-def advance(s: Solver) -> None:
-    n, longest = s.model.n_compartments, largest(s.clock[1])
-    pace = s.clock[1] / longest  # lanes with shorter spans take proportionally shorter steps
-    _slope(s, s.clock[0], s.amounts, s.scratch)
+@compiled
+def _switch_state(s: Solver, time: Lanes) -> Lanes:
+    s.values[0] = time
+    call(s.model.switches, (s.values, s.amounts, s.results))
+    return s.results[0]
+
+
+@compiled
+def _next_switch(s: Solver, pace: Lanes, done: float, end: float) -> tuple[float, float]:
+    """Just before and just after the first corner in time, such as the start of dialysis; else `end` twice.
+
+    Error control alone would step over a window that no stage happens to fall in.
+    """
+    state, low, high = _switch_state(s, s.clock[0] + done * pace), done, end
+    if not anywhere(abs(_switch_state(s, s.clock[0] + end * pace) - state) > 0.0):
+        return end, end
+    for _ in range(42):
+        middle = 0.5 * (low + high)
+        if anywhere(abs(_switch_state(s, s.clock[0] + middle * pace) - state) > 0.0):
+            high = middle
+        else:
+            low = middle
+    return low, high
+
+
+@compiled
+def _integrate(s: Solver, pace: Lanes, done: float, end: float) -> None:
+    n = s.model.n_compartments
+    _slope(s, s.clock[0] + done * pace, s.amounts, s.scratch)
     for i in range(n):
         fail(s, ~finite(s.scratch[i]), SOLVER_GAVE_UP)
-    done, steps, limited = 0.0, 0, 0
-    while done < longest:
-        last = s.step * 1.05 >= longest - done
-        step = longest - done if last else s.step
+    steps, limited, span = 0, 0, end - done
+    while done < end:
+        if s.model.kinetics_use_time:  # nor may a step pass over a smooth pulse
+            s.step = min(s.step, largest(s.clock[1]) / 8)
+        last = s.step * 1.05 >= end - done
+        step = end - done if last else s.step
         time, h = s.clock[0] + done * pace, step * pace
         errors = _implicit_step(s, time, h) if s.stiff else _explicit_step(s, time, h)
         errors = where(finite(s.broken[0]), where(finite(errors), errors, 1e30), 0.0)
         error = largest(errors)
         steps += 1
-        if error > 1.0 and (step < 1e-13 * longest or steps > _MAX_STEPS):
+        if error > 1.0 and (step < 1e-13 * span or steps > _MAX_STEPS):
             fail(s, errors > 1.0, SOLVER_GAVE_UP)
-            s.step = longest - done
+            s.step = end - done
             continue
         if steps > 2 * _MAX_STEPS:
             fail(s, finite(errors), SOLVER_GAVE_UP)
         growth = min(max(0.85 / math.sqrt(math.sqrt(math.sqrt(error + 1e-30))), 0.2), 6.0)
         s.step = max(step * growth, s.step) if last and error <= 1.0 else step * growth
         if error <= 1.0:
-            if not s.stiff and longest - done > 20 * step and _at_stability_limit(s, h):
+            if not s.stiff and end - done > 20 * step and _at_stability_limit(s, h):
                 limited += 1
                 s.stiff = limited >= 5
-            done = longest if last else done + step
+            done = end if last else done + step
             copy(_vector(s, _TRIAL), s.amounts, n)
             copy(_vector(s, _STAGES), s.scratch, n)
+
+
+def advance(s: Solver) -> None:
+    done, longest = 0.0, largest(s.clock[1])
+    pace = s.clock[1] / longest  # lanes with shorter spans take proportionally shorter steps
+    for _ in range(_MAX_STEPS):
+        end, resume = _next_switch(s, pace, done, longest) if s.model.has_switches else (longest, longest)
+        _integrate(s, pace, done, end)
+        done = resume
+        if done >= longest:
+            return
+    fail(s, finite(pace), SOLVER_GAVE_UP)

@@ -7,7 +7,18 @@ import math
 
 from nlmeval.engine.kernels.common import copy, factorise, fail, finite, substitute
 from nlmeval.engine.kernels.trains import rounding, run_until, train
-from nlmeval.engine.layout import COUNT, DURATION, ENDED, INTERVAL, NO_STEADY_STATE, SLACK, START, STARTED, Solver
+from nlmeval.engine.layout import (
+    COUNT,
+    DURATION,
+    ENDED,
+    INTERVAL,
+    NO_STEADY_STATE,
+    NOT_PERIODIC,
+    SLACK,
+    START,
+    STARTED,
+    Solver,
+)
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import after, anywhere, call, compiled, floor, greater, lesser, splat, where
 
@@ -87,6 +98,12 @@ def add_steady_state(s: Solver, time: float) -> None:
         if not anywhere(searching):
             break
     fail(s, searching, NO_STEADY_STATE)
+    if s.is_ode and s.model.kinetics_use_time:  # then the interval after must leave them unchanged too
+        copy(guess, s.amounts, n)
+        _one_interval(s, doses, time)
+        run_until(s, time + 2 * doses[INTERVAL][0])
+        for i in range(n):
+            fail(s, abs(s.amounts[i] - guess[i]) > 0.01 * abs(guess[i]) + 1e-6 * scale, NOT_PERIODIC)
     for i in range(n):
         s.amounts[i] = (present[i] - baseline[i]) + guess[i]
     _rewind(doses, time)

@@ -95,9 +95,8 @@ class _ScoreTask:
                 any(request.conditions(t) != self.request.conditions(t) for t in request.targets)
                 or request.targets != self.request.targets
             ):
-                raise InputError(
-                    f"it is recalibrated for {request.conditions(request.targets[0])}.", "compare for just that."
-                )
+                flags = " ".join(f"--{name} {value}" for name, value in request.conditions(request.targets[0]).items())
+                raise InputError("it is recalibrated for other predictions than these.", f"compare with {flags}.")
             assessment, result, _, expected = scores.score_model(engine, request, options)
             exposure = exposures(*entrant, request, Window.parse(options.auc, options.bands)) if options.auc else None
         except NlmevalError as error:

@@ -154,7 +154,15 @@ class _Evaluation:
             rules.require_unseen(visit, model, subjects)
         engines: list[Engine] = [visit.engine(subjects, self._inputs_for(model)) for model in models]
         candidates = [(engine.model, engine.data) for engine in engines]
-        folds = cross_validate(candidates, self.recipe, self.request, options.by, options.folds or 0, options.repeats)
+        folds = cross_validate(
+            candidates,
+            self.recipe,
+            self.request,
+            options.by,
+            options.folds or 0,
+            options.repeats,
+            visit.people[subjects],
+        )
         results = []
         for side in SIDES:
             parts: list[Scored] = [getattr(each, side) for each in folds]
@@ -235,6 +243,10 @@ class _Evaluation:
             for key in after[primary]
             if key[1] == "all"
         ]
+        if np.isnan([each["change"] for each in conclusions]).all():
+            raise InputError(
+                f"{self.options.primary_metric} is undefined on these levels.", "choose another --primary-metric."
+            )
         verdicts = {each["conclusion"] for each in conclusions}
         draft.summary |= {
             "evidence": "individual_fit" if request.is_fit(primary) else evidence[1],

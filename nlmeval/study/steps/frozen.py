@@ -12,8 +12,8 @@ from nlmeval.engine.bound import Engine
 from nlmeval.model.choices import Method
 from nlmeval.prediction.request import INDIVIDUAL_TARGETS, Request
 from nlmeval.prediction.tables import effect_columns, effect_table, subject_ids
-from nlmeval.scoring.advice import FEWEST_SUBJECTS, advise
-from nlmeval.scoring.assessment import Assessment, assess, baselines
+from nlmeval.scoring.advice import FEWEST_SUBJECTS, Advice, advise
+from nlmeval.scoring.assessment import Assessment, baselines, of_population
 from nlmeval.scoring.npde import SIMULATIONS, npde_tests
 from nlmeval.scoring.residuals import check_random_effects, fit_individuals, time_after_dose
 from nlmeval.scoring.tables import Scorer, on_common_rows
@@ -48,9 +48,9 @@ def score_frozen_step(root: Path, inputs: Inputs, options: Options) -> Step:
             if len(scorer.ids) < FEWEST_SUBJECTS:
                 draft.summary["warnings"].append(f"With only {len(scorer.ids)} subjects, intervals are unreliable.")
             _save_baselines(draft, assessment, scorer, evidence)
-            population = _population(assessment)
+            population = of_population(assessment)
             _save_diagnostics(draft, population, options)
-            _save_advice(draft, inputs, population if request.is_fit(request.targets[0]) else assessment, options)
+            _save_advice(draft, inputs, assessment, advise(assessment, options.by, population))
             draft.record["scored_frozen"] = [visit.model.content_hash]
             draft.record["conditions"] = [request.conditions(target) for target in request.targets]
             draft.record["subjects"]["scored"] = visit.numbers(subjects)
@@ -86,17 +86,6 @@ def _save_baselines(draft: Draft, assessment: Assessment, scorer: Scorer, eviden
         table = scores.labelled(table, "frozen", evidence, request)
         save(draft, "baselines", table)
         draft.summary["baselines"] = table.filter(stratum="all").drop("stratum").to_dicts()
-
-
-def _population(assessment: Assessment) -> Assessment:
-    """Diagnostics need population simulations, of the model itself, whichever targets were asked for."""
-    engine, request = assessment.engine, assessment.request
-    if "typical" in request.targets:
-        return assessment
-    if engine.model.spec.calibration:
-        content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
-        engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
-    return assess(engine, Request(level=request.level, seed=request.seed), levels_only=True)
 
 
 def _save_diagnostics(draft: Draft, population: Assessment, options: Options) -> None:
@@ -137,10 +126,10 @@ def _save_diagnostics(draft: Draft, population: Assessment, options: Options) ->
     draft.summary["random_effects"] = check_random_effects(engine, fits, options.level)
 
 
-def _save_advice(draft: Draft, inputs: Inputs, assessment: Assessment, options: Options) -> None:
+def _save_advice(draft: Draft, inputs: Inputs, assessment: Assessment, advice: Advice) -> None:
     target, request = assessment.request.targets[0], assessment.request
     target = "typical" if request.is_fit(target) else target
-    advice, command = advise(assessment.engine, assessment.rows[target], options.by), None
+    command = None
     if advice.advice in get_args(Method):
         defaults = Request().conditions(target) | {"target": "typical"}
         changed = {name: value for name, value in request.conditions(target).items() if value != defaults.get(name)}

@@ -67,6 +67,10 @@ def recalibrate_step(root: Path, inputs: Inputs, options: Options) -> Step:
                         )
                     )
                 draft.summary["warnings"] += cautions(calibrated, result.rows)
+            if unchanged := [name for name in engine.model.endpoints if name not in result.endpoints]:
+                draft.summary["warnings"].append(
+                    f"Left as frozen, for lack of quantified levels: {', '.join(unchanged)}."
+                )
             save(draft, "influence", pl.concat(influence))
             if left_out := sum(each.n_left_out for each in result.endpoints.values()):
                 draft.summary["notes"].append(
@@ -112,14 +116,11 @@ def refit_step(root: Path, inputs: Inputs, options: Options) -> Step:
                 )
                 draft.record["parents"] = [entry["step"] for entry in frozen]
                 return
-            request = request_from(
-                {name: frozen[-1]["options"][name] for name in recorded(Request())},
-                Request(level=options.level, seed=options.seed),
-            )
+            request = _as_scored(frozen, options)
             recipe = Recipe(
                 kind="refit",
                 request=recorded(request),
-                weight=frozen[-1]["options"]["weight"],
+                weight=frozen[0]["options"]["weight"],
                 free=list(options.free),
                 prior=options.prior,
                 prior_width=options.prior_width,
@@ -137,6 +138,17 @@ def refit_step(root: Path, inputs: Inputs, options: Options) -> Step:
 
         names = ("level", "free", "prior", "prior_width", "bootstrap", "advised")
         return visit.step("refit", options.recorded(None, *names), subjects, write)
+
+
+def _as_scored(frozen: list[Entry], options: Options) -> Request:
+    """The first frozen score's request, which later exploration does not displace, with any targets added since."""
+    first, *later = ({name: entry["options"][name] for name in recorded(Request())} for entry in frozen)
+    added = [
+        target for each in later if each | {"targets": None} == first | {"targets": None} for target in each["targets"]
+    ]
+    return request_from(
+        first | {"targets": dict.fromkeys(first["targets"] + added)}, Request(level=options.level, seed=options.seed)
+    )
 
 
 def _refit_estimates(draft: Draft, model: Model, fit: Fit, options: Options) -> list[dict[str, Any]]:
@@ -211,7 +223,7 @@ def _save_update(
         "frozen": model.document.content,
         "subjects": rules.provenance_subjects(visit, subjects),
     }
-    name = f"{model.name}-{'refitted' if recipe.kind == 'refit' else 'recalibrated'}"
+    name = f"{model.name}-{'refitted' if recipe.kind == 'refit' else 'recalibrated'}-{len(visit.history.entries) + 1}"
     text = to_yaml(
         {key: value for key, value in content.items() if key != "provenance"} | {"name": name, "provenance": provenance}
     )
