@@ -174,8 +174,12 @@ class _Candidates:
         return match
 
     def weak_tests(self, n_subjects: int, among: Bools | bool = True) -> list[Ints]:
-        """Who matches whom: by a level and a design that is nobody else's; by most of their levels; by all."""
-        tests = (self.rare_design, 2 * self.shared > self.fewer, self.shared >= self.fewer)
+        """Who matches whom: by half their levels and a design that is nobody else's; by most of them; by all."""
+        tests = (
+            self.rare_design & (2 * self.shared >= self.fewer),
+            2 * self.shared > self.fewer,
+            self.shared >= self.fewer,
+        )
         return [self.best(test & among, n_subjects) for test in tests]
 
 
@@ -221,11 +225,11 @@ def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
     n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data, with_coarse=False)
     step = np.minimum(_last_digit(values), np.median(_last_digit(values))) * (log_chances < 0)
     moved = (Prints.of(data, roster.salt, values + shift * step) for shift in _DECOY_SHIFTS)
-    decoys = (np.array([_Candidates.find(each, roster, log_chances).weak_tests(n) for each in moved]) >= 0).sum(
-        axis=(0, 2)
-    )
+    decoys = (np.array([_Candidates.find(each, roster, log_chances).weak_tests(n) for each in moved]) >= 0).sum(axis=2)
     pairs = _Candidates.find(Prints.of(data, own.salt), own, log_chances)
     twins = (np.array(pairs.weak_tests(n, pairs.i != pairs.j)) >= 0).sum(axis=1)
     among_ourselves = np.minimum((twins + 2 * np.sqrt(twins)) / n, 1)
-    by_decoys = np.minimum((decoys + 2 * np.sqrt(decoys) + 2) / len(_DECOY_SHIFTS) / n, 1)
+    # With very coarse levels, the further decoys fall outside the cohort's range.
+    passed = np.maximum(decoys.sum(axis=0), (decoys.max(axis=0) - 1) * len(_DECOY_SHIFTS))
+    by_decoys = np.minimum((passed + 2 * np.sqrt(passed) + 2) / len(_DECOY_SHIFTS) / n, 1)
     return np.asarray(np.maximum(by_decoys, 1 - (1 - among_ourselves) ** (len(roster) / max(n - 1, 1))))
