@@ -112,7 +112,7 @@ def workers(folder):
     for name, n, command in (
         ("tdm", 5000, "score-frozen model.yaml data.csv"),
         ("mm", 500, "predict model.yaml data.csv --target posterior"),
-        ("oral", 200, "refit model.yaml data.csv --free all --bootstrap 400"),
+        ("oral", 200, "refit model.yaml data.csv --free all --bootstrap 2000"),
     ):
         seconds = []
         for count in (1, 2):
