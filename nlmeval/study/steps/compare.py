@@ -139,9 +139,7 @@ def compare_step(root: Path, field: Field, options: Options) -> Step:
             entrants = {name: engines[name] for name in results}
             first = visit.engine(subjects, entrants[next(iter(results))])
             draft.summary["failures"] = field.failures | {name: str(error) for name, error in errors.items()}
-            draft.summary["warnings"] = list(
-                dict.fromkeys(text for each in entrants.values() for text in each.data.warnings)
-            )
+            draft.summary["warnings"] = _data_warnings(entrants)
             draft.summary["warnings"] += [
                 f"{name} could not be scored: {text}" for name, text in draft.summary["failures"].items()
             ]
@@ -171,6 +169,17 @@ def compare_step(root: Path, field: Field, options: Options) -> Step:
         names = ("weight", "by", "primary_metric", "average", "holdout", "holdout_where", "stratify", "auc", "bands")
         also = [[each.identity for each in field.entrants], list(field.failures)]
         return visit.step("compare", options.recorded(request, *names), subjects, write, also)
+
+
+def _data_warnings(entrants: dict[str, Inputs]) -> list[str]:
+    """Each once, and with the models that it concerns unless that is all of them."""
+    concerned: dict[str, list[str]] = {}
+    for name, inputs in entrants.items():
+        for text in inputs.data.warnings:
+            concerned.setdefault(text, []).append(name)
+    return [
+        text if len(names) == len(entrants) else f"{text} ({', '.join(names)})" for text, names in concerned.items()
+    ]
 
 
 def _averaged(engine: Engine, results: list[_Result], request: Request, options: Options) -> _Result:
