@@ -25,6 +25,26 @@ def owners(starts: Ints) -> Ints:
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int64), np.diff(starts))
 
 
+def run_starts(owner: Ints) -> Ints:
+    """Where each run of equal, non-negative numbers begins.
+
+    >>> run_starts(np.array([0, 0, 3])).tolist()
+    [0, 2]
+    """
+    return np.flatnonzero(np.diff(owner, prepend=-1))
+
+
+def first_alike(owner: Ints, codes: Ints) -> Ints:
+    """For each element, the first one with the same owner and code.
+
+    >>> first_alike(np.array([0, 0, 0, 1]), np.array([5, 2, 5, 5])).tolist()
+    [0, 1, 0, 3]
+    """
+    codes = codes - codes.min(initial=0)
+    _, first, inverse = np.unique(owner * (codes.max(initial=0) + 1) + codes, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
 def ranges(first: Ints, stop: Ints) -> Ints:
     """The ranges first[i]..stop[i], joined.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Floats, Ints, first_alike
 from nlmeval.data.dataset import Dataset
 from nlmeval.model.definition import Model
 
@@ -39,10 +39,7 @@ def lay_out_effects(model: Model, data: Dataset) -> EffectLayout:
     n_records, effects = len(data.time), list(model.spec.random_effects.values())
     first_record: dict[str | None, Ints] = {None: data.starts[data.subject]}
     for position, column in enumerate(model.occasion_columns):
-        codes = data.occasions[:, position] - data.occasions[:, position].min(initial=0)
-        keys = data.subject * (codes.max(initial=0) + 1) + codes
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        first_record[column] = first[inverse]
+        first_record[column] = first_alike(data.subject, data.occasions[:, position])
     order = [
         e for e in np.argsort([effect.per is not None for effect in effects], stable=True) if model.omega[e, e] > 0
     ]

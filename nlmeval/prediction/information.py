@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nlmeval.base.arrays import Bools, Floats, Ints, owners, ranges, select_lists, starts_of
+from nlmeval.base.arrays import Bools, Floats, Ints, first_alike, owners, ranges, select_lists, starts_of
 from nlmeval.base.errors import InputError, near_miss
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
@@ -150,9 +150,7 @@ def _group_openings(data: Dataset, column: str, needed: Ints) -> Ints:
     values = text_column(data, column, carried=True)
     for record in needed[values.is_null().to_numpy()[needed]][:1]:
         raise InputError(f"{data.place(record)}: {column} is missing, and --using earlier:{column} needs it.")
-    codes = values.fill_null("").rank("dense").to_numpy().astype(np.int64)
-    _, first, inverse = np.unique(data.subject * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
-    return first[inverse]
+    return first_alike(data.subject, values.fill_null("").rank("dense").to_numpy().astype(np.int64))
 
 
 def _latest(results: Moments, lists: tuple[Ints, Ints], otherwise: Moments) -> Moments:

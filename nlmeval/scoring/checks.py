@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Floats, Ints, run_starts
 from nlmeval.scoring.metrics import row_weights
 from nlmeval.scoring.rows import Rows, assay_limits
 
@@ -43,8 +43,10 @@ class LogResiduals:
             simulated = rows.simulated[usable, : max(20, _CELLS // max(len(usable), 1))]
             self._simulated = np.log(np.maximum(simulated, 0), dtype=np.float64) - self.log_pivot[:, None]
         self.observed = np.log(rows.observed[usable] / np.where(rows.censored[usable], 2, 1)) - self.log_pivot
-        first_rows = np.flatnonzero(np.diff(self.subject, prepend=-1))
-        self.weights = row_weights(np.ones(len(self.kept), np.bool_), first_rows, True) if usable.any() else np.zeros(0)
+        self._first_rows = run_starts(self.subject)
+        self.weights = (
+            row_weights(np.ones(len(self.kept), np.bool_), self._first_rows, True) if usable.any() else np.zeros(0)
+        )
 
     def _as_reported(self, shift: Floats) -> tuple[Floats, Floats, Floats]:
         """Simulations moved by `shift`, less their row means; which of them count; and those means."""
@@ -119,10 +121,9 @@ class LogResiduals:
     def outlying_subjects(self, shift: Floats) -> tuple[Ints, Floats]:
         """Those whose mean departure from the cohort is large, and far beyond any of their simulations."""
         centred, _, mean = self._as_reported(shift)
-        first_rows = np.flatnonzero(np.diff(self.subject, prepend=-1))
-        departure = np.add.reduceat((self.observed - mean) * self.weights, first_rows)
+        departure = np.add.reduceat((self.observed - mean) * self.weights, self._first_rows)
         departure -= np.median(departure)
-        simulated = np.add.reduceat(centred * self.weights[:, None], first_rows)
+        simulated = np.add.reduceat(centred * self.weights[:, None], self._first_rows)
         # Judged against the cohort's own scatter too, so that a wide cohort is not taken for many errors.
         reach = np.maximum(np.abs(simulated).max(axis=1), 4 * simulated.std(axis=1))
         reach *= 1.5 * max(1.0, 1.48 * float(np.median(np.abs(departure) / (simulated.std(axis=1) + 1e-12))))

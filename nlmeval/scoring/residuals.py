@@ -61,10 +61,9 @@ def fit_individuals(engine: Engine, seed: int) -> IndividualFits:
 
 
 def subject_places(engine: Engine) -> tuple[Ints, Ints]:
-    """The subject and the effect of each coordinate of `IndividualFits.inference`."""
-    jobs, layout = engine.subject_jobs(used=engine.data.is_level), engine.effects
-    first = layout.place_starts[:-1]
-    return owners(jobs.coordinate_starts), layout.place_effect[ranges(first, first + jobs.dimensions)]
+    """For each coordinate of `IndividualFits.inference`, its subject and its place among that subject's effects."""
+    jobs = engine.subject_jobs(used=engine.data.is_level)
+    return owners(jobs.coordinate_starts), ranges(0 * jobs.dimensions, jobs.dimensions)
 
 
 def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> list[dict[str, Any]]:
@@ -72,7 +71,8 @@ def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> 
 
     Shrinkage damps any departure from that, so each is divided by the share that would come through.
     """
-    integrals, (subject, effect), table = fits.inference.integrals, subject_places(engine), []
+    integrals, (subject, place), table = fits.inference.integrals, subject_places(engine), []
+    effect = engine.effects.place_effect[engine.effects.place_starts[subject] + place]
     assert integrals is not None
     for index, name in enumerate(engine.model.spec.random_effects):
         own, variance = (effect == index) & np.isfinite(integrals.effect_means), engine.model.omega[index, index]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Floats, Ints, batches, select_lists
+from nlmeval.base.arrays import Floats, Ints, batches, run_starts, select_lists
 from nlmeval.base.executor import in_threads, streamed
 from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples, central_range, interval
@@ -55,10 +55,6 @@ def _natural(label: str) -> list[Any]:
     return [float(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+(?:\.[0-9]+)?)", label))]
 
 
-def _first_rows(subject: Ints) -> Ints:
-    return np.flatnonzero(np.diff(subject, prepend=-1))
-
-
 @dataclass(frozen=True)
 class Scorer:
     """Scores on the same resamples of these subjects, so that any two are paired."""
@@ -87,7 +83,7 @@ class Scorer:
 
     def _score_stratum(self, frame: pl.DataFrame) -> dict[str, Score]:
         subject, by_subject = frame["subject"].to_numpy(), self.weight == "subject"
-        first, is_new = _first_rows(subject), frame["line"].is_first_distinct().to_numpy()
+        first, is_new = run_starts(subject), frame["line"].is_first_distinct().to_numpy()
         terms = {name: frame[name].to_numpy() for names in FAMILIES.values() for name in names if name in frame}
         totals = subject_totals(terms, first, by_subject)
         matrix = np.column_stack(list(totals.values()))
@@ -115,7 +111,7 @@ class Scorer:
             return {}
         strata, limits, subject = dict(_strata(frame)), assay_limits(rows.data), rows.subject
         by_subject, replicates = self.weight == "subject", rows.simulated.shape[1]
-        starts = np.append(_first_rows(subject), len(subject))
+        starts = np.append(run_starts(subject), len(subject))
 
         def totals_of(subjects: Ints) -> dict[Stratum, Terms]:
             part = select_lists(starts, subjects)[1]
@@ -124,7 +120,7 @@ class Scorer:
                 own = members[slice(*np.searchsorted(members, [part[0], part[-1] + 1]))]
                 if len(own):
                     chosen = terms if len(own) == len(part) else {name: v[own - part[0]] for name, v in terms.items()}
-                    totals = subject_totals(chosen, _first_rows(subject[own]), by_subject)
+                    totals = subject_totals(chosen, run_starts(subject[own]), by_subject)
                     result[key] = {name: values.sum(axis=0) for name, values in totals.items()}
             return result
 
@@ -134,7 +130,7 @@ class Scorer:
             errors = percent_errors(np.where(values < limits[rows.records, None], np.nan, values), rows.prediction)
             result = {}
             for key, members in strata.items():
-                weights = row_weights(~np.isnan(errors[members]), _first_rows(subject[members]), by_subject)
+                weights = row_weights(~np.isnan(errors[members]), run_starts(subject[members]), by_subject)
                 own, weights = np.ascontiguousarray(errors[members].T), np.ascontiguousarray(weights.T)
                 result[key] = {"mdpe": weighted_median(own, weights), "mdape": weighted_median(np.abs(own), weights)}
             return result

@@ -5,7 +5,6 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import ranges
 from nlmeval.base.documents import to_yaml
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.engine.bound import Engine
@@ -15,7 +14,7 @@ from nlmeval.prediction.tables import effect_columns, effect_table, subject_ids
 from nlmeval.scoring.advice import FEWEST_SUBJECTS, Advice, advise
 from nlmeval.scoring.assessment import Assessment, baselines, of_population
 from nlmeval.scoring.npde import SIMULATIONS, npde_tests
-from nlmeval.scoring.residuals import check_random_effects, fit_individuals, time_after_dose
+from nlmeval.scoring.residuals import check_random_effects, fit_individuals, subject_places, time_after_dose
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.scoring.vpc import vpc_table
 from nlmeval.study import rules
@@ -116,11 +115,8 @@ def _save_diagnostics(draft: Draft, population: Assessment, options: Options) ->
                     for row in vpc_table(rows, members, x[members], options.level)
                 ]
     save(draft, "vpc", vpc)
-    dimensions = engine.subject_jobs(used=data.is_level).dimensions
-    subject = np.repeat(np.arange(data.n_subjects), dimensions)
-    effects = effect_columns(
-        engine, fits.inference, subject, ranges(0 * dimensions, dimensions), np.arange(len(subject))
-    )
+    subject, place = subject_places(engine)
+    effects = effect_columns(engine, fits.inference, subject, place, np.arange(len(subject)))
     save(draft, "effects", effects.insert_column(0, subject_ids(data).gather(subject)))
     draft.summary |= {"ofv": fits.ofv, "ofv_method": fits.method}
     draft.summary["random_effects"] = check_random_effects(engine, fits, options.level)
