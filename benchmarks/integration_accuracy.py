@@ -9,7 +9,7 @@ import numpy as np
 from workloads import load_workload
 
 from nlmeval.base.executor import in_threads
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.prediction.request import Request
 from nlmeval.prediction.simulation import simulate
 from nlmeval.prediction.targets import predict

@@ -18,7 +18,7 @@ from workloads import load_workload, scaled, workload_model
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import repetitions
 from nlmeval.data.reader import read_dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
 from nlmeval.prediction.request import Request

@@ -10,7 +10,7 @@ import pytest
 
 from nlmeval.base.documents import parse_document
 from nlmeval.data.reader import read_dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.request import Request
 from nlmeval.prediction.targets import predict

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.data.reader import read_dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.prediction.simulation import simulate

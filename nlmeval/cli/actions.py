@@ -118,7 +118,7 @@ def _verify(arguments: Arguments, output: Output) -> None:
 
 
 def _check(arguments: Arguments, output: Output) -> Exit:
-    from nlmeval.intake.check import check
+    from nlmeval.analyses.check import check
     from nlmeval.model.loading import load_model
     from nlmeval.report.terminal import describe_check
     from nlmeval.study.visit import held_out
@@ -133,7 +133,7 @@ def _check(arguments: Arguments, output: Output) -> Exit:
 
 
 def _import_nonmem(arguments: Arguments, output: Output) -> None:
-    from nlmeval.intake.nonmem.importer import import_nonmem
+    from nlmeval.formats.nonmem.importer import import_nonmem
 
     result = import_nonmem(arguments["control"], arguments["out"], arguments["table"], arguments["ext"])
     files = {name: str(path) for name, path in (("model", result.model), ("description", result.description)) if path}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, softmax
 
 from nlmeval.base.arrays import Floats, owners
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.prediction.layout import KNOTS
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.request import INTEGRATED_TARGETS, Request

@@ -8,7 +8,7 @@ import polars as pl
 
 from nlmeval.base.errors import InputError
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.definition import Model
 from nlmeval.prediction.request import Request

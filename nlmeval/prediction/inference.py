@@ -8,7 +8,7 @@ import numpy as np
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.base.errors import InputError
 from nlmeval.base.executor import in_threads
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes
 

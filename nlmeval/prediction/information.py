@@ -11,7 +11,7 @@ from nlmeval.base.arrays import Bools, Floats, Ints, first_alike, owners, ranges
 from nlmeval.base.errors import InputError, near_miss
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import CovariateRule
 

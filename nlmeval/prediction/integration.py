@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, batches, owners
-from nlmeval.engine.bound import Engine, Solution
+from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH
 from nlmeval.engine.native.loader import kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, batches
 from nlmeval.base.executor import in_threads
-from nlmeval.engine.bound import PRECISE, Engine
+from nlmeval.engine.core import PRECISE, Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import lane_array, whole_blocks
 from nlmeval.engine.native.loader import kernel

@@ -55,10 +55,10 @@ class Predictive:
     def take(self, rows: Ints) -> "Predictive":
         return Predictive(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def bent(self, factor: Floats, power: Floats, pivot: Floats) -> "Predictive":
+    def with_calibration(self, factor: Floats, power: Floats, pivot: Floats) -> "Predictive":
         return replace(self, factor=factor, power=power, pivot=pivot)
 
-    def bend(self, values: Floats) -> Floats:
+    def calibrate(self, values: Floats) -> Floats:
         """What the calibration makes of values from the uncalibrated distribution."""
         if (self.power == 1).all():
             return values * self.factor[:, None]
@@ -68,7 +68,7 @@ class Predictive:
     def quantile(self, scores: Floats) -> Floats:
         scores = np.broadcast_to(scores, (len(self.knots), np.shape(scores)[-1]))
         values = self._interpolate(scores, inverse=True)[0]
-        return self.bend(np.exp(values, where=self.lognormal[:, None], out=values))
+        return self.calibrate(np.exp(values, where=self.lognormal[:, None], out=values))
 
     def median(self) -> Floats:
         return self.quantile(np.zeros(1))[:, 0]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
-from nlmeval.engine.bound import Engine, Solution
+from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.jobs import Jobs
 
 

@@ -6,7 +6,7 @@ import polars as pl
 from nlmeval.base.arrays import Floats, Ints, owners, ranges
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import Inference
 from nlmeval.prediction.targets import POINT_COLUMNS, STATUSES, Forecast
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints, owners
-from nlmeval.engine.bound import Engine
 from nlmeval.engine.carry import require_carry_rule
+from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.choices import Target
 from nlmeval.model.schema import Adjustment
@@ -34,7 +34,7 @@ class Forecast:
     status: Ints  # a position in STATUSES
     columns: dict[str, Floats] = field(default_factory=dict)
     predictive: "Predictive | None" = None
-    samples: NDArray[np.float32] | None = None  # before any calibration: see `Predictive.bend`
+    samples: NDArray[np.float32] | None = None  # before any calibration: see `Predictive.calibrate`
 
     @property
     def records(self) -> Ints:
@@ -130,7 +130,9 @@ def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
     # An area is corrected as its average concentration would be.
     width = np.where(engine.data.evid[forecast.records] == EXPOSURE, engine.window[1] - engine.window[0], 1.0)
     factor = np.exp(offset + (slope - 1) * np.log(pivot / width))
-    predictive = forecast.predictive and forecast.predictive.bent(factor, np.where(positive, dispersion, 1.0), pivot)
+    predictive = forecast.predictive and forecast.predictive.with_calibration(
+        factor, np.where(positive, dispersion, 1.0), pivot
+    )
     columns = {name: values * factor for name, values in forecast.columns.items()}
     return replace(forecast, prediction=forecast.prediction * factor, columns=columns, predictive=predictive)
 

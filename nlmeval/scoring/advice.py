@@ -7,7 +7,7 @@ import numpy as np
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NlmevalError, counted, listing
 from nlmeval.data.columns import text_column
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.prediction.request import INDIVIDUAL_TARGETS
 from nlmeval.scoring.assessment import Assessment, of_population
 from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked

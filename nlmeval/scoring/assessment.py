@@ -6,7 +6,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Ints, owners
 from nlmeval.base.errors import InputError, NumericalError, listing
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import Target
 from nlmeval.prediction.inference import require_possible_levels
@@ -80,7 +80,7 @@ def level_rows(engine: Engine, forecast: Forecast) -> Rows:
     if predictive is not None and forecast.samples is not None and forecast.samples.shape[1]:
         simulated = forecast.samples if everything else forecast.samples[at]
         if engine.model.spec.calibration:
-            simulated = predictive.bend(simulated.astype(np.float64)).astype(np.float32)
+            simulated = predictive.calibrate(simulated.astype(np.float64)).astype(np.float32)
     n_used = forecast.information.n_used[at]
     return Rows(data, forecast.records[at], forecast.prediction[at], forecast.pivot[at], n_used, predictive, simulated)
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from nlmeval.base.arrays import Floats, Ints, owners, select_lists
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import in_threads
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.simulation import simulate, stream
@@ -91,7 +91,7 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         starts, rng = subjects.take(batch).wanted_starts, stream(seed, "replicates", int(batch[0]))
         if not len(rows):
             return
-        simulated = predictive.take(rows).bend(simulate(engine, part, SIMULATIONS, rng)[0])
+        simulated = predictive.take(rows).calibrate(simulate(engine, part, SIMULATIONS, rng)[0])
         usable = _replace_failures(simulated, starts)
         values[rows] = simulated[:, :kept]
         observed = data.level[part.wanted].copy()

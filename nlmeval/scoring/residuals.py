@@ -10,7 +10,7 @@ from nlmeval.base.arrays import Floats, Ints, owners, ranges
 from nlmeval.base.errors import NumericalError, listing
 from nlmeval.base.executor import in_threads
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import Inference, infer
 from nlmeval.prediction.modes import Objective
 from nlmeval.scoring.npde import inverse_root, runs_by_length

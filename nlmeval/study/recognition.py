@@ -16,8 +16,8 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.study.roster import (
     DIGITS,
     TIME_BITS,
+    Fingerprints,
     Hashes,
-    Prints,
     Roster,
     coarsened,
     cohort_hash,
@@ -41,18 +41,20 @@ class Recognition:
 
 
 def recognise(data: Dataset, roster: Roster, weak: bool = True) -> Recognition:
-    prints = Prints.of(data, roster.salt)
-    namesake, n_levels = _lookup(prints.names, roster.names), prints.n_levels
+    fingerprints = Fingerprints.of(data, roster.salt)
+    namesake, n_levels = _lookup(fingerprints.names, roster.names), fingerprints.n_levels
     if data.cohort is not None and cohort_hash(data, roster.salt) != roster.cohort:
         namesake = np.full_like(namesake, -1)
     if not len(roster):
         return Recognition(namesake, namesake)
-    levels = _level_table(prints).with_columns(j=pl.lit(pl.Series(namesake)).gather(pl.col("i")))
+    levels = _level_table(fingerprints).with_columns(j=pl.lit(pl.Series(namesake)).gather(pl.col("i")))
     shared = np.bincount(
         levels.join(_token_table(roster), on=["token", "j"], how="semi").unique("level")["i"], minlength=len(namesake)
     )
     fewer = np.minimum(n_levels, roster.n_levels[namesake])
-    match = np.where(np.where(fewer > 0, 2 * shared >= fewer, prints.designs == roster.designs[namesake]), namesake, -1)
+    match = np.where(
+        np.where(fewer > 0, 2 * shared >= fewer, fingerprints.designs == roster.designs[namesake]), namesake, -1
+    )
     if len(unmatched := np.flatnonzero((match < 0) & (n_levels > 0))):
         match[unmatched] = _by_outcomes(data.take(unmatched), roster, True, weak)
     if weak and roster.coarse is not None and len(unmatched := np.flatnonzero((match < 0) & (n_levels > 0))):
@@ -71,7 +73,7 @@ def _contradicted(data: Dataset, roster: Roster, levels: pl.DataFrame) -> Bools:
         levels.join(agreeing, on="level", how="anti").with_columns(moment).join(gone, on=["j", "moment"], how="semi")
     )
     for side in (-1, 1) if len(clashes) else ():
-        nudged = _level_table(Prints.of(data, roster.salt, values + side * 10.0 ** significant(values)[1]))
+        nudged = _level_table(Fingerprints.of(data, roster.salt, values + side * 10.0 ** significant(values)[1]))
         close = nudged.join(clashes.select("level", "j"), on="level").join(stored, on=["token", "j"], how="semi")
         clashes = clashes.join(close, on="level", how="anti")
     return np.bincount(clashes["i"], minlength=data.n_subjects) > 0
@@ -79,14 +81,14 @@ def _contradicted(data: Dataset, roster: Roster, levels: pl.DataFrame) -> Bools:
 
 def first_twins(data: Dataset) -> Ints:
     """For each subject, the first one here with the same design and levels, where chance cannot explain it."""
-    prints = Prints.of(data, "00" * 16)
+    fingerprints = Fingerprints.of(data, "00" * 16)
     first, itself = (
-        _lookup(prints.signatures + prints.designs, prints.signatures + prints.designs),
+        _lookup(fingerprints.signatures + fingerprints.designs, fingerprints.signatures + fingerprints.designs),
         np.arange(data.n_subjects),
     )
     if (first == itself).all():
         return itself
-    log_chance = np.bincount(owners(prints.level_starts), _log_chances(data, prints), data.n_subjects)
+    log_chance = np.bincount(owners(fingerprints.level_starts), _log_chances(data, fingerprints), data.n_subjects)
     return np.where(log_chance + 2 * np.log(data.n_subjects) < math.log(_FALSE_STRONG_MATCHES), first, itself)
 
 
@@ -102,10 +104,10 @@ def _token_table(roster: Roster) -> pl.DataFrame:
     return pl.DataFrame({"token": roster.tokens, "j": owners(starts_of(roster.n_tokens))})
 
 
-def _level_table(prints: Prints) -> pl.DataFrame:
-    subject = owners(prints.level_starts)
+def _level_table(fingerprints: Fingerprints) -> pl.DataFrame:
+    subject = owners(fingerprints.level_starts)
     table = pl.DataFrame(
-        {"token": prints.tokens.ravel(), "level": np.arange(len(subject)).repeat(2), "i": subject.repeat(2)}
+        {"token": fingerprints.tokens.ravel(), "level": np.arange(len(subject)).repeat(2), "i": subject.repeat(2)}
     )
     return table.unique(["token", "i"], keep="first", maintain_order=True)
 
@@ -121,13 +123,13 @@ def _last_digit(values: Floats) -> Floats:
     return np.asarray(10.0 ** (power + zeros))
 
 
-def _log_chances(data: Dataset, prints: Prints) -> Floats:
+def _log_chances(data: Dataset, fingerprints: Fingerprints) -> Floats:
     """For each level, that a stranger has the same one."""
     values, times, n = data.level[data.is_level], level_times(data)[1], data.n_subjects
     # Even an unusual time says little: strangers may share a whole schedule.
     sampled_then = np.clip((_occurrences(times) - 1) / n, 0.3, 1)
     same_value = _last_digit(values) / (2.5 * _NARROWEST_COHORT * np.maximum(np.abs(values), 1e-300))
-    chance = np.maximum(sampled_then * np.minimum(same_value, 1), (_occurrences(prints.tokens[:, 1]) - 2) / n)
+    chance = np.maximum(sampled_then * np.minimum(same_value, 1), (_occurrences(fingerprints.tokens[:, 1]) - 2) / n)
     return np.where(data.censored[data.is_level] | (values == 0), 0.0, np.log(np.minimum(chance, 1)))
 
 
@@ -143,10 +145,10 @@ class _Candidates:
     rare_design: Bools  # the same, and nobody else's
 
     @classmethod
-    def find(cls, prints: Prints, roster: Roster, log_chances: Floats) -> "_Candidates":
+    def find(cls, fingerprints: Fingerprints, roster: Roster, log_chances: Floats) -> "_Candidates":
         stored = _token_table(roster)
         levels = (
-            _level_table(prints)
+            _level_table(fingerprints)
             .with_columns(chance=pl.lit(pl.Series(log_chances)).gather(pl.col("level")))
             .filter(pl.col("chance") < 0)
         )
@@ -160,11 +162,11 @@ class _Candidates:
         pairs = pairs.group_by("i", "j").agg(shared=pl.len().cast(pl.Int64), chance=pl.col("chance").sum().round(9))
         i, j, shared, chance = (column.to_numpy() for column in pairs.sort("chance", "i", "j"))
         rare = (
-            (prints.designs[i] == roster.designs[j])
-            & (_occurrences(prints.designs)[i] == 1)
+            (fingerprints.designs[i] == roster.designs[j])
+            & (_occurrences(fingerprints.designs)[i] == 1)
             & (_occurrences(roster.designs)[j] == 1)
         )
-        fewer = np.minimum(prints.n_levels[i], roster.n_levels[j])
+        fewer = np.minimum(fingerprints.n_levels[i], roster.n_levels[j])
         return cls(i, j, shared, fewer, chance, rare & (len(roster) > 2))
 
     def best(self, among: Bools, n_subjects: int) -> Ints:
@@ -184,19 +186,19 @@ class _Candidates:
 
 
 def _by_outcomes(data: Dataset, roster: Roster, strong: bool, weak: bool) -> Ints:
-    n, prints = data.n_subjects, Prints.of(data, roster.salt)
-    log_chances = _log_chances(data, prints)
-    pairs = _Candidates.find(prints, roster, log_chances)
+    n, fingerprints = data.n_subjects, Fingerprints.of(data, roster.salt)
+    log_chances = _log_chances(data, fingerprints)
+    pairs = _Candidates.find(fingerprints, roster, log_chances)
     unshared = np.maximum(pairs.fewer - pairs.shared, 0)
     ways = np.minimum(pairs.shared, unshared) * np.log(pairs.fewer)
     expected = pairs.log_chance + ways + np.log(n * len(roster))
     match = pairs.best(
         strong & (expected < math.log(_FALSE_STRONG_MATCHES)) & ((pairs.shared > 1) | (unshared == 0)), n
     )
-    if weak and _same_cohort(prints.signatures, roster.signatures):
+    if weak and _same_cohort(fingerprints.signatures, roster.signatures):
         for ours, theirs in (
-            (prints.signatures + prints.designs, roster.signatures + roster.designs),
-            (prints.signatures, roster.signatures),
+            (fingerprints.signatures + fingerprints.designs, roster.signatures + roster.designs),
+            (fingerprints.signatures, roster.signatures),
         ):
             match = np.where(match < 0, _lookup(ours, theirs), match)
     unmatched, found = match < 0, pairs.weak_tests(n)
@@ -224,9 +226,9 @@ def _chance_rates(data: Dataset, roster: Roster, log_chances: Floats) -> Floats:
     """For each weak test, the share of strangers that would pass it, with the benefit of the doubt."""
     n, values, own = data.n_subjects, data.level[data.is_level], Roster.of(data, with_coarse=False)
     step = np.minimum(_last_digit(values), np.median(_last_digit(values))) * (log_chances < 0)
-    moved = (Prints.of(data, roster.salt, values + shift * step) for shift in _DECOY_SHIFTS)
+    moved = (Fingerprints.of(data, roster.salt, values + shift * step) for shift in _DECOY_SHIFTS)
     decoys = (np.array([_Candidates.find(each, roster, log_chances).weak_tests(n) for each in moved]) >= 0).sum(axis=2)
-    pairs = _Candidates.find(Prints.of(data, own.salt), own, log_chances)
+    pairs = _Candidates.find(Fingerprints.of(data, own.salt), own, log_chances)
     twins = (np.array(pairs.weak_tests(n, pairs.i != pairs.j)) >= 0).sum(axis=1)
     among_ourselves = np.minimum((twins + 2 * np.sqrt(twins)) / n, 1)
     # With very coarse levels, the further decoys fall outside the cohort's range.

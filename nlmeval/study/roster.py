@@ -66,7 +66,7 @@ def level_times(data: Dataset) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Prints:
+class Fingerprints:
     """One dataset's subjects under one salt."""
 
     names: Hashes
@@ -77,7 +77,7 @@ class Prints:
     tokens: Hashes  # [level, clock]
 
     @classmethod
-    def of(cls, data: Dataset, salt: str, levels: Floats | None = None) -> "Prints":
+    def of(cls, data: Dataset, salt: str, levels: Floats | None = None) -> "Fingerprints":
         key = bytes.fromhex(salt)
         seed = np.frombuffer(key[:8], "<u8")
         names = b"".join(hashlib.blake2b(each.encode(), digest_size=8, key=key).digest() for each in data.ids)
@@ -125,14 +125,14 @@ class Roster:
     def of(cls, data: Dataset, with_coarse: bool = True) -> "Roster":
         """The salt comes from the data, so that a repeated step gives the same bytes."""
         salt = hashlib.sha256(data.level[data.is_level].tobytes() + data.time.tobytes()).hexdigest()[:32]
-        prints = Prints.of(data, salt)
-        owner, tokens = _distinct(np.repeat(owners(prints.level_starts), 2), prints.tokens.ravel())
+        fingerprints = Fingerprints.of(data, salt)
+        owner, tokens = _distinct(np.repeat(owners(fingerprints.level_starts), 2), fingerprints.tokens.ravel())
         n_tokens = np.bincount(owner, minlength=data.n_subjects)
         hashes, coarse = (
-            (prints.names, prints.designs, prints.signatures),
+            (fingerprints.names, fingerprints.designs, fingerprints.signatures),
             cls.of(coarsened(data), False) if with_coarse else None,
         )
-        return cls(salt, cohort_hash(data, salt), *hashes, prints.n_levels, n_tokens, tokens, coarse)
+        return cls(salt, cohort_hash(data, salt), *hashes, fingerprints.n_levels, n_tokens, tokens, coarse)
 
     def __len__(self) -> int:
         return len(self.names)

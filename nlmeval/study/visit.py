@@ -18,8 +18,8 @@ from nlmeval.base.files import file_hash
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.reader import read_dataset
 from nlmeval.data.writing import write_csv
-from nlmeval.engine.bound import Engine
 from nlmeval.engine.carry import occasion_note
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model, model_path
 from nlmeval.study.history import ROSTER_FILE, History

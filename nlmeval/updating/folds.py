@@ -9,7 +9,7 @@ from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError, counted
 from nlmeval.base.executor import repetitions
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.request import Request
 from nlmeval.prediction.simulation import stream

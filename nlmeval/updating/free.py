@@ -8,7 +8,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, near_miss
-from nlmeval.engine.bound import Engine, Solution
+from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.effects import cholesky_factor
 from nlmeval.model.definition import Model
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nlmeval.base.errors import InputError, counted
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.schema import Adjustment
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.request import Request

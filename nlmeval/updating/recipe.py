@@ -7,7 +7,7 @@ from pydantic import Field
 
 from nlmeval.base.documents import Number, Section
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Method, Weight
 from nlmeval.model.definition import Model
 from nlmeval.prediction.request import Request

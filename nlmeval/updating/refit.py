@@ -8,7 +8,7 @@ from nlmeval.base.arrays import Bools, Floats, Ints, select_lists
 from nlmeval.base.errors import InputError, NumericalError, listing
 from nlmeval.base.executor import repetitions
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.modes import Objective

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reading import PLAIN, WEIGHT, levels, load, refusal, save, warned
 from support import IV, ROOT, as_model
 
+from nlmeval.analyses.check import check
 from nlmeval.base.errors import InputError
 from nlmeval.data.columns import column_formula, evaluate_formula, text_column
 from nlmeval.data.reader import read_dataset
-from nlmeval.intake.check import check
 from nlmeval.model.equations import Origin
 from nlmeval.model.loading import load_model
 

@@ -14,7 +14,7 @@ from nlmeval.base.errors import InputError, NlmevalError
 from nlmeval.base.executor import repetitions
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model

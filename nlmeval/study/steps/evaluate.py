@@ -11,7 +11,7 @@ import polars as pl
 from nlmeval.base.arrays import Bools
 from nlmeval.base.documents import Document
 from nlmeval.base.errors import InputError, RuleError, counted
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
 from nlmeval.prediction.exposure import Window, band_disagreement, exposures

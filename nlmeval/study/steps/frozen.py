@@ -7,7 +7,7 @@ import polars as pl
 
 from nlmeval.base.documents import to_yaml
 from nlmeval.data.cohort import describe_cohort, outside_range
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Method
 from nlmeval.prediction.request import INDIVIDUAL_TARGETS, Request
 from nlmeval.prediction.tables import effect_columns, effect_table, subject_ids

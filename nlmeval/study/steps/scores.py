@@ -4,7 +4,7 @@ import polars as pl
 
 from nlmeval.base.errors import counted
 from nlmeval.data.columns import text_column
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.prediction.request import Request
 from nlmeval.scoring.assessment import Assessment, assess

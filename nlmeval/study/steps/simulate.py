@@ -11,7 +11,7 @@ from nlmeval.base.errors import InputError
 from nlmeval.base.executor import streamed
 from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.data.writing import write_csv
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.engine.native.frames import WIDTH, whole_blocks
 from nlmeval.model.definition import Model
 from nlmeval.prediction.simulation import simulate, stream

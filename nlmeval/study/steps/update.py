@@ -12,7 +12,7 @@ import polars as pl
 from nlmeval.base.arrays import Bools
 from nlmeval.base.documents import parse_document, to_yaml
 from nlmeval.base.errors import Exit, InputError, counted
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.prediction.inference import infer

@@ -6,7 +6,7 @@ import pytest
 from nonmem_runs import engine_of, has_note, imported, write_run
 
 from nlmeval.base.errors import InputError, NumericalError
-from nlmeval.intake.nonmem.importer import import_nonmem
+from nlmeval.formats.nonmem.importer import import_nonmem
 from nlmeval.model.loading import load_model
 
 pytest.importorskip("pharmpy")

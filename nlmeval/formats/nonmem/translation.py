@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from nlmeval.intake.nonmem.code import PREDICTION, TIME, Interpreter, Variables
-from nlmeval.intake.nonmem.compartments import Compartments, read_compartments
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.endpoints import Endpoints, ErrorCode
-from nlmeval.intake.nonmem.items import DOSING_ITEMS, Items
-from nlmeval.intake.nonmem.kinetics import Kinetics, read_kinetics
-from nlmeval.intake.nonmem.parameters import Parameters
-from nlmeval.intake.nonmem.replacements import Replacements
-from nlmeval.intake.nonmem.residuals import exponential
-from nlmeval.intake.nonmem.terms import Term, item, leaf, leaves, substitute, within
+from nlmeval.formats.nonmem.code import PREDICTION, TIME, Interpreter, Variables
+from nlmeval.formats.nonmem.compartments import Compartments, read_compartments
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.endpoints import Endpoints, ErrorCode
+from nlmeval.formats.nonmem.items import DOSING_ITEMS, Items
+from nlmeval.formats.nonmem.kinetics import Kinetics, read_kinetics
+from nlmeval.formats.nonmem.parameters import Parameters
+from nlmeval.formats.nonmem.replacements import Replacements
+from nlmeval.formats.nonmem.residuals import exponential
+from nlmeval.formats.nonmem.terms import Term, item, leaf, leaves, substitute, within
 
 _MODEL_TIMES = ("MTIME", "MPAST", "MNOW", "MNEXT")
 _AS_A_COLUMN = "supply it as a column of the data instead, in a copy of the control stream."

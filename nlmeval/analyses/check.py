@@ -14,7 +14,7 @@ from nlmeval.data.covariates import looks_coded
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.findings import Findings, counted_lines
 from nlmeval.data.reader import read_dataset
-from nlmeval.engine.bound import Engine
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 
 _FEW_SUBJECTS = 10

@@ -8,8 +8,8 @@ from typing import Any
 from pharmpy.model import ModelSyntaxError
 
 from nlmeval.base.errors import InputError
-from nlmeval.intake.nonmem.control import ControlStream, Record
-from nlmeval.intake.nonmem.outputs import Estimates
+from nlmeval.formats.nonmem.control import ControlStream, Record
+from nlmeval.formats.nonmem.outputs import Estimates
 
 _LABEL = re.compile(r"\b(?!NUM)([A-Za-z]\w*)[ \t]*=")
 _NAMES = re.compile(r"\bNAMES\s*\(([^)]*)\)", re.IGNORECASE)

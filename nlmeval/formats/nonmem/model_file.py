@@ -3,14 +3,14 @@
 from itertools import combinations
 from typing import Any
 
-from nlmeval.intake.nonmem.code import TIME
-from nlmeval.intake.nonmem.items import DOSING_ITEMS
-from nlmeval.intake.nonmem.naming import name_parameters
-from nlmeval.intake.nonmem.occasions import find_occasions
-from nlmeval.intake.nonmem.parameters import Value
-from nlmeval.intake.nonmem.printing import Equations
-from nlmeval.intake.nonmem.terms import Term, item, leaf, leaves, substitute, within
-from nlmeval.intake.nonmem.translation import Translation
+from nlmeval.formats.nonmem.code import TIME
+from nlmeval.formats.nonmem.items import DOSING_ITEMS
+from nlmeval.formats.nonmem.naming import name_parameters
+from nlmeval.formats.nonmem.occasions import find_occasions
+from nlmeval.formats.nonmem.parameters import Value
+from nlmeval.formats.nonmem.printing import Equations
+from nlmeval.formats.nonmem.terms import Term, item, leaf, leaves, substitute, within
+from nlmeval.formats.nonmem.translation import Translation
 
 _RECORD_TIME = item("TIME")
 

@@ -5,9 +5,9 @@ import random
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.parameters import Parameters
-from nlmeval.intake.nonmem.terms import (
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.parameters import Parameters
+from nlmeval.formats.nonmem.terms import (
     ONE,
     TWO,
     ZERO,

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
-from nlmeval.intake.nonmem.control import ControlStream, Record
-from nlmeval.intake.nonmem.items import DOSING_ITEMS, Items
-from nlmeval.intake.nonmem.replacements import Replacements
-from nlmeval.intake.nonmem.terms import ONE, ZERO, Term, apply, constant, item, leaf, named, number, within
+from nlmeval.formats.nonmem.control import ControlStream, Record
+from nlmeval.formats.nonmem.items import DOSING_ITEMS, Items
+from nlmeval.formats.nonmem.replacements import Replacements
+from nlmeval.formats.nonmem.terms import ONE, ZERO, Term, apply, constant, item, leaf, named, number, within
 
 Variables = dict[str, Term]
 PREDICTION = leaf("F")

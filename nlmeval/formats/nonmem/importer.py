@@ -26,7 +26,7 @@ def import_nonmem(control: Path, out: Path, table: Path | None = None, estimates
     if find_spec("pharmpy") is None:
         hint = "install the `nonmem` extra: pip install 'nlmeval[nonmem]'."
         raise InputError("importing a NONMEM run needs pharmpy, which is not installed.", hint)
-    from nlmeval.intake.nonmem.run import Run
+    from nlmeval.formats.nonmem.run import Run
 
     try:
         run = Run(control, table, estimates)

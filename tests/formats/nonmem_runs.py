@@ -4,7 +4,7 @@ import textwrap
 
 from support import csv_text, engine_for
 
-from nlmeval.intake.nonmem.importer import import_nonmem
+from nlmeval.formats.nonmem.importer import import_nonmem
 from nlmeval.model.loading import load_model
 
 RECORDS = {

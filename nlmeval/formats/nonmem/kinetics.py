@@ -4,10 +4,10 @@ import math
 import re
 from dataclasses import dataclass
 
-from nlmeval.intake.nonmem.code import Variables
-from nlmeval.intake.nonmem.compartments import CLOSED_FORMS, GENERAL_LINEAR, MICHAELIS_MENTEN, Compartments
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.terms import (
+from nlmeval.formats.nonmem.code import Variables
+from nlmeval.formats.nonmem.compartments import CLOSED_FORMS, GENERAL_LINEAR, MICHAELIS_MENTEN, Compartments
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.terms import (
     ONE,
     ZERO,
     Term,

@@ -9,14 +9,14 @@ from nlmeval.base.errors import InputError, NumericalError
 from nlmeval.base.files import replacing
 from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.data.reader import read_dataset
-from nlmeval.intake.nonmem.control import read_control_stream
-from nlmeval.intake.nonmem.description import data_file, describe_data
-from nlmeval.intake.nonmem.items import read_items
-from nlmeval.intake.nonmem.model_file import model_content
-from nlmeval.intake.nonmem.outputs import find_estimates, find_table, read_estimates, read_predictions
-from nlmeval.intake.nonmem.parameters import read_parameters, with_estimates
-from nlmeval.intake.nonmem.proof import prove
-from nlmeval.intake.nonmem.translation import Translation, translate
+from nlmeval.formats.nonmem.control import read_control_stream
+from nlmeval.formats.nonmem.description import data_file, describe_data
+from nlmeval.formats.nonmem.items import read_items
+from nlmeval.formats.nonmem.model_file import model_content
+from nlmeval.formats.nonmem.outputs import find_estimates, find_table, read_estimates, read_predictions
+from nlmeval.formats.nonmem.parameters import read_parameters, with_estimates
+from nlmeval.formats.nonmem.proof import prove
+from nlmeval.formats.nonmem.translation import Translation, translate
 from nlmeval.model.definition import Model
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from nlmeval.base.errors import InputError, NumericalError, counted
 from nlmeval.data.dataset import OBSERVATION, Dataset
-from nlmeval.engine.bound import Engine
-from nlmeval.intake.nonmem.control import ControlStream
+from nlmeval.engine.core import Engine
+from nlmeval.formats.nonmem.control import ControlStream
 from nlmeval.model.definition import Model
 
 TOLERANCE = 1e-3  # estimates are printed to six digits, and an exponential decay magnifies their rounding

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nlmeval.intake.nonmem.code import PREDICTION, Variables
-from nlmeval.intake.nonmem.compartments import CLOSED_FORMS, MICHAELIS_MENTEN, Compartments
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.items import DOSING_ITEMS, Items
-from nlmeval.intake.nonmem.kinetics import Kinetics
-from nlmeval.intake.nonmem.parameters import Parameters
-from nlmeval.intake.nonmem.residuals import Residual, read_residual
-from nlmeval.intake.nonmem.terms import (
+from nlmeval.formats.nonmem.code import PREDICTION, Variables
+from nlmeval.formats.nonmem.compartments import CLOSED_FORMS, MICHAELIS_MENTEN, Compartments
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.items import DOSING_ITEMS, Items
+from nlmeval.formats.nonmem.kinetics import Kinetics
+from nlmeval.formats.nonmem.parameters import Parameters
+from nlmeval.formats.nonmem.residuals import Residual, read_residual
+from nlmeval.formats.nonmem.terms import (
     ONE,
     ZERO,
     Term,

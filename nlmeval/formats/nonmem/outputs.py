@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from nlmeval.base.errors import InputError
-from nlmeval.intake.nonmem.control import ControlStream, Record, read_text
+from nlmeval.formats.nonmem.control import ControlStream, Record, read_text
 
 _CELL = re.compile(r'[^\s,"(]+(?:\([^)]*\))?')
 _FINAL_ROW, _STANDARD_ERROR_ROW, _FIXED_ROW = "-1000000000", "-1000000001", "-1000000006"

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from reference_models import expected
 from support import forecast, read, reference
 
-from nlmeval.intake.nonmem.importer import import_nonmem
+from nlmeval.formats.nonmem.importer import import_nonmem
 from nlmeval.model.loading import load_model
 from nlmeval.prediction.modes import Objective
 

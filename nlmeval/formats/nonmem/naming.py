@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from nlmeval.intake.nonmem.parameters import Parameters
-from nlmeval.intake.nonmem.printing import free_name
-from nlmeval.intake.nonmem.terms import Term
+from nlmeval.formats.nonmem.parameters import Parameters
+from nlmeval.formats.nonmem.printing import free_name
+from nlmeval.formats.nonmem.terms import Term
 from nlmeval.model.equations import FUNCTIONS
 
 _NUMBERING = re.compile(r"^[\s\W]*((THETA|TH|OMEGA|OM|ETA|SIGMA|EPS|ERR)[\s_]*)?\(?\d+(,\d+)?\)?(\b|_)", re.IGNORECASE)

@@ -2,8 +2,8 @@
 
 import re
 
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.items import Items
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.items import Items
 
 _SIDE = r"""("[^"]*"|'[^']*'|[^\s=(]+(?:\([^)]*\))?)"""
 _SUBSCRIPTED = re.compile(r"(\w+)\((.*)\)")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.parameters import Parameters
-from nlmeval.intake.nonmem.terms import Term, compared_values, leaf, leaves, number, substitute
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.parameters import Parameters
+from nlmeval.formats.nonmem.terms import Term, compared_values, leaf, leaves, number, substitute
 
 
 @dataclass

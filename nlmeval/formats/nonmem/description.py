@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nlmeval.intake.nonmem.control import ControlStream, Record, read_text
-from nlmeval.intake.nonmem.items import Items
-from nlmeval.intake.nonmem.printing import expression
-from nlmeval.intake.nonmem.terms import ZERO, Term, apply, bare, constant, item, number
-from nlmeval.intake.nonmem.translation import Translation
+from nlmeval.formats.nonmem.control import ControlStream, Record, read_text
+from nlmeval.formats.nonmem.items import Items
+from nlmeval.formats.nonmem.printing import expression
+from nlmeval.formats.nonmem.terms import ZERO, Term, apply, bare, constant, item, number
+from nlmeval.formats.nonmem.translation import Translation
 
 _NUMERIC_TESTS = {"OP_EQ": "==", "OP_NE": "!=", "OP_LT": "<", "OP_LT_EQ": "<=", "OP_GT": ">", "OP_GT_EQ": ">="}
 _DATE_FORMATS = {"DATE": "MM/DD/YYYY", "DAT1": "DD/MM/YYYY", "DAT2": "YYYY/MM/DD", "DAT3": "YYYY/DD/MM"}

@@ -4,8 +4,8 @@ import keyword
 import re
 from dataclasses import dataclass
 
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.printing import free_name
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.printing import free_name
 from nlmeval.model.equations import FUNCTIONS
 
 # ADVAN -> how many compartments besides the depot, and whether there is a depot

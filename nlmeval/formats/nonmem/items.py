@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nlmeval.intake.nonmem.control import ControlStream
-from nlmeval.intake.nonmem.printing import free_name
+from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.printing import free_name
 
 DOSING_ITEMS = ("AMT", "RATE", "SS", "II", "ADDL", "EVID", "CMT")
 _ALWAYS_RESERVED = ("ID", "TIME", "DV", "MDV")

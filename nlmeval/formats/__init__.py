@@ -1,0 +1,1 @@
+"""Other programs' models, translated and proved."""

@@ -1,1 +1,0 @@
-"""What needs predictions before a study starts."""
