@@ -19,6 +19,8 @@ from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import repetitions
 from nlmeval.data.reader import read_dataset
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.free import with_values
+from nlmeval.estimation.refit import intervals, refit
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
 from nlmeval.prediction.request import Request
@@ -31,9 +33,7 @@ from nlmeval.scoring.calibration import calibrate
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer
 from nlmeval.updating.folds import cross_validate
-from nlmeval.updating.free import with_values
 from nlmeval.updating.recipe import Recipe, recorded
-from nlmeval.updating.refit import intervals, refit
 
 ROOT = Path(__file__).parents[1]
 

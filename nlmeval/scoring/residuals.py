@@ -11,8 +11,8 @@ from nlmeval.base.errors import NumericalError, listing
 from nlmeval.base.executor import in_threads
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.focei import Objective
 from nlmeval.prediction.inference import Inference, infer
-from nlmeval.prediction.modes import Objective
 from nlmeval.scoring.npde import inverse_root, runs_by_length
 
 _STEP = 1e-4

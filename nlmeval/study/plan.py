@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nlmeval.base.documents import Number, Section, Text, read_document
 from nlmeval.base.errors import Exit, InputError
+from nlmeval.estimation.free import choose_free
 from nlmeval.model.choices import CovariateRule, Method, Point, Target, Weight
 from nlmeval.model.loading import built_in_models, model_path
 from nlmeval.prediction.exposure import Window
@@ -18,7 +19,6 @@ from nlmeval.study.options import Options
 from nlmeval.study.steps import compare, evaluate, frozen, scores, update
 from nlmeval.study.store import Draft, Step, Store
 from nlmeval.study.visit import Inputs
-from nlmeval.updating.free import choose_free
 
 AS_ADVISED = "as-advised"
 _LISTED = BeforeValidator(lambda value: value if isinstance(value, list) else [value])

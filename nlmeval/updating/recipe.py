@@ -43,11 +43,11 @@ def request_from(record: dict[str, Any], like: Request) -> Request:
 
 def apply_recipe(recipe: Recipe, model: Model, data: Dataset, like: Request) -> Model:
     """The updated model, without provenance; the frozen one if the advice is to leave it alone."""
+    from nlmeval.estimation.free import with_values
+    from nlmeval.estimation.refit import refit
     from nlmeval.scoring.advice import advise
     from nlmeval.scoring.assessment import assess
-    from nlmeval.updating.free import with_values
     from nlmeval.updating.recalibration import recalibrate
-    from nlmeval.updating.refit import refit
 
     request = request_from(recipe.request, like)
     request, engine = replace(request, targets=request.targets[:1]), Engine(model, data)

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from reference_models import expected
 from support import forecast, read, reference
 
+from nlmeval.estimation.focei import Objective
 from nlmeval.formats.nonmem.importer import import_nonmem
 from nlmeval.model.loading import load_model
-from nlmeval.prediction.modes import Objective
 
 pytest.importorskip("pharmpy")
 

@@ -7,7 +7,7 @@ import reference_models as cases
 from numpy.testing import assert_allclose
 from support import as_odes, engine_for, forecast, read, reference
 
-from nlmeval.prediction.modes import Objective
+from nlmeval.estimation.focei import Objective
 
 
 def columns(table, prefix):

@@ -11,7 +11,7 @@ from support import IV, LOG, ORAL, engine_for, forecast
 from workloads import workload, workload_model
 
 from nlmeval.base.errors import InputError
-from nlmeval.prediction.modes import Objective
+from nlmeval.estimation.focei import Objective
 from nlmeval.prediction.simulation import simulate
 from nlmeval.prediction.targets import STATUSES
 

@@ -11,13 +11,13 @@ from desk import log_cohort
 from pages import Page, report
 from support import LOG, ROOT
 
+from nlmeval.estimation.refit import FitFailure
 from nlmeval.report.evidence import LOOKS
 from nlmeval.report.page import build_report
 from nlmeval.report.wording import with_span
 from nlmeval.scoring.catalogue import EVIDENCE
 from nlmeval.study.manifest import existing_study
 from nlmeval.study.steps import update
-from nlmeval.updating.refit import FitFailure
 
 UPDATED = "nlmeval-study/002-recalibrate/model.yaml"
 

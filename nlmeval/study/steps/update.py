@@ -13,10 +13,12 @@ from nlmeval.base.arrays import Bools
 from nlmeval.base.documents import parse_document, to_yaml
 from nlmeval.base.errors import Exit, InputError, counted
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.focei import Objective
+from nlmeval.estimation.free import choose_free, with_values
+from nlmeval.estimation.refit import Fit, FitFailure, bootstrap, intervals, refit
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.prediction.inference import infer
-from nlmeval.prediction.modes import Objective
 from nlmeval.prediction.request import Request
 from nlmeval.prediction.tables import subject_ids
 from nlmeval.prediction.targets import predict
@@ -29,10 +31,8 @@ from nlmeval.study.steps import scores
 from nlmeval.study.steps.simulate import require_uncalibrated
 from nlmeval.study.store import Draft, Step, plain
 from nlmeval.study.visit import Inputs, Visit, save
-from nlmeval.updating.free import choose_free, with_values
 from nlmeval.updating.recalibration import UNCHANGED, cautions, recalibrate
 from nlmeval.updating.recipe import Recipe, recorded, request_from
-from nlmeval.updating.refit import Fit, FitFailure, bootstrap, intervals, refit
 
 CANDIDATES_FILE = "candidates.json"
 

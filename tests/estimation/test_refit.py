@@ -12,10 +12,10 @@ from scipy.optimize import minimize
 from support import LOG, as_model, engine_for, reference
 from workloads import scaled, workload, workload_model
 
+from nlmeval.estimation.focei import Objective
+from nlmeval.estimation.refit import refit
 from nlmeval.model.loading import load_model
-from nlmeval.prediction.modes import Objective
 from nlmeval.prediction.simulation import simulate
-from nlmeval.updating.refit import refit
 
 
 def refitted(desk, model, table, options, code=0):

@@ -9,12 +9,12 @@ from nlmeval.base.errors import InputError, NumericalError, listing
 from nlmeval.base.executor import repetitions
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.focei import Objective
+from nlmeval.estimation.free import Coordinates, Free, choose_free, frozen_values, starting_model
+from nlmeval.estimation.search import Minimum, Problem, descend, minimise
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import require_possible_levels
-from nlmeval.prediction.modes import Objective
 from nlmeval.prediction.simulation import stream
-from nlmeval.updating.free import Coordinates, Free, choose_free, frozen_values, starting_model
-from nlmeval.updating.search import Minimum, Problem, descend, minimise
 
 _FLAT = 1e-4  # an eigenvalue of the Hessian scaled to a unit diagonal
 _ILL_CONDITIONED = 1000.0

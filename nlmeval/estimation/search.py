@@ -8,8 +8,8 @@ import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.progress import tracked
-from nlmeval.prediction.modes import Objective
-from nlmeval.updating.free import Coordinates
+from nlmeval.estimation.focei import Objective
+from nlmeval.estimation.free import Coordinates
 
 _BRACKET = 1e-4
 _SETTLED = 1e-6  # the fall in the objective that a step still promises

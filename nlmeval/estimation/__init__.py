@@ -1,0 +1,1 @@
+"""The likelihood of a model's parameters, and its maximisation."""
