@@ -12,13 +12,15 @@ from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.request import INTEGRATED_TARGETS, Request
 from nlmeval.prediction.targets import Forecast
 
-_SCORES = np.linspace(-5.2, 5.2, KNOTS)
+_SCORES = np.linspace(-5.2, 5.2, KNOTS)  # of the mixture's knots: within the reach of its members' tables
+_BISECTIONS = 12  # a knot need only be near its aim, since its tail is then computed where it lies
 
 
 def evidence_by_row(engine: Engine, forecast: Forecast) -> Floats:
-    """The log marginal likelihood of each row's earlier levels, on the concentration scale; 0 if there are none."""
+    """Give the log marginal likelihood of each row's earlier levels, on the concentration scale, or 0 without any."""
     assert forecast.inference is not None and forecast.inference.integrals is not None
-    jobs, data = forecast.information.jobs, engine.data
+    jobs = forecast.information.jobs
+    data = engine.data
     logged = engine.lognormal[jobs.used] & ~data.censored[jobs.used]
     jacobian = np.bincount(owners(jobs.used_starts)[logged], np.log(data.level[jobs.used[logged]]), len(jobs))
     evidence = np.where(np.diff(jobs.used_starts) > 0, forecast.inference.integrals.log_evidence - jacobian, 0.0)
@@ -26,8 +28,13 @@ def evidence_by_row(engine: Engine, forecast: Forecast) -> Floats:
 
 
 def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecast:
-    """From each model's forecast and its `evidence_by_row`."""
-    weights, forecasts = softmax([evidence for _, evidence in members], axis=0), [forecast for forecast, _ in members]
+    """Average forecasts, each given with its `evidence_by_row`, by Bayesian model averaging.
+
+    With equal prior weights, a model's weight is p(earlier levels | model) over the sum of these (Hoeting et al.
+    1999, Statistical Science 14:382).
+    """
+    weights = softmax([evidence for _, evidence in members], axis=0)
+    forecasts = [forecast for forecast, _ in members]
     predictive = _mix([forecast.predictive for forecast in forecasts if forecast.predictive], weights)
 
     def mean(values: list[Floats]) -> Floats:
@@ -45,29 +52,33 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
     )
 
 
+def _mixture_at(parts: list[Predictive], weights: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Give the mixture's tails, signed as `Predictive.fill` takes them, and its densities."""
+    below, above, density = np.zeros((3, *values.shape))
+    for part, weight in zip(parts, weights[:, :, None], strict=True):
+        scores, log_density = part.locate(values)
+        below += weight * ndtr(scores)
+        above += weight * ndtr(-scores)
+        density += weight * np.exp(log_density)
+    return np.where(below < above, below, -above), density
+
+
 @np.errstate(all="ignore")
 def _mix(parts: list[Predictive], weights: Floats) -> Predictive:
-    def at(values: Floats) -> tuple[Floats, Floats]:
-        below, above, density = np.zeros((3, *values.shape))
-        for part, weight in zip(parts, weights[:, :, None], strict=True):
-            scores, log_density = part.locate(values)
-            below, above = below + weight * ndtr(scores), above + weight * ndtr(-scores)
-            density += weight * np.exp(log_density)
-        return np.where(below < above, below, -above), density
-
+    """Tabulate the mixture of distributions with these [part, row] weights."""
     # A mixture's quantile lies between those of its parts.
     quantiles = np.array([part.quantile(_SCORES) for part in parts])
     low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-    for _ in range(12):
+    for _ in range(_BISECTIONS):
         middle = np.where(low > 0, np.sqrt(low * high), (low + high) / 2)
-        tails = at(middle)[0]
+        tails, _ = _mixture_at(parts, weights, middle)
         short = np.where(np.signbit(tails), -tails > ndtr(-_SCORES), tails < ndtr(_SCORES))
         low, high = np.where(short, middle, low), np.where(short, high, middle)
     knots = np.sort(high, axis=1)
-    tails, density = at(knots)
+    tails, density = _mixture_at(parts, weights, knots)
     lognormal = np.all([part.lognormal for part in parts], axis=0)
-    mixed, logged = Predictive.blank(lognormal), lognormal[:, None]
-    mixed.fill(
-        np.arange(len(knots)), np.where(logged, np.log(knots), knots), tails, np.where(logged, density * knots, density)
-    )
+    density = np.where(lognormal[:, None], density * knots, density)
+    knots = np.where(lognormal[:, None], np.log(knots), knots)
+    mixed = Predictive.blank(lognormal)
+    mixed.fill(np.arange(len(knots)), knots, tails, density)
     return mixed

@@ -1,4 +1,4 @@
-"""From what is known to modes and, if asked, integrals: the work that all targets with that knowledge share."""
+"""The posterior of each job's random effects: its modes and, if asked, its integrals. Targets share this work."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,38 +15,46 @@ from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes
 if TYPE_CHECKING:
     from nlmeval.prediction.integration import Integrals
 
-_INTEGRATION_BLOCKS = 100
-_CLOSE_RIVAL = 3.0  # in F: at least a twentieth of the best mode's density
+_INTEGRATION_BLOCKS = 100  # about the blocks of draws that one job's first round solves
+_CLOSE_RIVAL = 3.0  # in F: a second mode with at least a twentieth of the best one's density is worth reporting
 
 
 @dataclass(frozen=True)
 class Inference:
-    found: Bools  # [job]
-    smooth: Bools
-    rivalled: Bools
-    modes: Floats  # standard normal coordinates, end to end
+    """Each job's posterior. Arrays of coordinates or effects hold the jobs' values end to end."""
+
+    found: Bools  # [job]: whether it has a mode
+    smooth: Bools  # [job]: whether the best mode has positive curvature, rather than lying in a kink
+    rivalled: Bools  # [job]: whether a second mode is nearly as high
+    modes: Floats  # in standard normal coordinates
     effect_modes: Floats
-    effect_sds: Floats  # from the curvature
+    effect_sds: Floats  # from the curvature at the mode
     integrals: "Integrals | None"
 
 
-def infer(engine: Engine, jobs: Jobs, integrate: bool, seed: int, level: float, replicates: int = 0) -> Inference:
+def infer(engine: Engine, jobs: Jobs, integrate: bool, seed: int, confidence: float, replicates: int = 0) -> Inference:
+    """Find each job's modes and, with `integrate`, its integrals and `replicates` simulated levels for each row."""
     integrator = None
     if integrate:
         from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
 
-        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, level)
+        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, confidence)
     found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
     points, effects, sds = np.full((3, jobs.dimensions.sum()), np.nan)
 
     def work(batch: Ints) -> None:
         modes = find_modes(engine, jobs.take(batch))
-        found[batch], smooth[batch] = modes.found, modes.smooth
+        found[batch] = modes.found
+        smooth[batch] = modes.smooth
         rivalled[batch] = modes.values[:, 1] < modes.values[:, 0] + _CLOSE_RIVAL
-        where, best = jobs.coordinates(batch)[modes.found], modes.points[modes.found, 0]
-        loadings = engine.effects.loadings(engine.data.subject[jobs.first[batch[modes.found]]], best.shape[1])
-        points[where], effects[where] = best, (loadings @ best[:, :, None])[:, :, 0]
-        variances = ((loadings @ np.linalg.inv(modes.curvatures[modes.found, 0])) * loadings).sum(axis=2)
+        where = jobs.coordinates(batch)[modes.found]
+        best = modes.points[modes.found, 0]
+        subjects = engine.data.subject[jobs.first[batch[modes.found]]]
+        loadings = engine.effects.loadings(subjects, best.shape[1])
+        points[where] = best
+        effects[where] = (loadings @ best[:, :, None])[:, :, 0]
+        covariances = np.linalg.inv(modes.curvatures[modes.found, 0])
+        variances = ((loadings @ covariances) * loadings).sum(axis=2)
         sds[where] = np.sqrt(np.abs(variances))
         if integrator:
             integrator.integrate(batch, modes)
@@ -58,8 +66,11 @@ def infer(engine: Engine, jobs: Jobs, integrate: bool, seed: int, level: float, 
 
 def require_possible_levels(engine: Engine, records: Ints) -> None:
     """Refuse levels that have no likelihood under the typical prediction; a floor would let one row decide."""
-    data, typical = engine.data, engine.typical()
-    lognormal, mean, sd = engine.lognormal[records], typical.mean[records], typical.sd[records]
+    data = engine.data
+    typical = engine.typical()
+    lognormal = engine.lognormal[records]
+    mean = typical.mean[records]
+    sd = typical.sd[records]
     remedies = "add the missing dose history, give the model an additive error, or `exclude` such rows"
     for wrong, fault, hint in (
         (
@@ -75,7 +86,9 @@ def require_possible_levels(engine: Engine, records: Ints) -> None:
         (sd == 0, "the prediction is {mean:g} and its residual SD is zero, so the level has no likelihood", remedies),
     ):
         if wrong.any():
-            record, others = records[wrong][data.line[records[wrong]].argmin()], int(wrong.sum()) - 1
+            refused = records[wrong]
+            record = refused[data.line[refused].argmin()]
+            others = len(refused) - 1
             fault = fault.format(level=data.level[record], mean=typical.mean[record])
             also = f" (and on {others:,} more lines)" if others else ""
             raise InputError(f"{data.place(record)}: {fault}{also}.", f"{hint} in a data description.")

@@ -1,4 +1,8 @@
-"""Integrals over a posterior or the prior, by importance sampling that measures its own error."""
+"""Integrals over a posterior or the prior, by importance sampling that measures its own error.
+
+With draws u from a proposal q, and weights w = p(levels | u) p(u) / q(u), the posterior mean of g is Σ w g(u) / Σ w
+and the marginal likelihood is the mean of w (Owen 2013, Monte Carlo Theory, Methods and Examples, chapter 9).
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,19 +20,20 @@ from nlmeval.prediction.predictive import Predictive, tabulate
 from nlmeval.prediction.proposal import EIGHTHS, Proposal, moments, standard_error
 from nlmeval.prediction.simulation import measure, stream
 
-# Draws, and the relative error that a row must meet. Each round's draws also place the next round's.
+# The draws of each round, and the relative error in a row's mean that ends it there. Later rounds ask less, since
+# they cost more. Each round's draws also place the next round's.
 ROUNDS = ((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, np.inf))
-_PILOT_DRAWS = 256
-UNSTABLE_ERROR = 0.02
-_IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution
+UNSTABLE_ERROR = 0.02  # a relative error, after the last round, that would show in a score
+_PILOT_DRAWS = 256  # enough to move a proposal from a skewed posterior's mode towards its mean
+_IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less than the first round's error
 _RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
-_NUMBERS_AT_ONCE = 2_000_000
+_NUMBERS_AT_ONCE = 2_000_000  # keeps a thread's arrays to 16 MB
 ROW_VALUES = ("latent_mean", "latent_median", "measured_mean", "mc_error", "latent_lower", "latent_upper", "eta_mean")
 
 
 @dataclass(frozen=True)
 class Integrals:
-    """Filled batch by batch; NaN stays where an integral is not finite."""
+    """The results of integration, filled batch by batch. NaN stays where an integral is not finite."""
 
     rows: dict[str, Floats]  # ROW_VALUES
     unstable: Bools
@@ -40,6 +45,7 @@ class Integrals:
 
     @classmethod
     def blank(cls, engine: Engine, jobs: Jobs, replicates: int) -> "Integrals":
+        """Allocate the results for these jobs, with room for `replicates` simulated levels in each row."""
         n = len(jobs.wanted)
         means, sds = np.full((2, jobs.dimensions.sum()), np.nan)
         return cls(
@@ -54,8 +60,8 @@ class Integrals:
 
 
 class _Weighted(NamedTuple):
-    draws: Floats
-    weights: Floats
+    draws: Floats  # [job, dimension, draw]
+    weights: Floats  # [job, draw], adding up to 1
     first_mode_shares: Floats
     log_evidence: Floats
     solution: Solution
@@ -63,76 +69,94 @@ class _Weighted(NamedTuple):
 
 @dataclass(frozen=True)
 class Integrator:
+    """Fills `out` for batches of `jobs`. Threads can share it, since each batch writes to places of its own."""
+
     engine: Engine
     jobs: Jobs
     out: Integrals
     seed: int
-    level: float
+    confidence: float  # of the interval for an exposure's latent value
 
     def integrate(self, batch: Ints, modes: Modes) -> None:
+        """Integrate a batch of jobs with the same dimensions, about their best one or two modes."""
         rival = modes.values[:, 1] < modes.values[:, 0] + _RIVAL_MODE
         for n_modes, chosen in ((1, modes.found & ~rival), (2, rival)):
-            if chosen.any():
-                # A nearly flat mode must not send the draws further than the prior could.
-                sizes, axes = np.linalg.eigh(modes.curvatures[chosen, :n_modes])
-                covariances = (axes / np.clip(sizes, 0.5, 1e12)[..., None, :]) @ np.swapaxes(axes, -1, -2)
-                proposal, jobs = Proposal(modes.points[chosen, :n_modes], covariances), self.jobs.take(batch[chosen])
-                if len(informed := np.flatnonzero(np.diff(jobs.used_starts))):
-                    pilot = proposal.take(informed)
-                    pilot = pilot.adapted(*self._weigh(jobs.take(informed), pilot, _PILOT_DRAWS)[:3])
-                    proposal.means[informed], proposal.covariances[informed] = pilot.means, pilot.covariances
-                self._refine(batch[chosen], proposal, 0, np.ones(len(jobs.wanted), np.bool_))
+            if not chosen.any():
+                continue
+            jobs = self.jobs.take(batch[chosen])
+            proposal = Proposal.about(modes.points[chosen, :n_modes], modes.curvatures[chosen, :n_modes])
+            informed = np.flatnonzero(np.diff(jobs.used_starts))
+            if len(informed):
+                pilot = proposal.take(informed)
+                drawn = self._weigh(jobs.take(informed), pilot, _PILOT_DRAWS)
+                pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
+                proposal.means[informed] = pilot.means
+                proposal.covariances[informed] = pilot.covariances
+            self._refine(batch[chosen], proposal, 0, np.ones(len(jobs.wanted), np.bool_))
 
     @np.errstate(all="ignore")
     def _weigh(self, jobs: Jobs, proposal: Proposal, count: int) -> _Weighted:
+        """Make `count` draws for each job, solve the model at each, and weight them."""
         if jobs.dimensions[0] == 0:
-            draws, log_weights, shares = np.zeros((len(jobs), 0, WIDTH)), *np.zeros((2, len(jobs), WIDTH))
+            draws = np.zeros((len(jobs), 0, WIDTH))
+            log_weights, shares = np.zeros((2, len(jobs), WIDTH))
         else:
             drawn = proposal.draw(count, self.seed)
-            draws, log_weights, shares = (
-                np.asarray(each) for each in (drawn.draws, drawn.log_ratios, drawn.first_mode_shares)
-            )
+            draws = np.asarray(drawn.draws)
+            log_weights = np.asarray(drawn.log_ratios)
+            shares = np.asarray(drawn.first_mode_shares)
         solution = self.engine.run(jobs, draws, many=True)
         log_weights -= 0.5 * solution.deviance
         highest = np.maximum(log_weights.max(axis=1, keepdims=True), -1e300)
+        # Negligible weights become zero, since subnormal numbers would slow every later pass.
         weights = np.exp(np.maximum(log_weights - highest, -70.0, out=log_weights), out=log_weights)
         weights[weights < 1e-30] = 0.0
         total = weights.sum(axis=1, keepdims=True)
         weights /= np.maximum(total, 1.0)
-        return _Weighted(draws, weights, shares, (highest + np.log(total / draws.shape[2]))[:, 0], solution)
+        log_evidence = highest + np.log(total / draws.shape[2])
+        return _Weighted(draws, weights, shares, log_evidence[:, 0], solution)
 
     def _refine(self, batch: Ints, proposal: Proposal, round_: int, waiting: Bools) -> None:
-        jobs, (count, goal) = self.jobs.take(batch), ROUNDS[round_]
-        draws, weights, shares, self.out.log_evidence[batch], solution = self._weigh(jobs, proposal, count)
+        """Run one round for the rows that are `waiting`, then further rounds for those still too imprecise."""
+        jobs = self.jobs.take(batch)
+        count, goal = ROUNDS[round_]
+        draws, weights, shares, log_evidence, solution = self._weigh(jobs, proposal, count)
+        self.out.log_evidence[batch] = log_evidence
         mean, covariance = moments(draws, weights)
         loadings = self.engine.effects.loadings(self.engine.data.subject[jobs.first], draws.shape[1])
         where = self.jobs.coordinates(batch)
         self.out.effect_means[where] = (loadings @ mean[:, :, None])[:, :, 0]
         self.out.effect_sds[where] = np.sqrt(((loadings @ covariance) * loadings).sum(axis=2))
 
-        job, rows = owners(jobs.wanted_starts), self.jobs.rows(batch)
-        imprecise = standard_error(weights.reshape(len(jobs), -1, EIGHTHS).sum(axis=1), draws.shape[1]) > 10 * goal
+        job = owners(jobs.wanted_starts)
+        rows = self.jobs.rows(batch)
+        # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
+        weight_by_lane = weights.reshape(len(jobs), -1, EIGHTHS).sum(axis=1)
+        imprecise = standard_error(weight_by_lane, draws.shape[1]) > 10 * goal
         if waiting.any():
             if self.out.samples.shape[1]:
                 self._sample(batch, weights, job, solution)
             self.out.rows["eta_mean"][rows[waiting]] = self.engine.run(jobs, mean[:, :, None]).mean[waiting, 0]
-            waiting = self._summarise(rows, jobs, weights, solution, waiting & ~imprecise[job], goal) | (
-                waiting & imprecise[job]
-            )
-        again = np.union1d(job[waiting], np.flatnonzero(imprecise & (np.diff(jobs.wanted_starts) == 0)))
+            unfinished = self._summarise(rows, jobs, weights, solution, waiting & ~imprecise[job], goal)
+            waiting = unfinished | (waiting & imprecise[job])
+        without_rows = np.diff(jobs.wanted_starts) == 0
+        again = np.union1d(job[waiting], np.flatnonzero(imprecise & without_rows))
         if len(again) and round_ + 1 < len(ROUNDS):
             proposal = proposal.take(again).adapted(draws[again], weights[again], shares[again])
-            sizes = (3 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8)[again] * ROUNDS[round_ + 1][0]
-            for part in batches(sizes, _NUMBERS_AT_ONCE):
+            numbers_per_draw = 3 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
+            for part in batches(numbers_per_draw[again] * ROUNDS[round_ + 1][0], _NUMBERS_AT_ONCE):
                 self._refine(batch[again[part]], proposal.take(part), round_ + 1, waiting[jobs.rows(again[part])])
 
     @np.errstate(all="ignore")
     def _summarise(
         self, rows: Ints, jobs: Jobs, weights: Floats, solution: Solution, wanted: Bools, goal: float
     ) -> Bools:
-        """Store the wanted rows whose error meets the goal; give those that need more draws. Uses up `solution`."""
-        lognormal, tail = self.out.predictive.lognormal[rows], (1 - self.level) / 2
-        probabilities = np.array([0.5, tail, 1 - tail] if self.engine.window[1] > self.engine.window[0] else [0.5])
+        """Store the wanted rows whose error meets the goal, and give those that do not. Overwrites `solution`."""
+        lognormal = self.out.predictive.lognormal[rows]
+        tail = (1 - self.confidence) / 2
+        is_exposure = self.engine.window[1] > self.engine.window[0]
+        probabilities = np.array([0.5, tail, 1 - tail] if is_exposure else [0.5])
+        by_row = ("kept", "latent_mean", "measured_mean", "mean_sd", "centre", "spread")
         s = Summaries(
             n_rows=len(rows),
             n_blocks=weights.shape[1] // WIDTH,
@@ -146,15 +170,13 @@ class Integrator:
             sds=solution.sd,
             lane_errors=np.empty((len(rows), EIGHTHS)),
             quantiles=np.empty((len(rows), len(probabilities))),
-            **{
-                name: np.empty(len(rows))
-                for name in ("kept", "latent_mean", "measured_mean", "mean_sd", "centre", "spread")
-            },
+            **{name: np.empty(len(rows)) for name in by_row},
         )
         s.run(kernel("nlmeval.prediction.kernels.sampling", "summarise"))
         mc_error = standard_error(np.asarray(s.lane_errors), int(jobs.dimensions[0]))
         # Far below the assay's noise, more relative precision is of no use.
-        error = mc_error / np.maximum(np.abs(s.latent_mean), np.where(lognormal, 1e-300, 0.1 * s.mean_sd + 1e-300))
+        smallest_scale = np.where(lognormal, 1e-300, 0.1 * s.mean_sd + 1e-300)
+        error = mc_error / np.maximum(np.abs(s.latent_mean), smallest_scale)
         wanted = wanted & (s.kept > 1 - _IGNORABLE_WEIGHT)
         done = wanted & (error <= goal)
         found = {"latent_mean": s.latent_mean, "measured_mean": s.measured_mean, "mc_error": mc_error}
@@ -166,12 +188,16 @@ class Integrator:
         return wanted & (error > goal)
 
     def _sample(self, batch: Ints, weights: Floats, job: Ints, solution: Solution) -> None:
-        rows, (n_jobs, count) = self.jobs.rows(batch), weights.shape
+        """Simulate each row's level, by resampling its job's draws in proportion to their weights."""
+        rows = self.jobs.rows(batch)
+        n_jobs, count = weights.shape
         rng = stream(self.seed, "resampling", int(batch[0]), count)
+        # Job k's cumulative weights run from k to k + 1, so one search serves all jobs.
         offsets = np.arange(n_jobs)[:, None]
-        ladder = np.minimum(np.cumsum(weights, axis=1), 1.0) + offsets
-        chosen = np.searchsorted(ladder.ravel(), rng.random((n_jobs, self.out.samples.shape[1])) + offsets)
+        cumulative = np.minimum(np.cumsum(weights, axis=1), 1.0) + offsets
+        chosen = np.searchsorted(cumulative.ravel(), rng.random((n_jobs, self.out.samples.shape[1])) + offsets)
         chosen = np.clip(chosen - offsets * count, 0, count - 1)[job]
-        mean, sd = (np.take_along_axis(values, chosen, axis=1) for values in (solution.mean, solution.sd))
+        mean = np.take_along_axis(solution.mean, chosen, axis=1)
+        sd = np.take_along_axis(solution.sd, chosen, axis=1)
         with np.errstate(over="ignore"):
             self.out.samples[rows] = measure(mean, sd, self.out.predictive.lognormal[rows], rng)

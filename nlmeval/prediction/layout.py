@@ -4,12 +4,12 @@ from nlmeval.base.arrays import Floats, Ints
 from nlmeval.engine.layout import JobList, Solver
 from nlmeval.engine.native.frames import Frame, LaneArray
 
-KEPT_MODES = 3
+KEPT_MODES = 3  # the best two are integrated over; a third spares restarts that would find it again
 KNOTS = 27  # of a predictive distribution, about half a normal score apart
 
 
 class Search(Frame):
-    """The search for modes of F = (deviance + |u|²) / 2, where u is a job's standard normal coordinates."""
+    """The state of a search for minima of F = (deviance + |u|²) / 2, u being a job's standard normal coordinates."""
 
     solver: Solver
     jobs: JobList
@@ -64,7 +64,7 @@ class Mixtures(Frame):
 
 
 class Draws(Frame):
-    """From a mixture of normal distributions for each job: the widened prior, then two parts for each mode."""
+    """Draws from each job's mixture of normal distributions: the widened prior, then two parts for each mode."""
 
     n_jobs: int
     n: int
@@ -82,7 +82,7 @@ class Draws(Frame):
 
 
 class Summaries(Frame):
-    """Weighted draws of each row's mean and SD, and what they come to."""
+    """Weighted draws of each row's prediction and residual SD, and the means and quantiles that they give."""
 
     n_rows: int
     n_blocks: int
@@ -105,7 +105,7 @@ class Summaries(Frame):
 
 
 class Curves(Frame):
-    """For each row, an ascending curve through KNOTS points, and where to read it."""
+    """For each row, an ascending curve of normal score against value, and the places at which to read it."""
 
     n_rows: int
     n_columns: int

@@ -12,8 +12,7 @@ from nlmeval.engine.native.frames import lane_array, whole_blocks
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import KEPT_MODES, Search
 
-SEARCH_BLOCKS = 30  # what one job's search costs, roughly
-_KERNELS = "nlmeval.prediction.kernels"
+SEARCH_BLOCKS = 30  # one job's search takes about as long as solving this many blocks of draws
 
 
 @dataclass(frozen=True)
@@ -27,26 +26,33 @@ class Modes:
 
     @property
     def found(self) -> Bools:
+        """Whether each job has any mode."""
         return np.isfinite(self.values[:, 0])
 
 
 def search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **outputs: Any) -> Search:
+    """Allocate the working memory for searching these jobs. `outputs` are the kernel's further fields of `Search`."""
     n = int(jobs.dimensions.max(initial=0))
-    blocks, levels = whole_blocks(2 * n + 1), int(np.diff(jobs.used_starts).max(initial=0))
+    blocks = whole_blocks(2 * n + 1)  # a point, and a neighbour on either side along each axis
+    most_levels = int(np.diff(jobs.used_starts).max(initial=0))
+    vectors = ("point", "centre", "gradient", "trial", "trial_gradient", "step", "work")
+    matrices = ("metric", "hessian", "exact", "factor")
     return Search(
         solver=engine.solver(PRECISE),
         jobs=engine.job_list(jobs, parameters),
         deviances=lane_array(blocks),
-        **{name: lane_array(levels * blocks) for name in ("locations", "sds")},
-        **{name: np.zeros(n) for name in ("point", "centre", "gradient", "trial", "trial_gradient", "step", "work")},
-        **{name: np.zeros(n * n) for name in ("metric", "hessian", "exact", "factor")},
+        locations=lane_array(most_levels * blocks),
+        sds=lane_array(most_levels * blocks),
+        **{name: np.zeros(n) for name in vectors},
+        **{name: np.zeros(n * n) for name in matrices},
         **outputs,
     )
 
 
 def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None) -> Modes:
-    """In this thread, for jobs with the same dimensions."""
-    shape, n = (len(jobs), KEPT_MODES), int(jobs.dimensions[0])
+    """Find the posterior modes of jobs that have the same dimensions, in the calling thread."""
+    shape = (len(jobs), KEPT_MODES)
+    n = int(jobs.dimensions[0])
     search = search_frame(
         engine,
         jobs,
@@ -56,6 +62,7 @@ def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None) -> 
         curvatures=np.zeros((*shape, n, n)),
         smooth=np.zeros(shape, np.int64),
     )
-    search.run(kernel(f"{_KERNELS}.modes", "find_modes"))
+    search.run(kernel("nlmeval.prediction.kernels.modes", "find_modes"))
     order = (np.arange(len(jobs))[:, None], np.argsort(search.values, axis=1, stable=True))
-    return Modes(search.modes[order], search.values[order], search.curvatures[order], search.smooth[order][:, 0] > 0)
+    best_is_smooth = search.smooth[order][:, 0] > 0
+    return Modes(search.modes[order], search.values[order], search.curvatures[order], best_is_smooth)

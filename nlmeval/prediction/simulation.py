@@ -8,7 +8,7 @@ from nlmeval.engine.jobs import Jobs
 
 
 def measure(mean: Floats, sd: Floats, lognormal: Bools, rng: np.random.Generator) -> Floats:
-    """[row, draw] measurements about latent values."""
+    """Add residual error to [row, draw] latent values: mean + sd·ε, or mean·exp(sd·ε) where it is lognormal."""
     noise = rng.standard_normal(mean.shape)
     noise *= sd
     if not lognormal.any():
@@ -18,7 +18,10 @@ def measure(mean: Floats, sd: Floats, lognormal: Bools, rng: np.random.Generator
 
 
 def simulate(engine: Engine, jobs: Jobs, replicates: int, rng: np.random.Generator) -> tuple[Floats, Solution]:
-    """[wanted record, replicate] for a batch of jobs, with fresh effects for each subject; NaN where a solve failed."""
+    """Simulate [wanted record, replicate] levels for a batch of jobs, with NaN where a solve failed.
+
+    Each replicate draws new random effects for each subject, which all the subject's jobs share.
+    """
     subjects, subject = np.unique(jobs.first, return_inverse=True)
     draws = rng.standard_normal((len(subjects), int(jobs.dimensions[0]), replicates))[subject]
     solution = engine.run(jobs, draws, many=True)
@@ -26,5 +29,5 @@ def simulate(engine: Engine, jobs: Jobs, replicates: int, rng: np.random.Generat
 
 
 def stream(seed: int, purpose: str, *position: int) -> np.random.Generator:
-    """Random numbers of their own for each purpose and each piece of work."""
+    """Give an independent random generator for each purpose and piece of work, so threads cannot change results."""
     return np.random.Generator(np.random.SFC64([seed, int.from_bytes(purpose.encode()), *position]))

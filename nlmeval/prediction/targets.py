@@ -38,11 +38,12 @@ class Forecast:
 
     @property
     def records(self) -> Ints:
+        """The record that each row predicts."""
         return self.information.jobs.wanted
 
     @property
     def pivot(self) -> Floats:
-        """What a calibration works about. About a mean, a correct model would show an offset."""
+        """The value that a calibration works about: a median, since about a mean a true model would show an offset."""
         return self.columns["measured_median"] if self.target in INTEGRATED_TARGETS else self.prediction
 
 
@@ -54,8 +55,13 @@ def predict(
     replicates: int = 0,
     asked_at: tuple[Ints, Floats] | None = None,
 ) -> list[Forecast]:
-    """Every non-dose record, unless `wanted` says which. With `distributions`, plug-in targets get theirs too."""
-    data, using = engine.data, Using.parse(request.using)
+    """Predict each of the request's targets, at the `wanted` records or else at every record that is not a dose.
+
+    With `distributions`, plug-in targets get a predictive distribution too. Individual targets get `replicates`
+    simulated levels for each row. For `asked_at`, see `what_is_known`.
+    """
+    data = engine.data
+    using = Using.parse(request.using)
     wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
     require_carry_rule(engine.model, data, any(request.covariate_rule(t) != "recorded" for t in request.targets))
     forecasts: dict[Target, Forecast] = {}
@@ -70,9 +76,11 @@ def predict(
         integrate = distributions or not set(targets) <= {"typical", "map"}
         inference = None
         if integrate or individual:
-            inference = infer(engine, known.jobs, integrate, request.seed, request.level, replicates * individual)
+            simulated = replicates if individual else 0
+            inference = infer(engine, known.jobs, integrate, request.seed, request.level, simulated)
             if not inference.found.all():
-                require_possible_levels(engine, np.unique(known.jobs.take(np.flatnonzero(~inference.found)).used))
+                failed = known.jobs.take(np.flatnonzero(~inference.found))
+                require_possible_levels(engine, np.unique(failed.used))
         for target in targets:
             forecast = _forecast(engine, request, target, known, inference, distributions)
             forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.level)
@@ -87,8 +95,10 @@ def _forecast(
     inference: Inference | None,
     distribution: bool,
 ) -> Forecast:
-    jobs, job = known.jobs, owners(known.jobs.wanted_starts)
-    integrals, columns = inference.integrals if inference else None, {}
+    jobs = known.jobs
+    job = owners(jobs.wanted_starts)
+    integrals = inference.integrals if inference else None
+    columns = {}
     if integrals and (distribution or target in INTEGRATED_TARGETS):
         columns = {name: values for name, values in integrals.rows.items() if name != "eta_mean"}
         columns["measured_median"] = integrals.predictive.median()
@@ -104,21 +114,31 @@ def _forecast(
         prediction = columns[request.point.replace("-", "_")]
     status = np.zeros(len(job), np.int64)
     if inference:
-        status[inference.rivalled[job]] = STATUSES.index("several-modes")
-        status[~inference.smooth[job]] = STATUSES.index("mode-at-kink")
-        if integrals:
-            status[integrals.unstable] = STATUSES.index("unstable-integral")
-            status[np.isnan(integrals.rows["latent_mean"])] = STATUSES.index("non-finite")
-        status[~np.isfinite(prediction)] = STATUSES.index("non-finite")
-        status[~inference.found[job]] = STATUSES.index("no-mode")
+        status = _statuses(inference, job, prediction)
         prediction = np.where(inference.found[job] & np.isfinite(prediction), prediction, np.nan)
     if integrals is None or not columns:
         return Forecast(target, known, inference, prediction, status)
     return Forecast(target, known, inference, prediction, status, columns, integrals.predictive, integrals.samples)
 
 
+def _statuses(inference: Inference, job: Ints, prediction: Floats) -> Ints:
+    """Give each row the gravest of the STATUSES that applies to it."""
+    status = np.zeros(len(job), np.int64)
+    status[inference.rivalled[job]] = STATUSES.index("several-modes")
+    status[~inference.smooth[job]] = STATUSES.index("mode-at-kink")
+    if inference.integrals:
+        status[inference.integrals.unstable] = STATUSES.index("unstable-integral")
+        status[np.isnan(inference.integrals.rows["latent_mean"])] = STATUSES.index("non-finite")
+    status[~np.isfinite(prediction)] = STATUSES.index("non-finite")
+    status[~inference.found[job]] = STATUSES.index("no-mode")
+    return status
+
+
 def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
-    """log y' = a + b log m + c (log y − log m). The point moves by exp(a + (b − 1) log m), whatever c is."""
+    """Apply the model's calibration, log y' = a + b log m + c (log y − log m), where m is the pivot.
+
+    The point prediction moves by the factor exp(a + (b − 1) log m), whatever the dispersion c is.
+    """
     calibration = engine.model.spec.calibration
     if calibration is None:
         return forecast
@@ -130,15 +150,14 @@ def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
     # An area is corrected as its average concentration would be.
     width = np.where(engine.data.evid[forecast.records] == EXPOSURE, engine.window[1] - engine.window[0], 1.0)
     factor = np.exp(offset + (slope - 1) * np.log(pivot / width))
-    predictive = forecast.predictive and forecast.predictive.with_calibration(
-        factor, np.where(positive, dispersion, 1.0), pivot
-    )
+    power = np.where(positive, dispersion, 1.0)
+    predictive = forecast.predictive and forecast.predictive.with_calibration(factor, power, pivot)
     columns = {name: values * factor for name, values in forecast.columns.items()}
     return replace(forecast, prediction=forecast.prediction * factor, columns=columns, predictive=predictive)
 
 
-def _with_intervals(forecast: Forecast, level: float) -> Forecast:
+def _with_intervals(forecast: Forecast, confidence: float) -> Forecast:
     if forecast.predictive is None:
         return forecast
-    lower, upper = forecast.predictive.interval(level).T
+    lower, upper = forecast.predictive.interval(confidence).T
     return replace(forecast, columns=forecast.columns | {"lower": lower, "upper": upper})

@@ -15,9 +15,16 @@ from nlmeval.prediction.targets import STATUSES, Forecast, predict
 from nlmeval.scoring.npde import SIMULATIONS, Replicates, simulate_levels
 from nlmeval.scoring.rows import Rows
 
+_SIMULATED_LEVELS = 400_000  # scoring this many takes a fraction of a second
+_FEWEST_REPLICATES = 200  # five then lie beyond each end of a 95% range
+_HUGE_COHORT = 100_000  # levels; beyond this, memory limits the replicates
+_FEWEST_REPLICATES_IF_HUGE = 80  # two then lie beyond each end
+
 
 @dataclass(frozen=True)
 class Assessment:
+    """A model's forecasts on a dataset, and for each target the rows that can be scored."""
+
     engine: Engine
     request: Request
     forecasts: dict[Target, Forecast]
@@ -26,19 +33,28 @@ class Assessment:
 
 
 def kept_replicates(n_levels: int) -> int:
-    """Expected ranges are narrow on large cohorts, so fewer replicates place them as well."""
-    return min(max(400_000 // n_levels, 200 if n_levels <= 100_000 else 80), SIMULATIONS)
+    """Give how many simulated cohorts to score. Large cohorts have narrow expected ranges, so fewer will do."""
+    fewest = _FEWEST_REPLICATES if n_levels <= _HUGE_COHORT else _FEWEST_REPLICATES_IF_HUGE
+    return min(max(_SIMULATED_LEVELS // n_levels, fewest), SIMULATIONS)
 
 
 def assess(engine: Engine, request: Request, expected: bool = True, levels_only: bool = False) -> Assessment:
-    """With `expected`, the rows also carry outcomes simulated from the model."""
-    data, levels = engine.data, np.flatnonzero(engine.data.is_level)
+    """Predict every target and set it beside the levels.
+
+    With `expected`, the rows also carry outcomes simulated from the model. With `levels_only`, records that have no
+    level are not predicted.
+    """
+    data = engine.data
+    levels = np.flatnonzero(engine.data.is_level)
     if not len(levels):
         raise InputError(f"{data.source}: has no levels to score.", "observations need EVID 0, a DV, and MDV not 1.")
     require_possible_levels(engine, levels)
     kept = kept_replicates(len(levels)) if expected else 0
-    forecasts = predict(engine, request, levels if levels_only else None, True, kept * (request.using != "all"))
-    rows, replicates = {}, None
+    is_fit = request.using == "all"  # a fit has seen its own levels, so no simulation gives their expected range
+    wanted = levels if levels_only else None
+    forecasts = predict(engine, request, wanted, distributions=True, replicates=0 if is_fit else kept)
+    rows = {}
+    replicates = None
     for forecast in forecasts:
         own = level_rows(engine, forecast)
         assert own.predictive is not None
@@ -48,13 +64,14 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
             own = replace(own, n_used=None, npde=replicates.npde)
             if expected:
                 own = replace(own, simulated=replicates.values, simulated_npde=replicates.simulated_npde)
-        rows[forecast.target] = replace(own, n_used=None) if request.using == "all" else own
+        rows[forecast.target] = replace(own, n_used=None) if is_fit else own
     return Assessment(engine, request, {forecast.target: forecast for forecast in forecasts}, rows, replicates)
 
 
 def of_population(assessment: Assessment) -> Assessment:
-    """One that has the typical target, of the model without any calibration of another."""
-    engine, request = assessment.engine, assessment.request
+    """Give an assessment of the typical target: this one, or else a new one of the model without its calibration."""
+    engine = assessment.engine
+    request = assessment.request
     if "typical" in request.targets:
         return assessment
     if engine.model.spec.calibration:
@@ -64,10 +81,11 @@ def of_population(assessment: Assessment) -> Assessment:
 
 
 def level_rows(engine: Engine, forecast: Forecast) -> Rows:
-    """Raises if a level has no prediction: a score that left it out would flatter the model."""
+    """Set a forecast beside the levels. A level without a prediction raises: leaving it out would flatter the model."""
     data = engine.data
     at = np.flatnonzero(data.is_level[forecast.records])
-    if len(failed := at[np.isnan(forecast.prediction[at])]):
+    failed = at[np.isnan(forecast.prediction[at])]
+    if len(failed):
         subjects = listing(list(dict.fromkeys(data.ids[i] for i in data.subject[forecast.records[failed]])))
         raise NumericalError(
             f"{data.place(forecast.records[failed[0]])}: no {forecast.target} prediction "
@@ -86,6 +104,7 @@ def level_rows(engine: Engine, forecast: Forecast) -> Rows:
 
 
 def _level_jobs(engine: Engine, jobs: Jobs) -> Jobs:
+    """Reduce population jobs to their rows that are levels, and drop the jobs that have none."""
     is_level = engine.data.is_level[jobs.wanted]
     kept, first = np.unique(owners(jobs.wanted_starts)[is_level], return_index=True)
     nothing = (np.zeros(len(kept) + 1, np.int64), jobs.used)
@@ -94,10 +113,12 @@ def _level_jobs(engine: Engine, jobs: Jobs) -> Jobs:
 
 
 def baselines(engine: Engine, forecast: Forecast, rows: Rows) -> dict[str, Rows]:
-    """The forecast, the population prediction and the last level, on the rows that have an earlier level."""
-    data, jobs = engine.data, forecast.information.jobs
+    """Give three predictions of the rows that have an earlier level: the forecast, the population's and that level."""
+    data = engine.data
+    jobs = forecast.information.jobs
     at = np.flatnonzero(data.is_level[jobs.wanted])
-    job, last = owners(jobs.wanted_starts)[at], np.full(len(at), -1)
+    job = owners(jobs.wanted_starts)[at]
+    last = np.full(len(at), -1)  # the latest quantified level of the same endpoint that each forecast used
     for endpoint in set(data.endpoint[rows.records].tolist()):
         usable: Ints = np.flatnonzero((data.endpoint[jobs.used] == endpoint) & ~data.censored[jobs.used])
         latest = np.append(-1, usable)[np.searchsorted(usable, jobs.used_starts[job + 1])]

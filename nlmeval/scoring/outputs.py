@@ -14,16 +14,21 @@ from nlmeval.scoring.tables import Ranges, Scorer
 
 @dataclass(frozen=True)
 class Scored:
+    """The table of predictions, and for each target its rows' terms."""
+
     predictions: pl.DataFrame
     frames: dict[Target, pl.DataFrame]  # see `Rows.frame`
 
 
 def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
-    data, tables = assessment.engine.data, []
+    """Tabulate an assessment, with strata by the columns that `by` names."""
+    data = assessment.engine.data
+    tables = []
     for forecast in assessment.forecasts.values():
         assert forecast.predictive is not None
         observed = data.level[forecast.records]
-        quantile = ndtr(forecast.predictive.locate(observed[:, None])[0][:, 0])
+        scores, _ = forecast.predictive.locate(observed[:, None])
+        quantile = ndtr(scores[:, 0])
         censored = data.censored[forecast.records].astype(np.int8)
         table = prediction_table(assessment.engine, forecast)
         tables.append(table.with_columns(observed=observed, censored=censored, quantile=quantile))
@@ -31,9 +36,11 @@ def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
 
 
 def joined(parts: list[Scored]) -> Scored:
+    """Join the tables of disjoint sets of subjects, such as folds."""
     frames = {target: pl.concat([part.frames[target] for part in parts]) for target in parts[0].frames}
     return Scored(in_file_order([part.predictions for part in parts]), frames)
 
 
 def expected_ranges(scorer: Scorer, assessment: Assessment, result: Scored) -> dict[Target, Ranges]:
+    """Give, for each target, the range of each score over cohorts simulated from the model."""
     return {target: scorer.expected(rows, result.frames[target]) for target, rows in assessment.rows.items()}

@@ -15,8 +15,11 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.scoring.metrics import Terms, row_terms
 
-_LAST_SEPARATE_N_USED = 20
-_ROWS_AT_ONCE = 1000
+_LAST_SEPARATE_N_USED = 20  # forecasts from more levels than this are few, and share one stratum
+_ROWS_AT_ONCE = 1000  # keeps the quantiles that CRPS sums over in the processor's cache
+# Multiples of these, the inverses of the golden ratio and of the plastic number, spread evenly modulo 1.
+_TIME_STRIDE = 0.6180339887
+_SUBJECT_STRIDE = 0.7548776662
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,23 +38,29 @@ class Rows:
 
     @property
     def observed(self) -> Floats:
+        """Each row's level, or its limit where it is censored."""
         return self.data.level[self.records]
 
     @property
     def censored(self) -> Bools:
+        """Whether each row's level is below its limit."""
         return self.data.censored[self.records]
 
     @property
     def subject(self) -> Ints:
+        """Each row's subject, as a position in the dataset."""
         return self.data.subject[self.records]
 
     def take(self, rows: Ints) -> "Rows":
+        """Keep these rows."""
         arrays: dict[str, Any] = {
             name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }
         return replace(self, predictive=self.predictive and self.predictive.take(rows), **arrays)
 
     def terms(self) -> Terms:
+        """Give every metric's [row, 1] terms for the observed levels."""
+
         def of_some(rows: Ints) -> Terms:
             part = replace(self, simulated=None, simulated_npde=None).take(rows)
             return part._terms(part.observed[:, None], part.censored[:, None], part.npde)
@@ -60,13 +69,15 @@ class Rows:
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def simulated_outcomes(self, limits: Floats) -> tuple[Floats, Bools]:
-        """As the laboratory would report them."""
+        """Give the simulated levels as the laboratory would report them, and whether each is censored."""
         assert self.simulated is not None
-        values, limit = self.simulated.astype(np.float64), limits[self.records, None]
+        values = self.simulated.astype(np.float64)
+        limit = limits[self.records, None]
         censored = values < limit
         return np.where(censored, limit, values), censored
 
     def simulated_terms(self, limits: Floats) -> Terms:
+        """Give every metric's [row, replicate] terms for the simulated levels."""
         return self._terms(*self.simulated_outcomes(limits), self.simulated_npde)
 
     def _terms(self, observed: Floats, censored: Bools, npde: NDArray[np.floating[Any]] | None) -> Terms:
@@ -75,33 +86,41 @@ class Rows:
         scores, log_likelihood = self.predictive.log_likelihood(observed, censored)
         distributional = (scores, self.predictive.crps(observed, scores), log_likelihood)
         if npde is None:
-            npde = scores.copy()
-            # An evenly spread, repeatable position below the limit stands in for a censored level.
-            spread = (np.add.outer(self.data.time[self.records], np.arange(observed.shape[1])) + 0.5) * 0.6180339887
-            position = (spread + 0.7548776662 * self.subject[:, None])[censored] % 1
-            npde[censored] = ndtri(np.maximum(position * ndtr(scores[censored]), 1e-300))
+            npde = self._forecast_npde(scores, censored)
         return row_terms(observed, censored, self.prediction, distributional, npde.reshape(observed.shape))
 
+    def _forecast_npde(self, scores: Floats, censored: Bools) -> Floats:
+        """Give the normal scores, with an evenly spread, repeatable position below the limit for a censored level."""
+        by_time = (np.add.outer(self.data.time[self.records], np.arange(scores.shape[1])) + 0.5) * _TIME_STRIDE
+        position = (by_time + _SUBJECT_STRIDE * self.subject[:, None])[censored] % 1
+        npde = scores.copy()
+        npde[censored] = ndtri(np.maximum(position * ndtr(scores[censored]), 1e-300))
+        return npde
+
     def frame(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
-        """Terms and strata. A column `stratum N` holds each row's label under one way of dividing them."""
+        """Tabulate each row's terms and strata. Column `stratum N` labels the rows under one way of dividing them."""
         data = self.data
-        strata = [
-            name + "=" + text_column(data, name, carried=True).gather(self.records).fill_null("missing") for name in by
-        ]
+        strata = []
+        for name in by:
+            categories = text_column(data, name, carried=True).gather(self.records)
+            strata.append(name + "=" + categories.fill_null("missing"))
         if self.n_used is not None:
-            count = pl.Series(np.minimum(self.n_used, _LAST_SEPARATE_N_USED + 1)).cast(pl.String)
-            strata.append(("n_used=" + count).replace(f"n_used={_LAST_SEPARATE_N_USED + 1}", "n_used>20"))
-        return pl.DataFrame({
-            "id": pl.Series(data.ids, dtype=pl.String).gather(self.subject),
-            "line": data.line[self.records],
-            "endpoint": data.endpoint[self.records],
-            **{f"stratum {position}": labels for position, labels in enumerate(strata)},
-            **{name: values[:, 0] for name, values in self.terms().items()},
-        })  # fmt: skip
+            many = _LAST_SEPARATE_N_USED + 1
+            labels = "n_used=" + pl.Series(np.minimum(self.n_used, many)).cast(pl.String)
+            strata.append(labels.replace(f"n_used={many}", f"n_used>{_LAST_SEPARATE_N_USED}"))
+        return pl.DataFrame(
+            {
+                "id": pl.Series(data.ids, dtype=pl.String).gather(self.subject),
+                "line": data.line[self.records],
+                "endpoint": data.endpoint[self.records],
+                **{f"stratum {position}": labels for position, labels in enumerate(strata)},
+                **{name: values[:, 0] for name, values in self.terms().items()},
+            }
+        )
 
 
 def assay_limits(data: Dataset) -> Floats:
-    """For each record, below what it would have been censored: its own limit, or else its endpoint's lowest."""
+    """Give the limit below which each record would have been censored: its own, or else its endpoint's lowest."""
     limits = np.where(data.censored, data.level, data.lloq)
     for endpoint in set(data.endpoint[data.censored].tolist()):
         own = data.endpoint == endpoint

@@ -1,4 +1,7 @@
-"""F and its derivatives about a point. The differences are extra lanes of one solve."""
+"""F = (deviance + |u|²) / 2 and its derivatives at a point u, with the small linear algebra that they need.
+
+The derivatives are central differences, whose points are the lanes of one solve. Matrices are flat, row by row.
+"""
 
 import math
 
@@ -8,19 +11,23 @@ from nlmeval.engine.native.frames import WIDTH, Lanes
 from nlmeval.engine.native.lanes import after, call, compiled, flat
 from nlmeval.prediction.layout import Search
 
-_SLOPE_STEP = 1e-4
-_CURVATURE_STEP = 1e-3
+_SLOPE_STEP = 1e-4  # in prior SDs: a central difference errs by the square of this, and rounding stays smaller
+_CURVATURE_STEP = 1e-3  # longer, since a second difference divides the rounding error by its square
+_KINK_RATIO = 0.05  # on a smooth curve the second difference is about _SLOPE_STEP times the first, far below this
 _PAIRS_PER_BLOCK = (WIDTH - 1) // 2  # beside a centre of their own, which shares their ODE steps
 
 
 @compiled
 def begin_job(w: Search, job: int) -> None:
-    w.job, w.n = job, w.jobs.dimensions[job]
+    """Point the search and its solver at one job."""
+    w.job = job
+    w.n = w.jobs.dimensions[job]
     select_job(w.solver, w.jobs, job)
 
 
 @compiled
 def dot(a: Floats, b: Floats, n: int) -> float:
+    """Give the inner product of two vectors."""
     total = 0.0
     for i in range(n):
         total += a[i] * b[i]
@@ -29,13 +36,21 @@ def dot(a: Floats, b: Floats, n: int) -> float:
 
 @compiled
 def assign(target: Floats, source: Floats, n: int) -> None:
+    """Copy a vector."""
     for i in range(n):
         target[i] = source[i]
 
 
 @compiled
+def set_identity(matrix: Floats, n: int) -> None:
+    """Overwrite a matrix with the identity."""
+    for i in range(n * n):
+        matrix[i] = 1.0 if i % (n + 1) == 0 else 0.0
+
+
+@compiled
 def cholesky(matrix: Floats, factor: Floats, n: int) -> float:
-    """The log determinant; NaN unless the matrix is positive definite."""
+    """Write the lower Cholesky factor, and give the log determinant: NaN unless the matrix is positive definite."""
     log_determinant = 0.0
     for i in range(n):
         for j in range(i + 1):
@@ -52,6 +67,7 @@ def cholesky(matrix: Floats, factor: Floats, n: int) -> float:
 
 @compiled
 def solve_with(factor: Floats, right: Floats, x: Floats, n: int) -> None:
+    """Solve LL'x = right by forward and back substitution, where L is `factor`."""
     for i in range(n):
         x[i] = (right[i] - dot(after(factor, i * n), x, i)) / factor[i * n + i]
     for back in range(n):
@@ -63,7 +79,7 @@ def solve_with(factor: Floats, right: Floats, x: Floats, n: int) -> None:
 
 @compiled
 def place_lanes(w: Search, point: Floats) -> Floats:
-    """Put every lane at the point; the coordinates come back as [dimension, lane], for nudging."""
+    """Put every lane at the point, and give the coordinates as [dimension, lane] for the caller to move."""
     for d in range(w.n):
         w.solver.draws[d] = point[d]
     return flat(w.solver.draws)
@@ -71,6 +87,7 @@ def place_lanes(w: Search, point: Floats) -> Floats:
 
 @compiled
 def evaluate_lanes(w: Search) -> Lanes:
+    """Solve the model, and give F in each lane."""
     call(w.solver.solve, (w.solver,))
     total = deviance(w.solver, w.jobs, w.job)
     for d in range(w.n):
@@ -80,8 +97,14 @@ def evaluate_lanes(w: Search) -> Lanes:
 
 @compiled
 def expand(w: Search, point: Floats, gradient: Floats) -> float:
-    """F, or infinity, and its gradient. Lanes 2d and 2d + 1 straddle dimension d, and lane 2n is the point."""
-    s, n, first = w.solver, w.n, w.jobs.used_starts[w.job]
+    """Give F at the point, or infinity if it has no finite gradient, and write the gradient.
+
+    Lanes 2d and 2d + 1 straddle dimension d, and lane 2n is the point. Each level's predictions and SDs are kept
+    for `information`.
+    """
+    s = w.solver
+    n = w.n
+    first = w.jobs.used_starts[w.job]
     blocks = 2 * n // WIDTH + 1
     for block in range(blocks):
         coordinates = place_lanes(w, point)
@@ -101,15 +124,21 @@ def expand(w: Search, point: Floats, gradient: Floats) -> float:
 
 @compiled
 def information(w: Search, matrix: Floats) -> None:
-    """The expected curvature of F at the last expansion, as FOCEI defines it."""
-    n, first, records = w.n, w.jobs.used_starts[w.job], w.solver.records
+    """Write the expected curvature of F at the last point of `expand`, and set `w.misfit`.
+
+    It is I + Σ (∇f ∇f' + 2 ∇s ∇s') / s² over the levels, with prediction f and residual SD s, as in FOCE with
+    interaction (Wang 2007, J Pharmacokinet Pharmacodyn 34:575).
+    """
+    n = w.n
+    first = w.jobs.used_starts[w.job]
+    records = w.solver.records
     stride = (2 * n // WIDTH + 1) * WIDTH
-    for i in range(n * n):
-        matrix[i] = 1.0 if i % (n + 1) == 0 else 0.0
+    set_identity(matrix, n)
     w.misfit = 0.0
     for level in range(w.jobs.used_starts[w.job + 1] - first):
         record = w.jobs.used[first + level]
-        locations, sds = after(flat(w.locations), level * stride), after(flat(w.sds), level * stride)
+        locations = after(flat(w.locations), level * stride)
+        sds = after(flat(w.sds), level * stride)
         z = (records.outcome[record] - locations[2 * n]) / sds[2 * n]
         w.misfit = max(w.misfit, -z if records.censored[record] else abs(z))
         weight = 1.0 / (2 * _SLOPE_STEP * sds[2 * n]) ** 2
@@ -117,8 +146,9 @@ def information(w: Search, matrix: Floats) -> None:
             weight /= 1.0 + math.exp(z)
         for i in range(n):
             # In a kink, as where a lag ends at this sample, a difference measures only how the lanes straddle it.
-            bend = abs(locations[2 * i] + locations[2 * i + 1] - 2 * locations[2 * n])
-            if bend > 0.05 * abs(locations[2 * i] - locations[2 * i + 1]) + 1e-6 * sds[2 * n]:
+            first_difference = abs(locations[2 * i] - locations[2 * i + 1])
+            second_difference = abs(locations[2 * i] + locations[2 * i + 1] - 2 * locations[2 * n])
+            if second_difference > _KINK_RATIO * first_difference + 1e-6 * sds[2 * n]:
                 locations[2 * i] = locations[2 * i + 1] = locations[2 * n]
         for i in range(n):
             slope = weight * (locations[2 * i] - locations[2 * i + 1])
@@ -130,10 +160,15 @@ def information(w: Search, matrix: Floats) -> None:
 
 @compiled
 def exact_hessian(w: Search, point: Floats, matrix: Floats) -> None:
-    """From second differences along each axis and each sum of two."""
-    n, i, j = w.n, 0, 0
+    """Write the Hessian of F, from second differences D along each axis and each sum of two axes.
+
+    Off the diagonal, H[i, j] = (D[i + j] − D[i] − D[j]) / 2.
+    """
+    n = w.n
+    i, j = 0, 0  # the next entry of the lower triangle to read; (a, b) is the next to place
     while i < n:
-        coordinates, a, b = place_lanes(w, point), i, j
+        coordinates = place_lanes(w, point)
+        a, b = i, j
         for pair in range(_PAIRS_PER_BLOCK):
             if a < n:
                 for lane in range(2):
@@ -144,9 +179,8 @@ def exact_hessian(w: Search, point: Floats, matrix: Floats) -> None:
         values = evaluate_lanes(w)
         for pair in range(_PAIRS_PER_BLOCK):
             if i < n:
-                matrix[i * n + j] = (
-                    values[2 * pair] + values[2 * pair + 1] - 2 * values[WIDTH - 1]
-                ) / _CURVATURE_STEP**2
+                second_difference = values[2 * pair] + values[2 * pair + 1] - 2 * values[WIDTH - 1]
+                matrix[i * n + j] = second_difference / _CURVATURE_STEP**2
                 i, j = (i + 1, 0) if i == j else (i, j + 1)
     for i in range(n):
         for j in range(i):

@@ -7,15 +7,26 @@ from nlmeval.engine.native.frames import LaneArray
 from nlmeval.engine.native.lanes import after, anywhere, compiled, exp, greater, lesser, log, splat, where
 from nlmeval.prediction.layout import Draws, Summaries
 
+_BAND = 0.06  # a quantile is averaged over this share of its tail's probability on either side, to smooth the steps
+_AREA_TOLERANCE = 1e-7  # relative; far below the Monte Carlo error
+
 
 def draw(d: Draws) -> None:
-    """Each block of draws comes from one part of the mixture, and is weighed against all of them."""
-    n, blocks = d.n, d.part_starts[d.n_parts]
+    """Make each job's draws, and the log of the prior's density over the whole mixture's at each.
+
+    Each block comes from one part of the mixture and is weighed against all of them: the balance heuristic of
+    Veach and Guibas (1995), or deterministic mixture sampling (Owen and Zhou 2000, JASA 95:135).
+    """
+    n = d.n
+    blocks = d.part_starts[d.n_parts]
     for job in range(d.n_jobs):
-        draws, source = after(d.draws, job * n * blocks), 0
+        draws = after(d.draws, job * n * blocks)
+        source = 0
         for block in range(blocks):
-            source += block == d.part_starts[source + 1]
-            own, prior = job * d.n_parts + source, splat(0.0)
+            if block == d.part_starts[source + 1]:
+                source += 1
+            own = job * d.n_parts + source
+            prior = splat(0.0)
             for i in range(n):
                 value = splat(d.means[own * n + i])
                 for j in range(i + 1):
@@ -24,17 +35,19 @@ def draw(d: Draws) -> None:
                 prior -= 0.5 * value * value
             highest = splat(-math.inf)
             for part in range(d.n_parts):
-                at, height = job * d.n_parts + part, splat(d.log_heights[job * d.n_parts + part])
+                at = job * d.n_parts + part
+                height = splat(d.log_heights[at])
                 for i in range(n):
                     rest = draws[i * blocks + block] - d.means[at * n + i]
                     for j in range(i):
                         rest -= d.factors[(at * n + i) * n + j] * d.standard[j]
                     d.standard[i] = rest * (1.0 / d.factors[(at * n + i) * n + i])
                     height -= 0.5 * d.standard[i] * d.standard[i]
-                d.logs[part], highest = height, greater(height, highest)
+                d.logs[part] = height
+                highest = greater(height, highest)
             density = on_modes = on_first = splat(0.0)
             for part in range(d.n_parts):
-                share = exp(greater(d.logs[part] - highest, -200.0))
+                share = exp(greater(d.logs[part] - highest, -200.0))  # the floor avoids slow subnormal numbers
                 density += share
                 on_modes += share * (1.0 if part > 0 else 0.0)
                 on_first += share * (1.0 if 0 < part <= 2 else 0.0)
@@ -46,17 +59,22 @@ def draw(d: Draws) -> None:
 def _area_below(
     values: LaneArray, weights: LaneArray, blocks: int, probability: float, low: float, high: float
 ) -> float:
-    """The integral of the quantile function up to a probability. Its error is second order in the quantile's."""
-    least, most, middle = 0.0, 1.0, low
+    """Integrate the quantile function from 0 to p, as p·q − E max(q − X, 0), where q is the quantile at p.
+
+    Bisection between `low` and `high` finds q, and the result's error is of second order in the error of q.
+    """
+    least, most = 0.0, 1.0  # the weight below `low` and below `high`
+    middle = low
     for _ in range(60):
-        middle, mass = 0.5 * (low + high), splat(0.0)
+        middle = 0.5 * (low + high)
+        mass = splat(0.0)
         for block in range(blocks):
             mass += where(values[block] <= middle, weights[block], 0.0)
         if total(mass) < probability:
             low, least = middle, total(mass)
         else:
             high, most = middle, total(mass)
-        if (most - least) * (high - low) < 1e-7 * min(probability, 1 - probability) * abs(middle):
+        if (most - least) * (high - low) < _AREA_TOLERANCE * min(probability, 1 - probability) * abs(middle):
             break
     short = splat(0.0)
     for block in range(blocks):
@@ -64,44 +82,78 @@ def _area_below(
     return probability * middle - total(short)
 
 
-def summarise(s: Summaries) -> None:
-    """Also readies the draws for tabulation: unsolved ones lose their weight, and means move to the error's scale."""
+@compiled
+def _find_means(s: Summaries, row: int) -> tuple[float, float]:
+    """Weight a row's draws, leaving out those without a solution, and store its means. Give the draws' range."""
     blocks = s.n_blocks
-    for row in range(s.n_rows):
-        weights, means, sds = after(s.weights, row * blocks), after(s.means, row * blocks), after(s.sds, row * blocks)
-        kept, lowest, highest = splat(0.0), splat(math.inf), splat(-math.inf)
-        for block in range(blocks):
-            weights[block] = s.job_weights[s.job[row] * blocks + block]
-            solved = finite(means[block] + sds[block]) & (weights[block] > 0.0)
-            if anywhere(~solved):
-                weights[block] = where(solved, weights[block], 0.0)
-                means[block], sds[block] = where(solved, means[block], 0.0), where(solved, sds[block], 0.0)
-            kept += weights[block]
-            lowest, highest = lesser(means[block], lowest), greater(means[block], highest)
-        s.kept[row] = total(kept)
-        by_lane = sd = measured = splat(0.0)
-        for block in range(blocks):
-            weights[block] *= 1.0 / s.kept[row]
-            by_lane += weights[block] * means[block]
-            sd += weights[block] * sds[block]
-            if s.lognormal[row]:
-                measured += weights[block] * means[block] * exp(0.5 * sds[block] * sds[block])
-        mean = total(by_lane)
-        s.latent_mean[row], s.mean_sd[row] = mean, total(sd)
-        s.measured_mean[row] = total(measured) if s.lognormal[row] else mean
-        s.lane_errors[row] = by_lane - mean * kept / s.kept[row]
-        low, high = mean - largest(mean - lowest), mean + largest(highest - mean)
-        for k in range(s.n_quantiles):  # each the mean over a narrow band, which smooths the steps between draws
-            half = 0.06 * min(s.probabilities[k], 1 - s.probabilities[k])
-            area = _area_below(means, weights, blocks, s.probabilities[k] + half, low, high)
-            area -= _area_below(means, weights, blocks, s.probabilities[k] - half, low, high)
-            s.quantiles[row * s.n_quantiles + k] = area / (2 * half) if high > low else mean
-        centre, scatter = splat(s.quantiles[row * s.n_quantiles]), splat(0.0)
+    weights = after(s.weights, row * blocks)
+    means = after(s.means, row * blocks)
+    sds = after(s.sds, row * blocks)
+    kept = splat(0.0)
+    lowest, highest = splat(math.inf), splat(-math.inf)
+    for block in range(blocks):
+        weights[block] = s.job_weights[s.job[row] * blocks + block]
+        solved = finite(means[block] + sds[block]) & (weights[block] > 0.0)
+        if anywhere(~solved):
+            weights[block] = where(solved, weights[block], 0.0)
+            means[block] = where(solved, means[block], 0.0)
+            sds[block] = where(solved, sds[block], 0.0)
+        kept += weights[block]
+        lowest, highest = lesser(means[block], lowest), greater(means[block], highest)
+    s.kept[row] = total(kept)
+    by_lane = sd = measured = splat(0.0)
+    for block in range(blocks):
+        weights[block] *= 1.0 / s.kept[row]
+        by_lane += weights[block] * means[block]
+        sd += weights[block] * sds[block]
         if s.lognormal[row]:
-            centre = log(greater(centre, 1e-300))
-        for block in range(blocks):
-            if s.lognormal[row]:
-                means[block] = log(greater(means[block], 1e-300))
-            scatter += weights[block] * lesser(abs(means[block] - centre), abs(centre) + 3.0 * s.mean_sd[row] + 1.0)
-            sds[block] = 1.0 / greater(sds[block], 1e-100)
-        s.centre[row], s.spread[row] = centre[0], math.sqrt(1.5 * total(scatter) ** 2 + s.mean_sd[row] ** 2)
+            measured += weights[block] * means[block] * exp(0.5 * sds[block] * sds[block])
+    mean = total(by_lane)
+    s.latent_mean[row] = mean
+    s.mean_sd[row] = total(sd)
+    s.measured_mean[row] = total(measured) if s.lognormal[row] else mean
+    s.lane_errors[row] = by_lane - mean * kept / s.kept[row]
+    return mean - largest(mean - lowest), mean + largest(highest - mean)
+
+
+@compiled
+def _find_quantiles(s: Summaries, row: int, low: float, high: float) -> None:
+    """Store each quantile of the latent value, as the mean of the quantile function over a narrow band."""
+    blocks = s.n_blocks
+    weights = after(s.weights, row * blocks)
+    means = after(s.means, row * blocks)
+    for k in range(s.n_quantiles):
+        half = _BAND * min(s.probabilities[k], 1 - s.probabilities[k])
+        area = _area_below(means, weights, blocks, s.probabilities[k] + half, low, high)
+        area -= _area_below(means, weights, blocks, s.probabilities[k] - half, low, high)
+        s.quantiles[row * s.n_quantiles + k] = area / (2 * half) if high > low else s.latent_mean[row]
+
+
+@compiled
+def _prepare_mixture(s: Summaries, row: int) -> None:
+    """Move the means to the scale of the error, invert the SDs, and store the mixture's centre and rough SD."""
+    blocks = s.n_blocks
+    weights = after(s.weights, row * blocks)
+    means = after(s.means, row * blocks)
+    sds = after(s.sds, row * blocks)
+    centre = splat(s.quantiles[row * s.n_quantiles])
+    if s.lognormal[row]:
+        centre = log(greater(centre, 1e-300))
+    furthest = abs(centre) + 3.0 * s.mean_sd[row] + 1.0  # so that a few huge draws do not set the scale
+    deviation = splat(0.0)
+    for block in range(blocks):
+        if s.lognormal[row]:
+            means[block] = log(greater(means[block], 1e-300))
+        deviation += weights[block] * lesser(abs(means[block] - centre), furthest)
+        sds[block] = 1.0 / greater(sds[block], 1e-100)
+    s.centre[row] = centre[0]
+    # A normal variance is about 1.5 times the square of the mean absolute deviation.
+    s.spread[row] = math.sqrt(1.5 * total(deviation) ** 2 + s.mean_sd[row] ** 2)
+
+
+def summarise(s: Summaries) -> None:
+    """Find each row's means and latent quantiles, and overwrite its draws with the form that `Mixtures` takes."""
+    for row in range(s.n_rows):
+        low, high = _find_means(s, row)
+        _find_quantiles(s, row, low, high)
+        _prepare_mixture(s, row)
