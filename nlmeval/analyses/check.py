@@ -57,12 +57,16 @@ def check(model: Model, path: Path, held_out: Callable[[Dataset], Bools]) -> Che
             findings.error(error.message, error.hint)
         if power:
             findings.warnings.append(_unit_warning(model, data, power))
-    cohort = tuple(describe_cohort(model, data))
+    cohort = tuple({"characteristic": row.characteristic, "value": row.value} for row in describe_cohort(model, data))
     return replace(_result(findings), cohort=cohort, power_of_ten=power, n_held_out=int(sealed.sum()))
 
 
 def _result(findings: Findings) -> CheckResult:
-    return CheckResult(tuple(map(str, findings.errors)), tuple(findings.warnings), tuple(findings.counts.items()))
+    return CheckResult(
+        tuple(map(str, findings.errors)),
+        tuple(findings.warnings),
+        tuple((count.what, count.number) for count in findings.counts),
+    )
 
 
 def _warn_of_levels(data: Dataset, findings: Findings) -> None:

@@ -6,6 +6,7 @@ import polars as pl
 from nlmeval.base.arrays import Bools, Floats
 
 MISSING = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+NOT_TEXT = "(not text)"  # stands for a cell that holds a list, bytes or the like
 # A stored number of this shape gets a trailing 0 as text, which tells it from a typed 1.250 that may mean 1250.
 THREE_DECIMALS = r"^-?[1-9]\d{0,2}\.\d{3}$"
 

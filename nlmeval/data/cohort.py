@@ -1,6 +1,6 @@
 """Who the subjects are, and whether the model was developed in such people."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -11,63 +11,111 @@ from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.model.definition import Model
 
+SMALLEST_GROUP = 5  # subjects; a figure about fewer may identify one of them
+_CATEGORIES_SHOWN = 10  # what fits in one cell of a table
+
+
+@dataclass(frozen=True)
+class OutsideRange:
+    """A covariate that, in some subjects, leaves the range in which the model was developed."""
+
+    covariate: str
+    range: tuple[float, float]
+    n_subjects: int
+    share: float  # of all subjects
+
+
+@dataclass(frozen=True)
+class Characteristic:
+    """One row of the table that describes a cohort."""
+
+    characteristic: str
+    value: str
+    shareable: str  # the value as a report without individuals may show it
+
 
 def numeric_covariates(model: Model, data: Dataset) -> dict[str, Floats]:
+    """Return each covariate that the model reads as a number, with its value on every record."""
     inputs = enumerate(model.covariate_inputs)
     return {name: data.covariates[:, position] for position, (name, text) in inputs if text is None}
 
 
-def outside_range(model: Model, data: Dataset) -> list[dict[str, Any]]:
-    """The covariates that leave the model's range on any record: `covariate`, `range`, `n_subjects` and `share`."""
+def outside_range(model: Model, data: Dataset) -> list[OutsideRange]:
+    """List the covariates that leave the model's range on any record."""
     found = []
     for name, values in numeric_covariates(model, data).items():
-        if usual := model.spec.covariates[name].range:
-            count = len(np.unique(data.subject[(values < usual[0]) | (values > usual[1])]))
-            if count:
-                share = count / data.n_subjects
-                found.append({"covariate": name, "range": list(usual), "n_subjects": count, "share": share})
+        model_range = model.spec.covariates[name].range
+        if model_range is None:
+            continue
+        lowest, highest = model_range
+        n_subjects = len(np.unique(data.subject[(values < lowest) | (values > highest)]))
+        if n_subjects:
+            found.append(OutsideRange(name, model_range, n_subjects, n_subjects / data.n_subjects))
     return found
 
 
-def describe_cohort(model: Model, data: Dataset) -> list[dict[str, str]]:
-    """Rows of `characteristic` and `value`. Covariates are those of each subject's first record."""
-    units, firsts = model.spec.units, data.starts[:-1]
-    rows = {"Subjects": f"{data.n_subjects:,}"}
+def describe_cohort(model: Model, data: Dataset) -> list[Characteristic]:
+    """Describe the subjects, their records and the covariates of each one's first record."""
+    rows = [_count("Subjects", data.n_subjects)]
     if data.n_subjects:
-        doses = np.add.reduceat(data.is_dose * (1 + data.additional), firsts)
-        rows |= {
-            "Records": f"{len(data.time):,}",
-            "Doses": f"{doses.sum():,}",
-            "Levels": f"{data.is_level.sum():,}",
-            "Levels below the limit": f"{data.censored.sum():,}",
-            "Levels per subject": _spread(np.add.reduceat(data.is_level * 1.0, firsts)),
-            _with_unit("Time covered", units.time): _spread(
-                np.maximum.reduceat(data.time, firsts) - np.minimum.reduceat(data.time, firsts)
-            ),
-        }
-        if data.amount.any():
-            rows[_with_unit("Dose", units.dose)] = _spread(data.amount[data.amount > 0])
-        numeric = numeric_covariates(model, data)
-        for name in dict.fromkeys(name for name, _ in model.covariate_inputs):
-            entry = model.spec.covariates[name]
-            if name in numeric and not entry.levels and not np.isin(numeric[name], (0, 1)).all():
-                rows[_with_unit(name, entry.unit)] = _spread(numeric[name][firsts])
-            else:
-                rows[name] = _shares(text_column(data, name, carried=True).gather(firsts))
-    return [{"characteristic": name, "value": value} for name, value in rows.items()]
+        rows += _describe_records(model, data) + _describe_covariates(model, data)
+    # One row for each name, in case a covariate is called like one of the fixed rows.
+    return list({row.characteristic: row for row in rows}.values())
+
+
+def _describe_records(model: Model, data: Dataset) -> list[Characteristic]:
+    units = model.spec.units
+    firsts = data.starts[:-1]
+    time_covered = np.maximum.reduceat(data.time, firsts) - np.minimum.reduceat(data.time, firsts)
+    rows = [
+        _count("Records", len(data.time)),
+        _count("Doses", int((1 + data.additional[data.is_dose]).sum())),
+        _count("Levels", int(data.is_level.sum())),
+        _count("Levels below the limit", int(data.censored.sum())),
+        _spread("Levels per subject", np.add.reduceat(data.is_level.astype(np.float64), firsts)),
+        _spread(_with_unit("Time covered", units.time), time_covered),
+    ]
+    if data.amount.any():
+        rows.append(_spread(_with_unit("Dose", units.dose), data.amount[data.amount > 0]))
+    return rows
+
+
+def _describe_covariates(model: Model, data: Dataset) -> list[Characteristic]:
+    firsts = data.starts[:-1]
+    numeric = numeric_covariates(model, data)
+    rows = []
+    for name in dict.fromkeys(name for name, _ in model.covariate_inputs):
+        covariate = model.spec.covariates[name]
+        is_continuous = name in numeric and not covariate.levels and not np.isin(numeric[name], (0, 1)).all()
+        if is_continuous:
+            rows.append(_spread(_with_unit(name, covariate.unit), numeric[name][firsts]))
+        else:
+            rows.append(_categories(name, text_column(data, name, carried=True).gather(firsts)))
+    return rows
 
 
 def _with_unit(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def _spread(values: Floats) -> str:
-    low, median, high = (
-        f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}" for value in np.quantile(values, [0, 0.5, 1])
-    )
-    return f"median {median}, range {low} to {high}"
+def _count(name: str, number: int) -> Characteristic:
+    return Characteristic(name, f"{number:,}", shareable=f"{number:,}")
 
 
-def _shares(cells: pl.Series) -> str:
-    counts = cells.alias("value").fill_null("missing").value_counts().sort("value").rows()
-    return listing([f"{value}: {count:,} ({count / len(cells):.0%})" for value, count in counts], 10)
+def _spread(name: str, values: Floats) -> Characteristic:
+    """The ends of a range are the values of single subjects, so only the median can be shared."""
+    lowest, median, highest = map(_rounded, np.quantile(values, [0, 0.5, 1]))
+    return Characteristic(name, f"median {median}, range {lowest} to {highest}", shareable=f"median {median}")
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:,.0f}"
+
+
+def _categories(name: str, cells: pl.Series) -> Characteristic:
+    counts = cells.alias("category").fill_null("missing").value_counts().sort("category").rows()
+    shares = [f"{category}: {count:,} ({count / len(cells):.0%})" for category, count in counts]
+    value = listing(shares, _CATEGORIES_SHOWN)
+    if any(count < SMALLEST_GROUP for _, count in counts):
+        return Characteristic(name, value, f"not shown: a category has fewer than {SMALLEST_GROUP} subjects")
+    return Characteristic(name, value, shareable=value)

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, select_lists
+from nlmeval.data.findings import Count
+from nlmeval.data.source import place_of_line
 
 OBSERVATION, DOSE, OTHER, RESET, RESET_AND_DOSE = range(5)
 MODELLED_RATE, MODELLED_DURATION = -1.0, -2.0
@@ -19,7 +21,7 @@ class Dataset:
     """Records in file order; each subject's are consecutive. Every array but `starts` has one row per record."""
 
     source: str  # the table, as messages name it
-    files: tuple[Path, ...]  # everything that was read
+    files: tuple[Path, ...]  # the files that were read; a data frame has none
     ids: tuple[str, ...]
     starts: Ints  # subject i has records starts[i] to starts[i + 1] - 1
     line: Ints
@@ -41,11 +43,12 @@ class Dataset:
     occasions: Ints  # a column for each of the model's `occasion_columns`; equal values have equal codes
     table: pl.DataFrame  # the same rows as trimmed text, null where missing, after mapping and deriving
     cohort: str | None = None
-    counts: tuple[tuple[str, int], ...] = ()  # what was excluded, carried or missing, in plain words
+    counts: tuple[Count, ...] = ()  # what was excluded, carried or missing, in plain words
     warnings: tuple[str, ...] = ()
     level_factors: tuple[float, ...] = ()  # for each endpoint, from the file's unit to the model's
     log_levels: bool = False  # the file holds natural logs
     date_order: str = ""  # such as "dmy", if the description states it
+    hash: str = ""  # of the whole table and its description; a selection of subjects keeps it
 
     @property
     def n_subjects(self) -> int:
@@ -69,7 +72,7 @@ class Dataset:
 
     def place(self, record: int) -> str:
         """Such as `cohort.csv:41: subject 7`."""
-        return f"{self.source}:{self.line[record]}: subject {self.ids[self.subject[record]]}"
+        return f"{place_of_line(self.source, self.line[record])}: subject {self.ids[self.subject[record]]}"
 
     def to_file_scale(self, values: Floats, endpoints: Ints) -> Floats:
         """Concentrations as the file would hold them; NaN for one that has no logarithm, if the file holds logs."""

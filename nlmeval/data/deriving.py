@@ -18,6 +18,13 @@ from nlmeval.model.equations import Origin
 from nlmeval.model.formula import Formula
 
 
+def _shareable(condition: Formula) -> str:
+    """The condition as a report without individuals may quote it."""
+    if "id" in map(name_key, condition.names) or condition.tests_for_a_value:
+        return "a rule that may identify them"
+    return f"`{condition.text}`"
+
+
 class Recipe:
     """`covariates` holds the `name_key` of each column that the model reads."""
 
@@ -71,15 +78,18 @@ class Recipe:
         for formula, whole_subjects in self._exclusions:
             truth = evaluate_on(draft, formula, self._order)
             excluded = np.nan_to_num(truth) != 0
+            rule, shareable = f"`{formula.text}`", _shareable(formula)
+            findings = table.findings
             if whole_subjects:
                 ids = draft.text("ID").filter(excluded).unique()
-                table.findings.count(f"subjects excluded by `{formula.text}`", len(ids))
+                findings.count(f"subjects excluded by {rule}", len(ids), f"subjects excluded by {shareable}")
                 excluded = flags(draft.text("ID").is_in(ids.to_list()))
             else:
-                undecided = np.isnan(truth).sum()
-                table.findings.count(f"records kept because `{formula.text}` needs a missing value", int(undecided))
-            label = f"records excluded by `{formula.text}`"
-            table.findings.counts[label] = table.findings.counts.get(label, 0) + int(excluded.sum())
+                kept_because = "records kept because {} needs a missing value"
+                findings.count(kept_because.format(rule), int(np.isnan(truth).sum()), kept_because.format(shareable))
+            findings.add_to_count(
+                f"records excluded by {rule}", int(excluded.sum()), f"records excluded by {shareable}"
+            )
             draft = draft.keep(~excluded)
             if not len(draft):
                 raise formula.origin.error(1, f"`{formula.text:.80}` leaves no records.", "check the condition.")

@@ -2,13 +2,12 @@
 
 import re
 import unicodedata
-from pathlib import Path
 from typing import Annotated, Literal
 
 import polars as pl
 from pydantic import BeforeValidator, Field, field_validator
 
-from nlmeval.base.documents import Document, Section, Text, read_document
+from nlmeval.base.documents import Section, Text
 
 DOSING_COLUMNS = ("AMT", "RATE", "DUR", "II", "ADDL", "SS")
 NUMBER_COLUMNS = ("TIME", "DV", "EVID", "MDV", "CENS", "LLOQ", "AVAILABLE", *DOSING_COLUMNS)
@@ -80,14 +79,3 @@ def name_key(name: str) -> str:
     'weight (kg)'
     """
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
-def read_description(path: Path) -> tuple[Description, Document, tuple[Path, ...]]:
-    """The description, its places for messages, and the files to read, the table last. A bare table gets defaults."""
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return Description.model_construct(file=path.name), Document(str(path), {}, {}), (path,)
-    document = read_document(path)
-    if "observations" in document.content:
-        raise document.error((), "is a model, not a data description.", "check the order of the arguments.")
-    description = document.validate(Description)
-    return description, document, (path, path.parent / description.file.replace("\\", "/"))

@@ -6,25 +6,51 @@ from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError, listing
 
 
+@dataclass(frozen=True)
+class Count:
+    """How many records, cells or subjects were excluded or adjusted in one way."""
+
+    what: str
+    number: int
+    shareable: str  # `what` as a report without individuals may show it
+
+
 @dataclass
 class Findings:
+    """The errors, warnings and counts of one reading, each in the order found."""
+
     errors: list[InputError] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
+    counts: list[Count] = field(default_factory=list)
 
     def error(self, message: str, hint: str = "") -> None:
+        """Note an error, and carry on reading."""
         self.errors.append(InputError(message, hint))
 
-    def count(self, what: str, number: int) -> None:
+    def count(self, what: str, number: int, shareable: str | None = None) -> None:
+        """Note a count unless it is zero. Counting the same thing again replaces the earlier number."""
         if number:
-            self.counts[what] = int(number)
+            self._set(Count(what, int(number), shareable or what))
+
+    def add_to_count(self, what: str, number: int, shareable: str) -> None:
+        """Add to a count, which is listed even if it is zero."""
+        earlier = sum(count.number for count in self.counts if count.what == what)
+        self._set(Count(what, earlier + number, shareable))
+
+    def _set(self, new: Count) -> None:
+        for position, count in enumerate(self.counts):
+            if count.what == new.what:
+                self.counts[position] = new
+                return
+        self.counts.append(new)
 
     def raise_errors(self) -> None:
+        """Raise one error that lists all those noted so far, if there are any."""
         if self.errors:
             *earlier, last = self.errors
             raise InputError("\n".join([*map(str, earlier), last.message]), last.hint)
 
 
 def counted_lines(lines: Ints) -> str:
-    """Such as `line 4` or `7 lines (4, 5, 9, 12, 30 and 2 more)`."""
+    """Name some lines, as in `line 4` or `7 lines (4, 5, 9, 12, 30 and 2 more)`."""
     return f"line {lines[0]}" if len(lines) == 1 else f"{len(lines):,} lines ({listing(lines.tolist())})"

@@ -1,6 +1,7 @@
 """From a CSV, text, xlsx or Parquet file to columns of text that know their lines."""
 
 import csv
+import hashlib
 import io
 import re
 from pathlib import Path
@@ -11,10 +12,12 @@ import polars as pl
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError, listing
-from nlmeval.data.cells import THREE_DECIMALS
+from nlmeval.data.cells import NOT_TEXT, THREE_DECIMALS
 from nlmeval.data.description import Description
 from nlmeval.data.findings import Findings
+from nlmeval.data.frames import frame_lines
 from nlmeval.data.header import CELL_BREAK, SEPARATORS, Header, find_header, is_comment
+from nlmeval.data.source import DATA_FRAME, Frame
 
 MAX_BYTES = 2**30  # of a file, and of a workbook once unpacked
 MAX_COLUMNS = 2_000
@@ -30,10 +33,19 @@ class Grid(NamedTuple):
     typed: bool  # numbers were stored as numbers, so their points do not show how text was typed
 
 
-def read_grid(path: Path, description: Description, findings: Findings) -> Grid:
+def read_grid(table: Path | Frame, description: Description, findings: Findings) -> tuple[Grid, str]:
+    """Read a table. Also return the SHA-256 of the file's bytes, or of the frame's cells as text."""
+    if not isinstance(table, Path):
+        lines = frame_lines(table, decimal_commas=description.decimal == "comma")
+        # Lengths first, because a cell may hold a line break.
+        text = (lines.str.len_bytes().cast(pl.String) + ":" + lines).str.join("\n").item()
+        grid = _from_lines(DATA_FRAME, lines, (CELL_BREAK,), description, findings)
+        return grid, hashlib.sha256(text.encode()).hexdigest()
+    path = table
     content = _read_bytes(path)
+    content_hash = hashlib.sha256(content).hexdigest()
     if content.startswith(b"PAR1"):
-        return _parquet(path, content, description, findings)
+        return _parquet(path, content, description, findings), content_hash
     if content.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path}: is compressed, encrypted or an old .xls workbook.", "save it as .xlsx or CSV.")
     typed = content.startswith(b"PK\x03\x04")
@@ -44,11 +56,18 @@ def read_grid(path: Path, description: Description, findings: Findings) -> Grid:
     else:
         lines = _text_lines(path, content)
     del content
+    grid = _from_lines(str(path), lines, (CELL_BREAK,) if typed else SEPARATORS, description, findings)
+    return grid._replace(typed=typed), content_hash
+
+
+def _from_lines(
+    path: str, lines: pl.Series, separators: tuple[str, ...], description: Description, findings: Findings
+) -> Grid:
     filled = lines.str.contains(r'[^\s,;|"\x1f\x1a]')
     lines, line = lines.filter(filled), np.flatnonzero(filled.to_numpy()) + 1
     if lines.is_empty():
         raise InputError(f"{path}: is empty.", "export it again.")
-    header = find_header(lines, description, (CELL_BREAK,) if typed else SEPARATORS)
+    header = find_header(lines, description, separators)
     _check_size(path, len(lines), len(header.names))
     start = header.first_record
     findings.count("lines skipped above the first record, besides the header", max(start - 1, 0))
@@ -58,7 +77,7 @@ def read_grid(path: Path, description: Description, findings: Findings) -> Grid:
     findings.count("comment lines excluded", int(comments.sum()))
     kept = ~(comments | repeated)
     cells, line = _split(path, lines[start:].filter(kept), line[start:][kept.to_numpy()], header, description, findings)
-    return Grid(header.names, cells, line, typed)
+    return Grid(header.names, cells, line, typed=False)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -72,7 +91,7 @@ def _read_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', error)}.", "check the path.") from None
 
 
-def _check_size(path: Path, rows: int, columns: int) -> None:
+def _check_size(path: Path | str, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         limits = f"{MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
         raise InputError(f"{path}: a table may hold at most {limits}.", "drop unused columns, or split the cohort.")
@@ -92,7 +111,7 @@ def _text_lines(path: Path, content: bytes) -> pl.Series:
 
 
 def _split(
-    path: Path, lines: pl.Series, line: Ints, header: Header, description: Description, findings: Findings
+    path: str, lines: pl.Series, line: Ints, header: Header, description: Description, findings: Findings
 ) -> tuple[list[pl.Series], Ints]:
     separator, width = header.separator, len(header.names)
     if separator == " ":
@@ -122,7 +141,7 @@ def _split(
     return cells, line
 
 
-def _unquote(path: Path, lines: pl.Series, line: Ints, separator: str, width: int) -> tuple[pl.Series, Ints]:
+def _unquote(path: str, lines: pl.Series, line: Ints, separator: str, width: int) -> tuple[pl.Series, Ints]:
     """Records with CELL_BREAK between their cells, and the line on which each starts."""
     reader = csv.reader((f"{text}\n" for text in lines), delimiter=separator, skipinitialspace=True)
     records, starts = [], [0]
@@ -159,7 +178,7 @@ def _parquet(path: Path, content: bytes, description: Description, findings: Fin
 
 def _as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
-        return pl.repeat("(not text)", len(column), eager=True)
+        return pl.repeat(NOT_TEXT, len(column), eager=True)
     if column.dtype == pl.Duration:
         seconds = pl.lit(column).dt.total_seconds()
         minutes_and_seconds = (part.cast(pl.String).str.zfill(2) for part in (seconds // 60 % 60, seconds % 60))

@@ -79,8 +79,8 @@ def _dosing_history(table: Table, model: Model, data: Dataset) -> None:
 def _covariates(table: Table, model: Model, data: Dataset) -> None:
     numeric = numeric_covariates(model, data)
     for found in outside_range(model, data):
-        name, (low, high) = found["covariate"], found["range"]
-        who = f"{counted(found['n_subjects'], 'subject')} ({found['share']:.0%})"
+        name, (low, high) = found.covariate, found.range
+        who = f"{counted(found.n_subjects, 'subject')} ({found.share:.0%})"
         doubt = " Check its unit." if not low <= np.median(numeric[name]) <= high else ""
         oddity = f"{name} is outside the model's range of {low:g} to {high:g} in {who}.{doubt}"
         table.findings.warnings.append(f"{table.source}: {oddity}")

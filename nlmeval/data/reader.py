@@ -1,36 +1,37 @@
 """From a DATA argument to a validated `Dataset`."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from nlmeval.base.documents import Document
 from nlmeval.data.cells import flags
 from nlmeval.data.clock import read_times
 from nlmeval.data.covariates import read_covariates, read_occasions
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.decimals import use_decimal_points
 from nlmeval.data.deriving import Recipe
-from nlmeval.data.description import Description, date_order, name_key, read_description
+from nlmeval.data.description import date_order, name_key
 from nlmeval.data.events import read_events, read_ids, refuse_backward_time
 from nlmeval.data.findings import Findings
 from nlmeval.data.grid import read_grid
 from nlmeval.data.levels import read_levels
 from nlmeval.data.naming import apply_codes, named_table, warn_of_unmapped
 from nlmeval.data.oddities import warn_of_oddities
+from nlmeval.data.opening import DescribedTable, open_source
+from nlmeval.data.source import DataSource
 from nlmeval.data.table import Table
 from nlmeval.data.units import conversion_factors, scaled
 from nlmeval.model.definition import Model
 
 
-def read_dataset(path: Path, model: Model, findings: Findings | None = None) -> Dataset:
-    """`path` is a table or a data description. The error lists every fault, and `findings` keeps them apart."""
+def read_dataset(source: DataSource, model: Model, findings: Findings | None = None) -> Dataset:
+    """Read a table, a data frame or a data description. The error lists every fault; `findings` keeps them apart."""
     findings = findings or Findings()
-    description, document, files = read_description(path)
-    factors = conversion_factors(description.units, document, model)
-    table = _read_table(files[-1], description, document, model, findings)
+    described = open_source(source)
+    description = described.description
+    factors = conversion_factors(description.units, described.document, model)
+    table, table_hash = _read_table(described, model, findings)
     # Values that have been refused still pass through, so that the other faults are found too.
     with np.errstate(all="ignore"):
         ids = read_ids(table)
@@ -50,7 +51,8 @@ def read_dataset(path: Path, model: Model, findings: Findings | None = None) -> 
         }  # fmt: skip
         data = Dataset(
             source=table.source,
-            files=files,
+            files=described.files,
+            hash=described.hash(table_hash),
             ids=ids,
             starts=table.starts,
             line=table.line,
@@ -68,15 +70,17 @@ def read_dataset(path: Path, model: Model, findings: Findings | None = None) -> 
         )
         warn_of_oddities(table, model, data)
     findings.raise_errors()
-    return replace(data, counts=tuple(findings.counts.items()), warnings=tuple(findings.warnings))
+    return replace(data, counts=tuple(findings.counts), warnings=tuple(findings.warnings))
 
 
-def _read_table(path: Path, description: Description, document: Document, model: Model, findings: Findings) -> Table:
+def _read_table(described: DescribedTable, model: Model, findings: Findings) -> tuple[Table, str]:
     """The records that stay, as text under their final column names."""
+    description = described.description
+    document = described.document
     needed = [*(name for name, _ in model.covariate_inputs), *model.occasion_columns]
     recipe = Recipe(description, document, set(map(name_key, needed)))
-    grid = read_grid(path, description, findings)
-    table = named_table(str(path), grid, description, document, recipe.used, findings)
+    grid, table_hash = read_grid(described.table, description, findings)
+    table = named_table(described.name, grid, description, document, recipe.used, findings)
     typed = grid.typed
     del grid
     for name in ("ID", "TIME"):
@@ -91,4 +95,4 @@ def _read_table(path: Path, description: Description, document: Document, model:
         hint = "state `comment: C` in a data description to leave such rows out, or `ignore: C` to keep them."
         marked = flags(table.text("C").str.contains("^[Cc]"))
         table.refuse(marked, "C", "column C marks this as a comment row, but no rule says so", hint)
-    return table
+    return table, table_hash

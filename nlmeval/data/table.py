@@ -11,6 +11,7 @@ from nlmeval.base.errors import near_miss
 from nlmeval.data.cells import flags, to_numbers
 from nlmeval.data.description import name_key
 from nlmeval.data.findings import Findings, counted_lines
+from nlmeval.data.source import place_of_line
 
 SHOWN_PER_KIND = 5
 NOT_A_NUMBER = "correct it, or list it under `missing:` or `recode:` in a data description."
@@ -78,7 +79,7 @@ class Table:
 
     def place(self, row: int) -> str:
         subject = self.text("ID")[int(row)]
-        return f"{self.source}:{self.line[row]}" + (f": subject {subject:.40}" if subject else "")
+        return place_of_line(self.source, self.line[row]) + (f": subject {subject:.40}" if subject else "")
 
     def refuse(self, rows: Bools, name: str, fault: str, hint: str) -> None:
         """Each cell is refused once, for the first fault found in it."""

@@ -1,16 +1,20 @@
 """The validated model."""
 
+import copy
 import hashlib
 import json
+import os
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
-from nlmeval.base.documents import Document
-from nlmeval.base.errors import near_miss
+from nlmeval.base.documents import Document, to_yaml
+from nlmeval.base.errors import counted, near_miss
+from nlmeval.base.files import replacing
 from nlmeval.model.program import Program, build_program
 from nlmeval.model.schema import FORMAT_VERSION, ModelFile
 
@@ -22,12 +26,14 @@ class CovariateInput(NamedTuple):
     text: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     document: Document
     spec: ModelFile
     program: Program
     omega: Floats  # covariance of the random effects, in the order written
+    argument: str | None = None  # the path or built-in name given to `load_model`; None for a model made in memory
+    file: Path | None = None  # the file that was read
 
     @classmethod
     def from_document(cls, document: Document) -> "Model":
@@ -44,6 +50,23 @@ class Model:
     @classmethod
     def from_content(cls, content: dict[str, Any], source: str) -> "Model":
         return cls.from_document(Document(source, content, {}))
+
+    def __repr__(self) -> str:
+        parameters = counted(len(self.spec.parameters), "parameter")
+        return f"<Model {self.name!r}: {_structure_in_words(self.spec)}, {parameters}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return a deep copy of the model file's keys, which can be changed and given to `load_model`."""
+        return copy.deepcopy(self.document.content)
+
+    def to_yaml(self) -> str:
+        """Return the text of a model file. The comments of the file that was read are not kept."""
+        return to_yaml(self.document.content)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which appears whole or not at all."""
+        with replacing(Path(path)) as draft:
+            draft.write_bytes(self.to_yaml().encode())
 
     @property
     def name(self) -> str:
@@ -105,6 +128,16 @@ class Model:
             "endpoints": [(entry.distribution, entry.dvid, entry.cmt) for entry in spec.observations.values()],
             **spec.model_dump(include={"units", "covariate_carry", "calibration"}, exclude_none=True),
         })  # fmt: skip
+
+
+def _structure_in_words(spec: ModelFile) -> str:
+    structure = spec.structure
+    if structure is None:
+        return "explicit function"
+    if structure.compartments is None:
+        return counted(len(structure.odes), "differential equation")
+    absorption = " with first-order absorption" if structure.absorption else ""
+    return counted(structure.compartments, "compartment") + absorption
 
 
 def _digest(content: object) -> str:

@@ -1,6 +1,5 @@
 """The study's record: one JSON line for each step, chained by hash."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -10,16 +9,13 @@ from typing import Any
 import numpy as np
 
 from nlmeval.base.errors import InputError, RuleError
+from nlmeval.base.files import digest as digest
 from nlmeval.base.files import file_hash
 
 FORMAT_VERSION = 1
 MANIFEST, HEAD = "manifest.jsonl", "manifest.head"
 PENDING = ".pending-"
 Entry = dict[str, Any]
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()
 
 
 def chained(entry: Entry, earlier: list[Entry]) -> Entry:

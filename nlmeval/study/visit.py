@@ -157,7 +157,7 @@ class Visit:
                 "n_observations": int(levels.sum()),
                 "n_censored": int((levels & self.data.censored).sum()),
                 "n_held_out": int((self.among(self.history.sealed) & ~subjects).sum()),
-                "counts": dict(self.data.counts),
+                "counts": {count.what: count.number for count in self.data.counts},
                 "warnings": [*self.data.warnings],
                 "notes": self.notes,
             }

@@ -37,6 +37,10 @@ def refusal(folder, table, description=None, model=PLAIN):
     return str(caught.value)
 
 
+def counts(data):
+    return {count.what: count.number for count in data.counts}
+
+
 def levels(data):
     return data.level[data.is_level].tolist()
 

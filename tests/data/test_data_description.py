@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from reading import PLAIN, WEIGHT, levels, load, refusal, save, warned
+from reading import PLAIN, WEIGHT, counts, levels, load, refusal, save, warned
 from support import IV, ROOT, as_model
 
 from nlmeval.analyses.check import check
@@ -58,7 +58,7 @@ def test_derived_covariates_join_values_from_different_rows(tmp_path):
     table = "ID,TIME,A,B,PERKG / 1,0,60,,2 / 1,1,,5, / 1,2,900,, / 1,3,,10,"
     data = load(tmp_path, table, "derive: {WT: A + B, AMT: PERKG * WT}\nexclude: [A > 500]", WEIGHT)
     assert (data.covariates[:, 0].tolist(), data.amount.tolist()) == ([65, 65, 70], [130, 0, 0])
-    assert dict(data.counts)["records excluded by `A > 500`"] == 1
+    assert counts(data)["records excluded by `A > 500`"] == 1
     assert "A is `-99`" in refusal(tmp_path, "ID,TIME,A / 1,0,-99", "derive: {WT: A / 2}", WEIGHT)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from reading import PLAIN, SEX, WEIGHT, levels, load, refusal, save, warned
+from reading import PLAIN, SEX, WEIGHT, counts, levels, load, refusal, save, warned
 from support import IV, LOG, ORAL, typical
 
 from nlmeval.base.documents import parse_document
@@ -27,7 +27,7 @@ def test_a_sentinel_is_refused_until_declared(tmp_path):
     assert_allclose(typical(WEIGHT, save(tmp_path, table, "missing: [-99]")), [4.093654, 3.351600], rtol=1e-6)
     data = load(tmp_path, table, "missing: [-99]", WEIGHT)
     assert levels(data) == [3.1]
-    assert dict(data.counts) == {
+    assert counts(data) == {
         "WT cells with a missing-value code": 1,
         "observation records without a DV, not scored": 1,
         "records given the last recorded WT": 1,
@@ -39,7 +39,7 @@ def test_comment_rows_need_a_rule(tmp_path):
     assert "data.csv:3: subject 1: C is `C`" in refusal(tmp_path, table, model=WEIGHT)
     for rule in ("comment: C", 'comment: "@"', "exclude: ['C == \"C\"']"):
         assert_allclose(typical(WEIGHT, save(tmp_path, table, rule)), [4.093654], rtol=1e-6)
-    assert dict(load(tmp_path, table, "comment: C").counts) == {"comment lines excluded": 1}
+    assert counts(load(tmp_path, table, "comment: C")) == {"comment lines excluded": 1}
 
 
 def test_a_needed_column_must_be_there_once(tmp_path):
@@ -162,7 +162,7 @@ def test_sparse_covariates_and_occasions_are_carried_within_subjects(tmp_path):
     data = load(tmp_path, "ID,TIME,WT,occ / 1,0,,1 / 1,1,60, / 1,2,,1.0 / 1,3,70,2 / 2,0,,2 / 2,1,80,", model=model)
     assert data.covariates[:, 0].tolist() == [60, 60, 60, 70, 80, 80]
     assert np.diff(data.occasions[:, 0]).astype(bool).tolist() == [False, False, True, False, False]
-    assert dict(data.counts)["records given the first recorded WT, from a later record"] == 2
+    assert counts(data)["records given the first recorded WT, from a later record"] == 2
     assert "subject B: has no value of WT" in refusal(tmp_path, "ID,TIME,WT / A,0,70 / B,0,", model=WEIGHT)
 
 

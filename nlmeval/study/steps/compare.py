@@ -144,9 +144,12 @@ def compare_step(root: Path, field: Field, options: Options) -> Step:
                 f"{name} could not be scored: {text}" for name, text in draft.summary["failures"].items()
             ]
             draft.summary["applicability"] = {
-                name: outside_range(each.model, data[name]) for name, each in entrants.items()
+                name: [vars(row) for row in outside_range(each.model, data[name])] for name, each in entrants.items()
             }
-            draft.summary["cohort"] = describe_cohort(first.model, first.data)
+            draft.summary["cohort"] = [
+                {"characteristic": row.characteristic, "value": row.value}
+                for row in describe_cohort(first.model, first.data)
+            ]
             winner = _write_comparison(draft, first, results, request, options)
             draft.summary |= {"model_name": winner, "model_hash": entrants[winner].model.content_hash}
             candidates: dict[str, object] = {

@@ -63,8 +63,10 @@ def score_frozen_step(root: Path, inputs: Inputs, options: Options) -> Step:
 def describe_inputs(draft: Draft, engine: Engine) -> None:
     content = {key: value for key, value in engine.model.document.content.items() if key != "provenance"}
     (draft.folder / "frozen.yaml").write_bytes(to_yaml(content).encode())
-    draft.summary["cohort"] = describe_cohort(engine.model, engine.data)
-    draft.summary["outside_range"] = outside_range(engine.model, engine.data)
+    draft.summary["cohort"] = [
+        {"characteristic": row.characteristic, "value": row.value} for row in describe_cohort(engine.model, engine.data)
+    ]
+    draft.summary["outside_range"] = [vars(row) for row in outside_range(engine.model, engine.data)]
     draft.summary["notes"] += dosing_notes(engine)
 
 
