@@ -142,8 +142,8 @@ def _import_nonmem(arguments: Arguments, output: Output) -> None:
     summary = {"command": "import-nonmem", **asdict(result), **files, "files": files}
     proof = "No table of PRED was found to prove the translation against."
     if result.proof:
-        difference = f"{result.proof['largest_relative_difference']:.1e}"
-        proof = f"It reproduces NONMEM's PRED on {counted(result.proof['rows'], 'row')}, to {difference} at worst."
+        difference = f"{result.proof.largest_relative_difference:.1e}"
+        proof = f"It reproduces NONMEM's PRED on {counted(result.proof.rows, 'row')}, to {difference} at worst."
     output.say(summary, f"Wrote {' and '.join(files.values())}, with the {result.estimates} estimates.\n{proof}")
 
 

@@ -26,14 +26,14 @@ def run_case(folder, case, suffix="", data=None, results="", **records):
     (folder / "sdtab").write_text("TABLE NO.  1\n" + table.select("ID", "PRED").fill_null(0).write_csv(separator=" "))
     control = write_run(folder, data, INPUT=" ".join(data.columns), TABLE="ID PRED NOAPPEND FILE=sdtab", **records)
     result = import_nonmem(control, folder / "model.yaml", folder / "sdtab")
-    assert result.proof["passed"]
+    assert result.proof.passed
     return result, rows, read(reference(case, f"expected_subjects{suffix}{results}.csv"))
 
 
 def assert_reproduces(result, rows, subjects, pred, eta=1e-3, obj=0.005):
     engine = engine_of(result)
-    assert result.proof["rows"] == len(rows)
-    assert result.proof["largest_relative_difference"] < pred
+    assert result.proof.rows == len(rows)
+    assert result.proof.largest_relative_difference < pred
     modes = forecast(engine, "map", using="all").inference.effect_modes.reshape(len(subjects), -1)
     assert_allclose(modes, subjects.select(pl.col(r"^ETA\d$")).to_numpy(), atol=eta)
     objective = Objective(engine).of_model()
@@ -169,7 +169,7 @@ MAP_CASES = {
 def test_other_structures(tmp_path, suffix):
     base = {"SUBROUTINES": "ADVAN2 TRANS2", "PK": ORAL, "THETA": None, "OMEGA": "(0.2)x5", "SIGMA": "0.05"}
     result, _, subjects = run_case(tmp_path, "map_estimates", suffix, **base | MAP_CASES[suffix])
-    assert result.proof["largest_relative_difference"] < 1e-6
+    assert result.proof.largest_relative_difference < 1e-6
     assert_allclose(Objective(engine_of(result)).of_model().contributions, subjects["OBJ"], atol=0.005)
 
 
@@ -206,7 +206,7 @@ def test_below_the_limit(tmp_path, below):
 def test_the_example_that_pharmpy_ships(tmp_path):
     examples = Path(find_spec("pharmpy").origin).parent / "internals" / "example_models"
     result = import_nonmem(examples / "pheno.mod", tmp_path / "pheno.yaml")
-    assert (result.estimates, result.proof["rows"]) == ("final", 155)
-    assert result.proof["largest_relative_difference"] < 2e-4
+    assert (result.estimates, result.proof.rows) == ("final", 155)
+    assert result.proof.largest_relative_difference < 2e-4
     assert Objective(engine_of(result)).of_model().total == pytest.approx(586.276056, abs=1e-3)
     assert list(load_model(result.model).spec.random_effects) == ["ETA_CL", "ETA_VC"]

@@ -70,7 +70,7 @@ def test_proof_from_a_table_beside_the_run(tmp_path, record, table):
     (tmp_path / "sdtab").write_text(table)
     (tmp_path / "patab").write_text("TABLE NO.  1\n ID PRED\n 1 5\n")
     proof = imported(tmp_path, TABLE=f"ID PRED FIRSTONLY FILE=patab\n$TABLE {record} FILE=sdtab").proof
-    assert (proof["table"], proof["rows"], proof["passed"]) == (str(tmp_path / "sdtab"), 2, True)
+    assert (proof.table, proof.rows, proof.passed) == (str(tmp_path / "sdtab"), 2, True)
 
 
 def test_a_failed_proof_writes_nothing(tmp_path):

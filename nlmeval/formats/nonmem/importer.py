@@ -3,17 +3,28 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from nlmeval.base.errors import InputError
 
 
 @dataclass(frozen=True)
+class Proof:
+    """How closely the imported model's typical predictions reproduce the PRED of one of the run's tables."""
+
+    table: str
+    rows: int  # the observations that were compared
+    largest_relative_difference: float
+    passed: bool
+
+
+@dataclass(frozen=True)
 class ImportResult:
+    """The files that an import wrote, and what the user should know about them."""
+
     model: Path
     description: Path | None
     estimates: str  # "final" or "initial"
-    proof: dict[str, Any] | None  # table, rows, largest_relative_difference, passed
+    proof: Proof | None  # None if there was nothing to compare with
     notes: list[str]
 
 

@@ -3,7 +3,6 @@
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from nlmeval.base.errors import InputError, NumericalError, counted
 from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.formats.nonmem.control import ControlStream
+from nlmeval.formats.nonmem.importer import Proof
 from nlmeval.model.definition import Model
 
 TOLERANCE = 1e-3  # estimates are printed to six digits, and an exponential decay magnifies their rounding
 _NEGLIGIBLE = 1e-6  # of the largest prediction: below this, NONMEM's absolute error dominates
 
 
-def prove(stream: ControlStream, model: Model, data: Dataset, table: Path, printed: list[Decimal]) -> dict[str, Any]:
+def prove(stream: ControlStream, model: Model, data: Dataset, table: Path, printed: list[Decimal]) -> Proof:
     """InputError if the two cannot be compared; NumericalError if they differ."""
     if stream.all("SIMULATION") and len(printed) % len(data.time) == 0:
         printed = printed[-len(data.time) :]  # the estimates are the last subproblem's too
@@ -46,7 +46,7 @@ def prove(stream: ControlStream, model: Model, data: Dataset, table: Path, print
             "check that the table, the data and the estimates (--ext) are all from this run. No model was written.",
         )
     largest = float(difference.max())
-    return {"table": str(table), "rows": len(rows), "largest_relative_difference": largest, "passed": True}
+    return Proof(str(table), len(rows), largest, passed=True)
 
 
 def _tolerance(stream: ControlStream) -> float:

@@ -11,6 +11,7 @@ from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.data.reader import read_dataset
 from nlmeval.formats.nonmem.control import read_control_stream
 from nlmeval.formats.nonmem.description import data_file, describe_data
+from nlmeval.formats.nonmem.importer import Proof
 from nlmeval.formats.nonmem.items import read_items
 from nlmeval.formats.nonmem.model_file import model_content
 from nlmeval.formats.nonmem.outputs import find_estimates, find_table, read_estimates, read_predictions
@@ -37,7 +38,7 @@ class Run:
             reason = f"{ext} holds no final estimates" if ext else "No .ext file was found"
             stream.note(f"{reason}, so the model has the control stream's INITIAL values. Give the results with --ext.")
 
-    def write(self, out: Path) -> tuple[Path | None, dict[str, Any] | None]:
+    def write(self, out: Path) -> tuple[Path | None, Proof | None]:
         """The description, if there can be one, and the proof, if there can be one."""
         beside = out.with_name(f"{out.stem}.data.yaml")
         for path in (out, beside):
@@ -101,7 +102,7 @@ class Run:
             except InputError as error:
                 raise InputError(error.message.replace(str(path), "the data description"), error.hint) from None
 
-    def _proof(self, translation: Translation, model: Model) -> dict[str, Any] | None:
+    def _proof(self, translation: Translation, model: Model) -> Proof | None:
         """A table that was asked for must be compared; one that was merely found need not be."""
         try:
             data = self._dataset(translation, model)
