@@ -3,6 +3,12 @@
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.engine.native.frames import Frame, LaneArray, Routine
 
+# NONMEM's codes for EVID and RATE. Importing them from the data package would make the compiler load polars.
+DOSE = 1
+RESET = 3
+RESET_AND_DOSE = 4
+MODELLED_RATE = -1.0
+MODELLED_DURATION = -2.0
 EXPOSURE = -1  # an EVID of our own: the record's "mean" is the area under the prediction within the window
 
 INVALID_PARAMETER, INVALID_DOSING, SOLVER_GAVE_UP, NO_STEADY_STATE, NOT_PERIODIC = range(1, 6)

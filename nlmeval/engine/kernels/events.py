@@ -2,7 +2,6 @@
 
 import math
 
-from nlmeval.data.dataset import DOSE, MODELLED_DURATION, MODELLED_RATE, RESET, RESET_AND_DOSE
 from nlmeval.engine.kernels.common import fail, finite
 from nlmeval.engine.kernels.steady_state import add_steady_state
 from nlmeval.engine.kernels.trains import bolus_falls_on, drop_finished, run_until, start_doses, train
@@ -10,12 +9,17 @@ from nlmeval.engine.layout import (
     BOLUS,
     COMPARTMENT,
     COUNT,
+    DOSE,
     DURATION,
     ENDED,
     EXPOSURE,
     INTERVAL,
     INVALID_DOSING,
+    MODELLED_DURATION,
+    MODELLED_RATE,
     RATE,
+    RESET,
+    RESET_AND_DOSE,
     SLACK,
     START,
     STARTED,

@@ -1,72 +1,89 @@
-"""Compile once, then load machine code from a cache: importing numba would be half of a short run."""
+"""Load machine code from a cache, and have it compiled if it is not there.
+
+This process never imports numba: that would be half of a short run, and would mix numba's settings with the caller's.
+"""
 
 import contextlib
 import hashlib
-import importlib
 import os
 import threading
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import llvmlite
-import llvmlite.binding as llvm
 
+import nlmeval
 from nlmeval.base.files import replacing
 from nlmeval.base.progress import note
+from nlmeval.engine.native import machine
 from nlmeval.engine.native.frames import Routine
 
 _PACKAGE = Path(__file__).parents[2]
-_KERNEL_SOURCES = ("*/kernels/*.py", "engine/native/*.py", "*/layout.py", "data/dataset.py")
-_CHECKSUM_BYTES = 32
+# Every file that machine code is made from. A kernel must take its constants from these files alone.
+_SOURCES = ("*/kernels/*.py", "*/layout.py", "engine/native/*.py", "engine/codegen.py")
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_FILE_NAME_LENGTH = 32  # hexadecimal digits: 128 bits, which will not collide
 
-_llvm_lock = threading.RLock()
-_loaded: dict[str, Any] = {}
+_libraries: dict[str, Any] = {}  # kept for good, since their addresses are in use
+_loading = threading.RLock()
+if os.name == "posix":  # a fork waits for other threads, so that it inherits neither a held lock nor half a library
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
 def cache_folder() -> Path:
+    """Return the folder in which compiled code is kept."""
     if folder := os.environ.get("NLMEVAL_CACHE"):
         return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nlmeval")  # noqa: PTH111
+    # Path.expanduser would raise for an account without a home folder.
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    return Path(caches, "nlmeval")
 
 
 def kernel(module: str, function: str) -> Routine:
-    """The address of a kernel that takes one frame."""
+    """Return the address of a kernel, which is a function of one frame."""
 
-    def compile_kernel() -> str:
+    def build() -> bytes:
+        from nlmeval.engine.native.compiler import compile_kernel  # spares a warm run the import of subprocess
+
         _announce_compilation()
-        os.environ.setdefault("NUMBA_OPT", "0")  # the finished kernel is optimised here, once
-        from nlmeval.engine.native.lanes import entry_point
+        return compile_kernel(module, function)
 
-        return entry_point(getattr(importlib.import_module(module), function))
-
-    return routines(f"{module}.{function}", compile_kernel, ("entry",))[0]
+    address: Routine = _library(f"{module}.{function}", build).get_function_address(machine.ENTRY)
+    return address
 
 
 def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...]) -> list[Routine]:
-    """The addresses of named functions in LLVM assembly, which is only asked for if `identity` is not cached."""
-    with _llvm_lock:
-        if identity not in _loaded:
-            code = cached(_toolchain() + identity, lambda: _machine_code(assembly(), names))
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
-            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            engine.finalize_object()
-            _loaded[identity] = engine
-        return [_loaded[identity].get_function_address(name) for name in names]
+    """Return the addresses of named functions in LLVM assembly, which is only asked for if `identity` is not cached."""
+    library = _library(identity, lambda: machine.assemble(assembly(), names))
+    return [library.get_function_address(name) for name in names]
 
 
 def cached(identity: str, build: Callable[[], bytes]) -> bytes:
-    """A cache that is damaged or cannot be written only costs time."""
-    path = cache_folder() / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
+    """Return the bytes stored under `identity`, or else build and store them.
+
+    A cache that is damaged or cannot be written only costs time.
+    """
+    name = hashlib.sha256(identity.encode()).hexdigest()[:_FILE_NAME_LENGTH]
+    path = cache_folder() / f"{name}.bin"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
-        if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
-            return stored[_CHECKSUM_BYTES:]
-    code = build()
+        content = stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES]:
+            return content
+    content = build()
     with contextlib.suppress(OSError), replacing(path) as draft:
-        draft.write_bytes(hashlib.sha256(code).digest() + code)
-    return code
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+    return content
+
+
+def _library(identity: str, build: Callable[[], bytes]) -> Any:
+    with _loading:
+        if identity not in _libraries:
+            _libraries[identity] = machine.load(cached(f"{_toolchain()} {identity}", build))
+        return _libraries[identity]
 
 
 @cache
@@ -76,35 +93,15 @@ def _announce_compilation() -> None:
 
 @cache
 def _toolchain() -> str:
-    sources = sorted(path for pattern in _KERNEL_SOURCES for path in _PACKAGE.glob(pattern))
+    """Describe all else that machine code depends on: our sources, the compilers and the processor."""
+    sources = sorted(path for pattern in _SOURCES for path in _PACKAGE.glob(pattern))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return f"{digest} {llvmlite.__version__} {llvm.get_process_triple()} {_processor()}"
+    return repr((digest, nlmeval.__version__, _numba_release(), llvmlite.__version__, machine.processor()))
 
 
-@cache
-def _processor() -> tuple[str, str]:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-
-
-def _target_machine() -> Any:
-    cpu, features = _processor()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(cpu=cpu, features=features, opt=2, jit=True)
-
-
-def _machine_code(assembly: str, exported: tuple[str, ...]) -> bytes:
-    machine, module = _target_machine(), llvm.parse_assembly(assembly)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name not in exported:
-            symbol.linkage = "internal"
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.loop_interleaving = False  # the vectors are explicit
-    passes = llvm.create_pass_builder(machine, tuning)
-    passes.getModulePassManager().run(module, passes)
-    for function in module.functions:
-        if function.is_declaration and function.name.startswith(("numba_", "NRT_", "Py")):
-            raise TypeError(f"a kernel must not allocate or raise, but needs {function.name}")
-    return bytes(machine.emit_object(module))
+def _numba_release() -> str:
+    """Return the text of numba's version file, which is far quicker than importing numba or importlib.metadata."""
+    spec = find_spec("numba")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("nlmeval needs numba, which is not installed.", name="numba")
+    return Path(spec.origin).with_name("_version.py").read_text("utf-8")
