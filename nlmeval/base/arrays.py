@@ -9,7 +9,8 @@ Bools = NDArray[np.bool_]
 
 
 def starts_of(sizes: Ints) -> Ints:
-    """
+    """Return the offset at which each list starts, followed by the total size.
+
     >>> starts_of(np.array([2, 0, 1])).tolist()
     [0, 2, 2, 3]
     """
@@ -17,7 +18,7 @@ def starts_of(sizes: Ints) -> Ints:
 
 
 def owners(starts: Ints) -> Ints:
-    """Which list each element belongs to.
+    """Return, for each element, the number of the list that it belongs to.
 
     >>> owners(np.array([0, 2, 2, 3])).tolist()
     [0, 0, 2]
@@ -26,7 +27,7 @@ def owners(starts: Ints) -> Ints:
 
 
 def run_starts(owner: Ints) -> Ints:
-    """Where each run of equal, non-negative numbers begins.
+    """Return the position at which each run of equal, non-negative numbers begins.
 
     >>> run_starts(np.array([0, 0, 3])).tolist()
     [0, 2]
@@ -35,18 +36,19 @@ def run_starts(owner: Ints) -> Ints:
 
 
 def first_alike(owner: Ints, codes: Ints) -> Ints:
-    """For each element, the first one with the same owner and code.
+    """Return, for each element, the position of the first one with the same owner and code.
 
     >>> first_alike(np.array([0, 0, 0, 1]), np.array([5, 2, 5, 5])).tolist()
     [0, 1, 0, 3]
     """
     codes = codes - codes.min(initial=0)
-    _, first, inverse = np.unique(owner * (codes.max(initial=0) + 1) + codes, return_index=True, return_inverse=True)
+    pairs = owner * (codes.max(initial=0) + 1) + codes  # one number for each pair of owner and code
+    _, first, inverse = np.unique(pairs, return_index=True, return_inverse=True)
     return first[inverse]
 
 
 def ranges(first: Ints, stop: Ints) -> Ints:
-    """The ranges first[i]..stop[i], joined.
+    """Join the ranges that run from first[i] up to, but not including, stop[i].
 
     >>> ranges(np.array([5, 0]), np.array([7, 1])).tolist()
     [5, 6, 0]
@@ -56,16 +58,19 @@ def ranges(first: Ints, stop: Ints) -> Ints:
 
 
 def select_lists(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """The start offsets of the chosen lists once joined, and their elements' positions."""
-    first, stop = starts[chosen], starts[chosen + 1]
+    """Return the start offsets of the chosen lists once joined, and the positions of their elements."""
+    first = starts[chosen]
+    stop = starts[chosen + 1]
     return starts_of(stop - first), ranges(first, stop)
 
 
 def batches(costs: Ints, budget: float) -> list[Ints]:
-    """Consecutive positions in groups that each cost about `budget`.
+    """Divide consecutive positions into groups that each cost about `budget`.
 
     >>> [batch.tolist() for batch in batches(np.array([1, 1, 5, 1]), 2)]
     [[0, 1], [2], [3]]
     """
+    if not len(costs):
+        return []
     group = starts_of(costs)[:-1] // max(int(budget), 1)
-    return np.split(np.arange(len(costs), dtype=np.int64), np.flatnonzero(np.diff(group)) + 1) if len(costs) else []
+    return np.split(np.arange(len(costs), dtype=np.int64), np.flatnonzero(np.diff(group)) + 1)

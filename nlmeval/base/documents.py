@@ -13,11 +13,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from nlmeval.base.errors import InputError, near_miss
 
 MAX_BYTES = 64 * 2**20  # an updated model carries a fingerprint for each subject
-MAX_DEPTH = 50
-MAX_VALUES = 200_000  # after aliases are expanded
+MAX_DEPTH = 50  # far deeper than any real file, and well within Python's limit on recursion
+MAX_VALUES = 200_000  # counted after aliases are expanded, since a few lines of them can fill the memory
 
-Key = tuple[str | int, ...]
+Key = tuple[str | int, ...]  # the keys and list positions that lead to a value
 
+# Narrower than YAML 1.1, which reads 010 as 8, 12:30 as 750 and `no` as false. Up to 18 digits fit in 64 bits.
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -28,7 +29,7 @@ def _as_text(value: object) -> object:
 
 
 def unquoted(value: object) -> object:
-    """Where a number belongs, "4.5" is one."""
+    """Read a quoted number, such as "4.5", as a number. Any other value is returned as it is."""
     return _plain_value(value) if isinstance(value, str) and _DECIMAL.fullmatch(value) else value
 
 
@@ -47,24 +48,29 @@ S = TypeVar("S", bound=Section)
 
 @dataclass(frozen=True)
 class Document:
-    source: str
+    """The content of a YAML file, with the line of every key so that an error can point to it."""
+
+    source: str  # what messages call it
     content: dict[str, Any]
-    lines: dict[Key, int]
+    lines: dict[Key, int]  # empty for a document made in memory
 
     def line(self, *key: str | int) -> int:
+        """Return the line of a key or, if it is absent, of the nearest key that would contain it."""
         while key and key not in self.lines:
             key = key[:-1]
         return self.lines.get(key, 1)
 
     def place(self, *key: str | int) -> str:
-        """Such as `model.yaml:12: parameters.TVCL`."""
+        """Say where a key is, as in `model.yaml:12: parameters.TVCL`. List positions count from 1."""
         path = ".".join(str(part + 1) if isinstance(part, int) else part for part in key)
         return f"{self.source}:{self.line(*key)}" + (f": {path}" if path else "")
 
     def error(self, key: Key, fault: str, hint: str = "") -> InputError:
+        """Make an error that starts with the place of the key."""
         return InputError(f"{self.place(*key)}: {fault}", hint)
 
     def validate(self, schema: type[S]) -> S:
+        """Check the content against a schema, and raise an InputError about the most telling fault."""
         try:
             return schema.model_validate(self.content)
         except ValidationError as failure:
@@ -77,9 +83,10 @@ class Document:
             raise self.error(key, "this key is required.", f"add `{key[-1]}:`.")
         if fault["type"] == "value_error":
             raise self.error(key, str(fault["ctx"]["error"]))
-        wanted = "should be `key: value` pairs" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
+        wants_mapping = fault["type"] in ("model_type", "dict_type")
+        wanted = "should be `key: value` pairs" if wants_mapping else fault["msg"].removeprefix("Input ")
         found = "nothing" if fault["input"] is None else f"{fault['input']!r:.60}"
-        raise self.error(key, f"{wanted.removeprefix('Input ')}, but is {found}.")
+        raise self.error(key, f"{wanted}, but is {found}.")
 
 
 def _keys_at(annotation: Any, key: Key) -> list[str]:
@@ -88,12 +95,15 @@ def _keys_at(annotation: Any, key: Key) -> list[str]:
         return [name for part in get_args(annotation) for name in _keys_at(part, key)]
     fields = annotation.model_fields
     for depth, part in enumerate(key):
-        if part in fields and (names := _keys_at(fields[str(part)].annotation, key[depth + 1 :])):
-            return names
+        if part in fields:
+            names = _keys_at(fields[str(part)].annotation, key[depth + 1 :])
+            if names:
+                return names
     return list(fields)
 
 
 def read_document(path: Path) -> Document:
+    """Read a YAML file of `key: value` pairs."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: a YAML file may hold at most {MAX_BYTES // 2**20} MiB.")
@@ -131,7 +141,8 @@ def _plain_copy(value: object, key: Key, document: Document) -> Any:
 
 
 def parse_document(text: str | bytes, source: str) -> Document:
-    """
+    """Parse YAML text of `key: value` pairs. `source` is what messages call it.
+
     >>> parse_document("a: 1e-3\\nno: 010\\nt: 12:30", "x").content
     {'a': 0.001, 'no': '010', 't': '12:30'}
     """
@@ -151,12 +162,15 @@ def parse_document(text: str | bytes, source: str) -> Document:
 
 
 class _Composer(yaml.SafeLoader):
-    depth = values = 0
+    """Builds the tree of nodes, and stops at one that is too deep or too large."""
+
+    depth = 0
+    values = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         self.values += 1
-        if self.depth > MAX_DEPTH or self.values > 2 * MAX_VALUES:
+        if self.depth > MAX_DEPTH or self.values > 2 * MAX_VALUES:  # a key is a node too
             problem = f"more than {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
@@ -165,6 +179,7 @@ class _Composer(yaml.SafeLoader):
 
 
 def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
+    """Turn a node into plain values, and note each one's line in the document."""
     lines = document.lines
     if len(key) > MAX_DEPTH or len(lines) > MAX_VALUES:
         raise document.error(key[:1], f"aliases expand past {MAX_DEPTH} levels or {MAX_VALUES:,} values.")
@@ -172,12 +187,13 @@ def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
     if isinstance(node, yaml.SequenceNode):
         return [_convert(item, (*key, position), document) for position, item in enumerate(node.value)]
     if isinstance(node, yaml.ScalarNode):
-        if node.style in ("|", ">"):
+        if node.style in ("|", ">"):  # a block of text starts on the line below its key
             lines[(*key, "text")] = node.start_mark.line + 2
         return node.value if node.style else _plain_value(node.value)
     mapping: dict[str, Any] = {}
     for name_node, value in node.value:
-        name, line = name_node.value, name_node.start_mark.line + 1
+        name = name_node.value
+        line = name_node.start_mark.line + 1
         if not isinstance(name, str):
             raise InputError(f"{document.source}:{line}: a key must be plain text.")
         if name in mapping:
@@ -189,17 +205,26 @@ def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
 
 
 def _plain_value(text: str) -> Any:
+    """Give unquoted text its meaning: a number, true, false, null or else the text itself."""
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
+    if _DECIMAL.fullmatch(text):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
 
 
 class _Writer(yaml.SafeDumper):
+    """Writes no aliases, and quotes any text that would be read back as something else."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = "|" if "\n" in text else None if _plain_value(text) == text else "'"
+        style = None
+        if "\n" in text:
+            style = "|"
+        elif _plain_value(text) != text:  # without quotes it would be read back as a number, a boolean or null
+            style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -207,16 +232,14 @@ _Writer.add_representer(str, _Writer.represent_text)
 
 
 def to_yaml(content: dict[str, Any]) -> str:
-    """Readable YAML that `parse_document` reads back unchanged."""
-    sections = (
-        yaml.dump(
-            {key: value},
-            Dumper=_Writer,
-            sort_keys=False,
-            allow_unicode=True,
-            width=120,
-            default_flow_style=None if isinstance(value, dict | list) else False,
+    """Write readable YAML that `parse_document` reads back unchanged."""
+    sections = []
+    for key, value in content.items():
+        # With None, the innermost lists and mappings go on one line; a plain value would get braces around its key.
+        flow_style = None if isinstance(value, dict | list) else False
+        text = yaml.dump(
+            {key: value}, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=120, default_flow_style=flow_style
         )
-        for key, value in content.items()
-    )
-    return "".join(f"\n{text}" if text.count("\n") > 1 else text for text in sections).lstrip("\n")
+        has_several_lines = text.count("\n") > 1
+        sections.append(f"\n{text}" if has_several_lines else text)
+    return "".join(sections).lstrip("\n")

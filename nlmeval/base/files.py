@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, and hashing their content."""
 
 import hashlib
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 
 def flush_to_disk(path: Path) -> None:
+    """Wait until the file or folder is on the disk, so that a power cut cannot lose it."""
     if os.name == "nt":  # Windows cannot flush through a read-only handle
         return
     descriptor = os.open(path, os.O_RDONLY)
@@ -20,7 +21,7 @@ def flush_to_disk(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft beside `path` that takes its place if the block succeeds."""
+    """Yield the path of a draft beside `path`, which takes its place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{os.urandom(6).hex()}-{path.name}")
     try:
@@ -40,5 +41,6 @@ def digest(content: object) -> str:
 
 
 def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,33 +5,38 @@ import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats
 
+# How NONMEM, R, spreadsheets, pandas and databases write a missing value.
 MISSING = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
 NOT_TEXT = "(not text)"  # stands for a cell that holds a list, bytes or the like
 # A stored number of this shape gets a trailing 0 as text, which tells it from a typed 1.250 that may mean 1250.
 THREE_DECIMALS = r"^-?[1-9]\d{0,2}\.\d{3}$"
+_EXACT_INTEGERS = 1e15  # a float keeps every digit only below this, so longer codes are compared as text
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
+    """Strip the blanks around each cell, and turn every spelling of a missing value into null."""
     cell = pl.lit(cells).str.strip_chars()
     return pl.select(pl.when(~cell.is_in(MISSING)).then(cell).alias("cell")).to_series()
 
 
 def flags(condition: pl.Series) -> Bools:
+    """Turn a polars condition into a NumPy mask, in which null is False."""
     return condition.fill_null(False).to_numpy(writable=True)
 
 
 def choose(rows: Bools, yes: pl.Series | None, no: pl.Series | None) -> pl.Series:
+    """Take `yes` on the flagged rows and `no` on the others. None gives a missing value."""
     return pl.select(pl.when(pl.Series(rows)).then(yes).otherwise(no).alias("cell")).to_series()
 
 
 def to_numbers(cells: pl.Series) -> Floats:
-    """NaN for what is missing, or is not a finite number.
+    """Read cells as numbers, with NaN for what is missing or is not a finite number.
 
     >>> to_numbers(pl.Series(["1e3", "−2", "1 000", "TRUE", "1 2", "inf"])).tolist()
     [1000.0, -2.0, 1000.0, 1.0, nan, nan]
     """
     numbers = cells.cast(pl.Float64, strict=False)
-    if numbers.null_count() > cells.null_count():
+    if numbers.null_count() > cells.null_count():  # the slower path, for what people type
         text = cells.str.normalize("NFKC").str.to_lowercase().str.replace_all("−", "-")
         grouped = flags(text.str.contains(r"^[-+]?\d{1,3}([ '’]\d{3})+(\.\d*)?$"))
         text = choose(grouped, text.str.replace_all("[ '’]", ""), text).replace({"true": "1", "false": "0"})
@@ -42,24 +47,28 @@ def to_numbers(cells: pl.Series) -> Floats:
 
 
 def to_text(values: Floats) -> pl.Series:
-    return pl.Series("cell", values + 0.0, nan_to_null=True).cast(pl.String).str.strip_suffix(".0")
+    """Write numbers as cells, keeping every digit. NaN becomes a missing cell."""
+    numbers = pl.Series("cell", values + 0.0, nan_to_null=True)  # adding 0 turns -0 into 0
+    return numbers.cast(pl.String).str.strip_suffix(".0")
 
 
 def canonical(cells: pl.Series) -> pl.Series:
-    """One spelling for each value: 1, 1.0 and 01 are the same, and so are F and f."""
+    """Give each value one spelling, so that 1, 1.0 and 01 are the same, and so are F and f."""
     spellings = cells.drop_nulls().unique()
     numbers = to_numbers(spellings)
-    meanings = choose(np.abs(numbers) < 1e15, to_text(numbers), spellings.str.to_lowercase())
+    meanings = choose(np.abs(numbers) < _EXACT_INTEGERS, to_text(numbers), spellings.str.to_lowercase())
     return cells.replace_strict(spellings, meanings, default=None, return_dtype=pl.String)
 
 
 def holds_text(cells: pl.Series, text: str) -> Floats:
-    """1 where the cell means this text, 0 where it does not, and NaN where it is missing."""
+    """Return 1 where the cell means this text, 0 where it does not, and NaN where it is missing."""
     meaning: str = canonical(pl.Series([text]))[0]
     return (canonical(cells) == meaning).cast(pl.Float64).to_numpy(writable=True)
 
 
 def without_limit_sign(cells: pl.Series) -> tuple[pl.Series, Bools]:
-    """`<0.5` as 0.5, and which cells were so written."""
+    """Return the cells with `<0.5` written as `0.5`, and flag those that had such a sign."""
     below = flags(cells.str.contains("^[<≤＜]"))
-    return cells.str.replace(r"^[<≤＜]=?\s*", "") if below.any() else cells, below
+    if below.any():
+        cells = cells.str.replace(r"^[<≤＜]=?\s*", "")
+    return cells, below

@@ -10,76 +10,106 @@ from nlmeval.data.table import Table
 from nlmeval.data.units import ONE, Factors, scaled
 from nlmeval.model.definition import Model
 
+# Sentinels: numbers that databases use in place of a missing value. The high ones can also be real values.
 MISSING_CODES = (-99, -999, -9999, -99999)
 _HIGH_CODES = (999, 9999, 99999)
+_FAR_ABOVE = 3  # times the largest other value, for a high code to count as a sentinel
 SENTINEL_FAULT = "this looks like a code for a missing value"
 SENTINEL_HINT = "if it is, declare it in a data description: `missing: [-99]`."
 
 
 def looks_coded(values: Floats) -> Bools:
-    """-99 and its kin; and 999 and its kin when they stand far above all the other values."""
+    """Flag sentinels: -99 and the like always, and 999 and the like when they are far above all the other values."""
+    coded = np.isin(values, MISSING_CODES)
     high = np.isin(values, _HIGH_CODES)
     others = values[~high & ~np.isnan(values)]
-    return np.isin(values, MISSING_CODES) | (high & (values > 3 * others.max() if len(others) else False))
+    if len(others):
+        coded |= high & (values > _FAR_ABOVE * others.max())
+    return coded
 
 
-def refuse_sentinels(table: Table, name: str, values: Floats, usual: tuple[float, float] | None = None) -> None:
-    in_range = (usual[0] <= values) & (values <= usual[1]) if usual else np.False_
-    table.refuse(looks_coded(values) & ~in_range, name, SENTINEL_FAULT, SENTINEL_HINT)
+def refuse_sentinels(table: Table, name: str, values: Floats, model_range: tuple[float, float] | None = None) -> None:
+    """Refuse values that look like codes for a missing value, unless they are within the model's range."""
+    coded = looks_coded(values)
+    if model_range:
+        lowest, highest = model_range
+        coded &= (values < lowest) | (values > highest)
+    table.refuse(coded, name, SENTINEL_FAULT, SENTINEL_HINT)
 
 
 def read_covariates(table: Table, model: Model, factors: Factors, standard: dict[str, Floats]) -> Floats:
-    """`standard` holds TIME and the dosing columns, already in the model's units."""
+    """Return a column for each of the model's `covariate_inputs`, with gaps filled from the subject's other records.
+
+    `standard` holds TIME and the dosing columns, which are already in the model's units and have no gaps.
+    """
     inputs = model.covariate_inputs
     covariates = np.zeros((len(table), len(inputs)))
     for name in dict.fromkeys(name for name, _ in inputs):
-        if table.lacks(name, "which the model needs"):
+        if not table.require(name, "which the model needs"):
             continue
-        own, entry = table.find(name) or name, model.spec.covariates[name]
-        texts = {position: text for position, (each, text) in enumerate(inputs) if each == name}
-        rows = np.arange(len(table)) if own in standard else table.carry(own, table.given(own))
-        _check_categories(table, own, [text for text in texts.values() if text is not None], entry.levels)
+        column = table.find(name) or name
+        covariate = model.spec.covariates[name]
+        # One covariate may be several inputs: its number, and each text that the equations compare it with.
+        texts = {position: each.text for position, each in enumerate(inputs) if each.name == name}
+        rows = np.arange(len(table)) if column in standard else table.carry(column, table.given(column))
+        compared = [text for text in texts.values() if text is not None]
+        if covariate.categories is not None:
+            _refuse_unlisted_categories(table, column, covariate.categories)
+        elif compared:
+            _check_spellings(table, column, compared)
         for position, text in texts.items():
             if text is not None:
-                values = holds_text(table.text(own), text)
-            elif own in standard:
-                values = standard[own]
+                values = holds_text(table.text(column), text)
+            elif column in standard:
+                values = standard[column]
             else:
-                values = table.numbers(own)
-                refuse_sentinels(table, own, values, entry.range)
+                values = table.numbers(column)
+                refuse_sentinels(table, column, values, covariate.range)
                 values = scaled(values, factors.covariates.get(name, ONE))
             covariates[:, position] = values[rows]
     return covariates
 
 
-def _check_categories(table: Table, name: str, compared: list[str], levels: list[str] | None) -> None:
+def _recode_hint(name: str) -> str:
+    return f"translate it in a data description: `recode: {{{name}: {{its spelling: the model's}}}}`"
+
+
+def _refuse_unlisted_categories(table: Table, name: str, categories: list[str]) -> None:
+    known = canonical(pl.Series(categories, dtype=pl.String)).to_list()
+    unlisted = flags(~canonical(table.text(name)).is_in(known))
+    table.refuse(unlisted, name, f"the model's levels are {listing(categories, 20)}", f"{_recode_hint(name)}.")
+
+
+def _check_spellings(table: Table, name: str, compared: list[str]) -> None:
     """Any text but the one that an equation names gives 0, so another spelling of it must not pass unnoticed."""
-    if not compared and levels is None:
-        return
     cells = canonical(table.text(name))
-    known = canonical(pl.Series(compared if levels is None else levels, dtype=pl.String)).to_list()
-    hint = f"translate it in a data description: `recode: {{{name}: {{its spelling: the model's}}}}`"
-    if levels is not None:
-        table.refuse(flags(~cells.is_in(known)), name, f"the model's levels are {listing(levels, 20)}", f"{hint}.")
-        return
+    known = canonical(pl.Series(compared, dtype=pl.String)).to_list()
     present = set(cells.drop_nulls().unique())
     others = sorted(present.difference(known))
-    coded = present.isdisjoint(known) and all(map(str.isdigit, others)) and not any(map(str.isdigit, known))
-    alike = [other for other in others if any(other.startswith(text) or text.startswith(other) for text in known)]
-    suspect = others if coded else [other for other in alike if not other.isdigit()]
+    never_matches = present.isdisjoint(known)
+    digits_for_words = never_matches and all(map(str.isdigit, others)) and not any(map(str.isdigit, known))
+    suspect = others if digits_for_words else [other for other in others if _is_respelling(other, known)]
+    hint = _recode_hint(name)
     fault = f"the model compares it with {listing(compared)}"
     table.refuse(flags(cells.is_in(suspect)), name, fault, f"{hint}; or list its `levels` in the model.")
-    if not suspect and (len(others) > 1 or present.isdisjoint(known)):
+    if not suspect and (len(others) > 1 or never_matches):
         spelt = table.text(name).filter(cells.is_in(others)).unique().sort().to_list()
-        oddity = f"{name} holds {listing(spelt)}, read as other than {listing(compared)}; if that is wrong, {hint}."
-        table.findings.warnings.append(f"{table.source}: {oddity}")
+        table.warn_overall(
+            f"{name} holds {listing(spelt)}, read as other than {listing(compared)}; if that is wrong, {hint}."
+        )
+
+
+def _is_respelling(category: str, known: list[str]) -> bool:
+    """Tell whether a word is a longer or shorter form of a known one, as `female` is of `f`."""
+    return not category.isdigit() and any(category.startswith(text) or text.startswith(category) for text in known)
 
 
 def read_occasions(table: Table, model: Model) -> Ints:
+    """Return a column of codes for each of the model's `occasion_columns`. Equal values have equal codes."""
     occasions = np.zeros((len(table), len(model.occasion_columns)), np.int64)
     for position, name in enumerate(model.occasion_columns):
-        if not table.lacks(name, "which marks the model's occasions"):
-            own = table.find(name) or name
-            codes = canonical(table.text(own)).rank("dense").fill_null(0).to_numpy()
-            occasions[:, position] = codes[table.carry(own, table.given(own))]
+        if table.require(name, "which marks the model's occasions"):
+            column = table.find(name) or name
+            codes = canonical(table.text(column)).rank("dense").fill_null(0).to_numpy()
+            occasions[:, position] = codes[table.carry(column, table.given(column))]
     return occasions

@@ -12,8 +12,16 @@ from nlmeval.base.arrays import Bools, Floats, Ints, owners, select_lists
 from nlmeval.data.findings import Count
 from nlmeval.data.source import place_of_line
 
-OBSERVATION, DOSE, OTHER, RESET, RESET_AND_DOSE = range(5)
-MODELLED_RATE, MODELLED_DURATION = -1.0, -2.0
+# NONMEM's codes for EVID.
+OBSERVATION = 0
+DOSE = 1
+OTHER = 2
+RESET = 3
+RESET_AND_DOSE = 4
+
+# NONMEM's codes for RATE, which take an infusion's rate or duration from the model.
+MODELLED_RATE = -1.0
+MODELLED_DURATION = -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,25 +32,25 @@ class Dataset:
     files: tuple[Path, ...]  # the files that were read; a data frame has none
     ids: tuple[str, ...]
     starts: Ints  # subject i has records starts[i] to starts[i + 1] - 1
-    line: Ints
+    line: Ints  # in the file; for a data frame, the row counted from 0, plus 2
     time: Floats
     evid: Ints
     amount: Floats  # the dosing columns are 0 where they do not apply
     rate: Floats  # above 0, MODELLED_RATE or MODELLED_DURATION
     duration: Floats  # above 0 for an infusion given by DUR; its rate is then 0
-    interval: Floats
-    additional: Ints
-    steady_state: Ints
+    interval: Floats  # II
+    additional: Ints  # ADDL
+    steady_state: Ints  # SS
     compartment: Ints  # of a dose, from 0
     endpoint: Ints  # of a non-dose record, from 0
     level: Floats  # the outcome or, if censored, its limit; NaN on every record that is not a usable level
-    censored: Bools
+    censored: Bools  # the level is below its limit
     lloq: Floats  # NaN where none is stated
     available: Floats  # when the level became known; never before `time`
     covariates: Floats  # a column for each of the model's `covariate_inputs`; never NaN
     occasions: Ints  # a column for each of the model's `occasion_columns`; equal values have equal codes
     table: pl.DataFrame  # the same rows as trimmed text, null where missing, after mapping and deriving
-    cohort: str | None = None
+    cohort: str | None = None  # the label that keeps these IDs apart from those of other cohorts
     counts: tuple[Count, ...] = ()  # what was excluded, carried or missing, in plain words
     warnings: tuple[str, ...] = ()
     level_factors: tuple[float, ...] = ()  # for each endpoint, from the file's unit to the model's
@@ -52,43 +60,49 @@ class Dataset:
 
     @property
     def n_subjects(self) -> int:
+        """The number of subjects, with or without levels."""
         return len(self.ids)
 
     @cached_property
     def subject(self) -> Ints:
+        """The number of each record's subject, from 0."""
         return owners(self.starts)
 
     @cached_property
     def is_dose(self) -> Bools:
+        """Which records give a dose."""
         return np.isin(self.evid, (DOSE, RESET_AND_DOSE))
 
     @cached_property
     def is_reset(self) -> Bools:
+        """Which records reset the compartments."""
         return self.evid >= RESET
 
     @cached_property
     def is_level(self) -> Bools:
+        """Which records hold a usable level, whether measured or censored."""
         return ~np.isnan(self.level)
 
     def place(self, record: int) -> str:
-        """Such as `cohort.csv:41: subject 7`."""
+        """Say where a record is, as in `cohort.csv:41: subject 7`."""
         return f"{place_of_line(self.source, self.line[record])}: subject {self.ids[self.subject[record]]}"
 
     def to_file_scale(self, values: Floats, endpoints: Ints) -> Floats:
-        """Concentrations as the file would hold them; NaN for one that has no logarithm, if the file holds logs."""
+        """Convert concentrations to the file's unit and scale. On a log scale, one that is not positive gives NaN."""
         if self.level_factors:
             values = values / np.array(self.level_factors)[endpoints]
         return np.log(np.where(values > 0, values, np.nan)) if self.log_levels else values
 
     def take(self, subjects: Ints) -> "Dataset":
-        """These subjects, in this order; one may be taken more than once."""
+        """Return a dataset of these subjects, in this order. A subject may be taken more than once."""
         starts, records = select_lists(self.starts, subjects)
         return self.with_records(records, starts, tuple(self.ids[subject] for subject in subjects.tolist()))
 
     def with_records(self, records: Ints, starts: Ints, ids: tuple[str, ...]) -> "Dataset":
-        columns: dict[str, Any] = {
-            field.name: value[records]
-            for field in fields(self)
-            if field.name != "starts" and isinstance(value := getattr(self, field.name), np.ndarray | pl.DataFrame)
-        }
+        """Return a dataset of these records, divided into subjects by `starts` and named by `ids`."""
+        columns: dict[str, Any] = {}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name != "starts" and isinstance(value, np.ndarray | pl.DataFrame):
+                columns[field.name] = value[records]
         return replace(self, ids=ids, starts=starts, **columns)

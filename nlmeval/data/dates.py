@@ -1,4 +1,4 @@
-"""From dates and clock times, as people write them, to seconds."""
+"""From dates and clock times, as people write them, to days and seconds."""
 
 from typing import NamedTuple
 
@@ -9,17 +9,24 @@ from nlmeval.base.arrays import Floats, Ints
 from nlmeval.data.cells import choose, flags
 from nlmeval.data.table import Table
 
-DAY = 86_400
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\.?|\d{1,2}[-. ]*[a-z]{3,9}[-., ]*\d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{4}"
+SECONDS_PER_DAY = 86_400
+_SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
+_CELLS_SAMPLED = 20  # enough to tell dates from numbers, even below a few stray cells
+
+_DATE = (
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\.?"  # 2024-03-30, 30.3.24
+    r"|\d{1,2}[-. ]*[a-z]{3,9}[-., ]*\d{2,4}"  # 30-Mar-2024, 30MAR2024
+    r"|[a-z]{3,9}\.? \d{1,2},? \d{4}"  # March 30, 2024
+)
 _CLOCK = r"(?<hour>\d{1,5}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))? ?(?:(?<half>[ap])\.?m\.?)?"
 _ZONE = r"(?<zone>z|utc|gmt|[-+]\d\d(?::?\d\d)?)"
 _MOMENT = rf"(?i)^(?<date>{_DATE}|\d{{8}})?(?:(?:^|[t ,:]+){_CLOCK} ?{_ZONE}?)?$"
-_SERIAL_OF_1970 = 25_569  # spreadsheets count days from the end of 1899
 _FORMAT_HINT = "state the order in a data description: `date_format: DD/MM/YYYY`."
+_SPELLING_HINT = "write dates and times like 2024-03-30 20:00, and the same way on every record."
 
 
 class Moments(NamedTuple):
-    """NaN stands for a part that is not written."""
+    """A column of dates or clock times, taken apart. NaN stands for a part that is not written."""
 
     day: Floats  # since 1970
     clock: Floats  # seconds since midnight
@@ -27,73 +34,123 @@ class Moments(NamedTuple):
 
 
 def holds_dates(cells: pl.Series) -> bool:
-    return bool(cells.drop_nulls().head(20).str.contains(rf"(?i)^({_DATE})([t ,:]|$)").any())
+    """Tell whether any of a column's first values starts with a date."""
+    return bool(cells.drop_nulls().head(_CELLS_SAMPLED).str.contains(rf"(?i)^({_DATE})([t ,:]|$)").any())
 
 
 def holds_clock_times(cells: pl.Series) -> bool:
-    return holds_dates(cells) or bool(cells.drop_nulls().head(20).str.contains(r"\d:\d\d").any())
+    """Tell whether any of a column's first values is a date or a clock time."""
+    return holds_dates(cells) or bool(cells.drop_nulls().head(_CELLS_SAMPLED).str.contains(r"\d:\d\d").any())
 
 
 def read_moments(table: Table, name: str, order: str) -> Moments:
-    """TIME takes its day from DATE unless it has its own. `order` is such as "dmy", or empty if not stated."""
-    parts, row_of = _parts(table.text(name))
-    hour, minute, second = (parts[part].cast(pl.Float64, strict=False).to_numpy() for part in parts.columns[1:4])
-    half = parts["half"].str.to_lowercase()
-    twelve_hour = flags(half.is_not_null()) & (hour <= 12)
-    hour = np.where(twelve_hour, np.fmod(hour, 12) + 12 * flags(half == "p"), hour)
-    clock = (3600 * hour + 60 * minute + np.nan_to_num(second))[row_of]
-    zone = parts["zone"].str.replace("(?i)z|utc|gmt", "+00").str.replace(":", "").str.pad_end(5, "0")
-    hours_and_minutes = zone.cast(pl.Float64, strict=False).to_numpy()
-    offset = (3600 * np.trunc(hours_and_minutes / 100) + 60 * np.fmod(hours_and_minutes, 100))[row_of]
-    dated = flags(parts["date"].is_not_null())[row_of]
-    hint = "write dates and times like 2024-03-30 20:00, and the same way on every record."
-    table.refuse(table.given(name) & ~dated & np.isnan(clock), name, "not a date or clock time, as others are", hint)
-    day = _days(table, name, parts["date"].gather(row_of), order)
-    if name == "TIME" and "DATE" in table and not dated.any():
-        serial = table.text("DATE").str.extract(r"^(\d{1,5})(\.0*)?$").cast(pl.Float64, strict=False).to_numpy()
-        parts, row_of = _parts(table.text("DATE"))
-        day = np.fmin(_days(table, "DATE", parts["date"].gather(row_of), order), serial - _SERIAL_OF_1970)
-        table.refuse(np.isnan(day), "DATE", "not a date", hint)
-    table.refuse(~np.isnan(day) & (clock > DAY), name, "no such time of day", "correct it.")
+    """Read a column of dates or clock times. TIME takes its day from DATE unless it has its own.
+
+    `order` is that of day, month and year, such as "dmy", or is empty if it is not stated.
+    """
+    parts, spelling = _split_spellings(table.text(name))
+    clock = _seconds_since_midnight(parts)[spelling]
+    offset = _seconds_ahead_of_utc(parts["zone"])[spelling]
+    has_date = flags(parts["date"].is_not_null())[spelling]
+    unreadable = table.given(name) & ~has_date & np.isnan(clock)
+    table.refuse(unreadable, name, "not a date or clock time, as others are", _SPELLING_HINT)
+    day = _read_days(table, name, parts["date"].gather(spelling), order)
+    if name == "TIME" and "DATE" in table and not has_date.any():
+        day = _read_date_column(table, order)
+    table.refuse(~np.isnan(day) & (clock > SECONDS_PER_DAY), name, "no such time of day", "correct it.")
     return Moments(day, clock, offset)
 
 
-def _parts(cells: pl.Series) -> tuple[pl.DataFrame, Ints]:
-    """The parts of each distinct spelling, and which of them each cell has."""
+def _split_spellings(cells: pl.Series) -> tuple[pl.DataFrame, Ints]:
+    """Return the named groups of _MOMENT for each distinct spelling, and which spelling each cell has."""
     cells = cells.fill_null("")
     spellings = cells.unique()
-    row_of = cells.replace_strict(spellings, pl.int_range(len(spellings), eager=True)).to_numpy()
-    return spellings.str.replace_all(r"\s+", " ").str.extract_groups(_MOMENT).struct.unnest(), row_of
+    spelling = cells.replace_strict(spellings, pl.int_range(len(spellings), eager=True)).to_numpy()
+    return spellings.str.replace_all(r"\s+", " ").str.extract_groups(_MOMENT).struct.unnest(), spelling
 
 
-def _days(table: Table, name: str, dates: pl.Series, order: str) -> Floats:
-    written = dates.drop_nulls().unique()
-    if written.is_empty():
+def _as_floats(digits: pl.Series) -> Floats:
+    return digits.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _seconds_since_midnight(parts: pl.DataFrame) -> Floats:
+    hour = _as_floats(parts["hour"])
+    half = parts["half"].str.to_lowercase()  # "a" or "p", on a twelve-hour clock
+    on_twelve_hour_clock = flags(half.is_not_null()) & (hour <= 12)
+    hour = np.where(on_twelve_hour_clock, np.fmod(hour, 12) + np.where(flags(half == "p"), 12, 0), hour)
+    return 3600 * hour + 60 * _as_floats(parts["minute"]) + np.nan_to_num(_as_floats(parts["second"]))
+
+
+def _seconds_ahead_of_utc(zones: pl.Series) -> Floats:
+    # Z, +01 and +01:00 all become a sign and four digits, as in +0100.
+    hhmm = _as_floats(zones.str.replace("(?i)z|utc|gmt", "+00").str.replace(":", "").str.pad_end(5, "0"))
+    return np.asarray(3600 * np.trunc(hhmm / 100) + 60 * np.fmod(hhmm, 100))
+
+
+def _read_date_column(table: Table, order: str) -> Floats:
+    """DATE holds dates, or day numbers such as a spreadsheet's."""
+    cells = table.text("DATE")
+    serial = _as_floats(cells.str.extract(r"^(\d{1,5})(\.0*)?$"))
+    parts, spelling = _split_spellings(cells)
+    day = np.fmin(_read_days(table, "DATE", parts["date"].gather(spelling), order), serial - _SERIAL_OF_1970)
+    table.refuse(np.isnan(day), "DATE", "not a date", _SPELLING_HINT)
+    return np.asarray(day)
+
+
+def _read_days(table: Table, name: str, dates: pl.Series, order: str) -> Floats:
+    """Return the days since 1970. Without an `order`, the one that can read the most dates is taken."""
+    spellings = dates.drop_nulls().unique()
+    if spellings.is_empty():
         return np.full(len(table), np.nan)
-    tidy = written.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3").str.replace("([A-Za-z]{3})[A-Za-z]*", "-$1-")
-    tidy = tidy.str.replace_all("[-/., ]+", "-").str.strip_chars("-")
-    short_year = flags(~tidy.str.contains(r"\d{4}"))
 
-    def parse(fields: str) -> Floats:
-        short, full = (
-            tidy.str.to_date("-".join(f"%{field}" for field in fields).replace("y", year), strict=False)
-            for year in "yY"
-        )
-        return choose(short_year, short, full).cast(pl.Int32).cast(pl.Float64).to_numpy()
+    def for_each_row(values: Floats) -> Floats:
+        return dates.replace_strict(spellings, values, default=np.nan, return_dtype=pl.Float64).to_numpy()
 
-    def per_row(values: Floats) -> Floats:
-        return dates.replace_strict(written, values, default=np.nan, return_dtype=pl.Float64).to_numpy()
-
-    year_first = flags(tidy.str.contains(r"^\d{4}"))
-    days = np.where(year_first, parse("ydm" if order == "ydm" else "ymd"), np.fmax(parse("dby"), parse("bdy")))
-    open_order = ~year_first & flags(~tidy.str.contains("[A-Za-z]"))
-    if open_order.any():
-        orders = [order] if order else ["dmy", "mdy", *["ymd"] * bool(short_year[open_order].all())]
-        readings = sorted((np.where(open_order, parse(each), days) for each in orders), key=lambda x: np.isnan(x).sum())
-        days = readings[0]
-        for rival in (other for other in readings[1:] if np.isnan(other).sum() == np.isnan(days).sum()):
-            differs = per_row(np.abs(rival - days)) > 0
+    best, *others = sorted(_readings(_with_hyphens(spellings), order), key=_n_unread)
+    for other in others:
+        if _n_unread(other) == _n_unread(best):
+            differs = for_each_row(np.abs(other - best)) > 0
             table.refuse(differs, name, "the order of day, month and year is ambiguous", _FORMAT_HINT)
-    days = per_row(days)
+    days = for_each_row(best)
     table.refuse(flags(dates.is_not_null()) & np.isnan(days), name, "no such date", f"correct it, or {_FORMAT_HINT}")
     return days
+
+
+def _n_unread(days: Floats) -> int:
+    return int(np.isnan(days).sum())
+
+
+def _with_hyphens(dates: pl.Series) -> pl.Series:
+    """Write each date as three fields between hyphens, with the name of a month cut to three letters.
+
+    >>> _with_hyphens(pl.Series(["20240330", "30MAR2024", "March 30, 2024"])).to_list()
+    ['2024-03-30', '30-MAR-2024', 'Mar-30-2024']
+    """
+    dates = dates.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "$1-$2-$3").str.replace("([A-Za-z]{3})[A-Za-z]*", "-$1-")
+    return dates.str.replace_all("[-/., ]+", "-").str.strip_chars("-")
+
+
+def _readings(dates: pl.Series, order: str) -> list[Floats]:
+    """Read the dates once for each order of day, month and year that they could be in."""
+    year_first = flags(dates.str.contains(r"^\d{4}"))
+    by_month_name = np.fmax(_parse(dates, "dby"), _parse(dates, "bdy"))
+    days = np.where(year_first, _parse(dates, "ydm" if order == "ydm" else "ymd"), by_month_name)
+    order_unclear = ~year_first & flags(~dates.str.contains("[A-Za-z]"))
+    if not order_unclear.any():
+        return [days]
+    if order:
+        orders = [order]
+    elif dates.filter(order_unclear).str.contains(r"\d{4}").any():
+        orders = ["dmy", "mdy"]
+    else:
+        orders = ["dmy", "mdy", "ymd"]
+    return [np.where(order_unclear, _parse(dates, each), days) for each in orders]
+
+
+def _parse(dates: pl.Series, order: str) -> Floats:
+    """Return the days since 1970, or NaN. In `order`, b is the name of a month; a year has two digits or four."""
+    pattern = "-".join(f"%{field}" for field in order)
+    with_short_year = dates.str.to_date(pattern, strict=False)
+    with_full_year = dates.str.to_date(pattern.replace("y", "Y"), strict=False)
+    parsed = choose(flags(dates.str.contains(r"\d{4}")), with_full_year, with_short_year)
+    return _as_floats(parsed.cast(pl.Int32))

@@ -2,48 +2,72 @@
 
 import polars as pl
 
+from nlmeval.base.arrays import Bools
 from nlmeval.data.cells import choose, flags
 from nlmeval.data.description import name_key
 from nlmeval.data.table import Table
 
-_LEAD = r"^[<≤]?=?\s*[-+−]?"
-_MARKS = {"point": (r"\.", ","), "comma": (",", r"\.")}  # decimal, thousands
+_LEAD = r"^[<≤]?=?\s*[-+−]?"  # what may stand before the digits: the sign of a limit, and that of the number
+_MARKS = {"point": r"\.", "comma": ","}
+_HINT = "state `decimal: point` or `decimal: comma` in a data description."
 
 
-def _could_group(cells: pl.Series, mark: str) -> pl.Series:
-    return cells.str.contains(rf"{_LEAD}[1-9]\d{{0,2}}{_MARKS[mark][0]}\d{{3}}$")
+def use_decimal_points(table: Table, declared: str | None, stores_numbers: bool, used: set[str]) -> None:
+    """Rewrite the table's numbers with decimal points and without thousands separators.
 
-
-def _surely_uses(cells: pl.Series, mark: str) -> pl.Series:
-    decimal, thousands = _MARKS[mark]
-    plain = rf"(\d*|\d{{1,3}}([\s'’]\d{{3}})+){decimal}\d+([eE][-+]?\d+)?"
-    grouped = rf"[1-9]\d{{0,2}}(({thousands}\d{{3}})+{decimal}\d+|({thousands}\d{{3}}){{2,}})"
-    return cells.str.contains(f"{_LEAD}({plain}|{grouped})$") & ~_could_group(cells, mark)
-
-
-def use_decimal_points(table: Table, declared: str | None, typed: bool, used: set[str]) -> None:
+    `declared` is the description's `decimal`, `stores_numbers` is as in `Grid`, and `used` holds the `name_key` of
+    every column that will be read.
+    """
     columns = {name: cells for name, cells in table.columns.items() if name not in ("ID", "DATE")}
     if declared != "comma" and not any(cells.str.contains(",", literal=True).any() for cells in columns.values()):
         return
-    sure = {mark: {name: flags(_surely_uses(cells, mark)) for name, cells in columns.items()} for mark in _MARKS}
-    # Columns that are not read may hold free text, so they settle the matter only when the others cannot.
-    marks = {declared} if declared else set()
-    for voters in ([name for name in columns if name_key(name) in used], list(columns)):
-        seen = {mark for mark in _MARKS if any(sure[mark][name].any() for name in voters)}
-        marks = marks or (seen - {"point"} if typed else seen)
+    certain = {name: {mark: _certainly_decimal(cells, mark) for mark in _MARKS} for name, cells in columns.items()}
+    marks = {declared} if declared else _decimal_marks_in_use(certain, stores_numbers, used)
     for name, cells in columns.items():
-        by_comma, by_point = flags(_could_group(cells, "comma")), flags(_could_group(cells, "point"))
-        comma, point = sure["comma"][name], sure["point"][name]
+        unclear_comma = _could_be_thousands(cells, "comma")
+        unclear_point = _could_be_thousands(cells, "point")
+        comma_style = certain[name]["comma"]
+        point_style = certain[name]["point"]
         if marks == {"comma"}:
-            comma, grouping = comma | by_comma | by_point, by_point
+            read_as_thousands = unclear_point
+            comma_style = comma_style | unclear_comma | unclear_point
         else:
-            grouping = by_comma & (marks == {"point"})
-            point = point | grouping
+            read_as_thousands = unclear_comma & (marks == {"point"})
+            point_style = point_style | read_as_thousands
         if name_key(name) in used:
-            hint = "state `decimal: point` or `decimal: comma` in a data description."
-            unclear = (by_comma & (len(marks) != 1)) | (by_point & (len(marks) == 2))
-            table.refuse(unclear, name, "its mark could be a decimal mark or a thousands separator", hint)
+            # With no evidence a point is a decimal point, but a comma stays unclear. With both marks in use, both do.
+            unsettled = (unclear_comma & (len(marks) != 1)) | (unclear_point & (len(marks) == 2))
+            table.refuse(unsettled, name, "its mark could be a decimal mark or a thousands separator", _HINT)
             if not declared:
-                table.warn(grouping, f"the mark in {name} is read as a thousands separator; to be sure, {hint}")
-        converted = cells.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-        table.columns[name] = choose(comma, converted, choose(point, cells.str.replace_all(",", ""), cells))
+                oddity = f"the mark in {name} is read as a thousands separator; to be sure, {_HINT}"
+                table.warn(read_as_thousands, oddity)
+        from_comma_style = cells.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        from_point_style = cells.str.replace_all(",", "")
+        table.columns[name] = choose(comma_style, from_comma_style, choose(point_style, from_point_style, cells))
+
+
+def _decimal_marks_in_use(certain: dict[str, dict[str, Bools]], stores_numbers: bool, used: set[str]) -> set[str]:
+    """Return the decimal marks that some cell certainly uses: none, one or both."""
+    used_columns = [name for name in certain if name_key(name) in used]
+    # Columns that are not read may hold free text, so they settle the matter only when the others cannot.
+    for names in (used_columns, list(certain)):
+        marks = {mark for mark in _MARKS if any(certain[name][mark].any() for name in names)}
+        if stores_numbers:
+            marks.discard("point")
+        if marks:
+            return marks
+    return set()
+
+
+def _could_be_thousands(cells: pl.Series, mark: str) -> Bools:
+    """Flag cells such as 1,250, whose only mark has one to three digits before it and three after."""
+    return flags(cells.str.contains(rf"{_LEAD}[1-9]\d{{0,2}}{_MARKS[mark]}\d{{3}}$"))
+
+
+def _certainly_decimal(cells: pl.Series, mark: str) -> Bools:
+    """Flag cells that make sense only if this is the decimal mark: for a comma, 1,25 or 1.250,5 or 1.250.000."""
+    decimal = _MARKS[mark]
+    thousands = _MARKS["comma" if mark == "point" else "point"]
+    plain = rf"(\d*|\d{{1,3}}([\s'’]\d{{3}})+){decimal}\d+([eE][-+]?\d+)?"
+    grouped = rf"[1-9]\d{{0,2}}(({thousands}\d{{3}})+{decimal}\d+|({thousands}\d{{3}}){{2,}})"
+    return flags(cells.str.contains(f"{_LEAD}({plain}|{grouped})$")) & ~_could_be_thousands(cells, mark)

@@ -1,6 +1,4 @@
-"""The description's derived columns and exclusions."""
-
-from dataclasses import replace
+"""The derived columns and the exclusions of a data description."""
 
 import numpy as np
 
@@ -18,112 +16,138 @@ from nlmeval.model.equations import Origin
 from nlmeval.model.formula import Formula
 
 
-def _shareable(condition: Formula) -> str:
-    """The condition as a report without individuals may quote it."""
-    if "id" in map(name_key, condition.names) or condition.tests_for_a_value:
-        return "a rule that may identify them"
-    return f"`{condition.text}`"
+class DescriptionFormulas:
+    """The formulas under `derive`, `exclude` and `exclude_subjects`, parsed and ready to apply to a table.
 
-
-class Recipe:
-    """`covariates` holds the `name_key` of each column that the model reads."""
+    Every set of columns here holds their `name_key`. `covariates` are those that the model reads, and `used_columns`
+    all that bear on the result, directly or through a formula.
+    """
 
     def __init__(self, description: Description, document: Document, covariates: set[str]) -> None:
-        def parse(text: str, *key: str | int) -> Formula:
-            label = ".".join(part for part in key if isinstance(part, str))
-            return column_formula(text, Origin(document.source, document.line(*key), label))
+        self._date_order = date_order(description.date_format)
+        self._derived = {
+            name: column_formula(text, Origin(document.source, document.line("derive", name), f"derive.{name}"))
+            for name, text in description.derive.items()
+        }
+        self._record_conditions = _parse_conditions(description.exclude, "exclude", document)
+        self._subject_conditions = _parse_conditions(description.exclude_subjects, "exclude_subjects", document)
+        conditions = self._record_conditions + self._subject_conditions
+        tested = {name_key(name) for condition in conditions for name in condition.names}
+        self._condition_inputs = self._with_inputs(tested)
+        self._covariate_inputs = self._with_inputs(covariates)
+        self.used_columns = self._with_inputs({*map(name_key, STANDARD_COLUMNS), *covariates, *tested})
 
-        self._order = date_order(description.date_format)
-        self._derived = {name: parse(text, "derive", name) for name, text in description.derive.items()}
-        self._exclusions = [
-            (parse(text, key, position), key == "exclude_subjects")
-            for key in ("exclude", "exclude_subjects")
-            for position, text in enumerate(getattr(description, key))
-        ]
-        self._covariate_sources = self._sources(covariates)
-        conditions = {name_key(name) for formula, _ in self._exclusions for name in formula.names}
-        self._excluding_sources = self._sources(conditions)
-        self.used = self._sources({*map(name_key, STANDARD_COLUMNS), *covariates, *conditions})
-        level = name_key(description.columns.get("DV", "DV"))
-        copies = {name_key(name) for name, own in description.columns.items() if name_key(own) == level}
-        if self._covariate_sources & {"dv", *copies}:
+        dv_in_file = name_key(description.columns.get("DV", "DV"))
+        copies_of_dv = {name_key(name) for name, own in description.columns.items() if name_key(own) == dv_in_file}
+        if self._covariate_inputs & {"dv", *copies_of_dv}:
             raise document.error((), "a covariate is taken from DV: the outcome would predict itself.")
 
-    def _sources(self, keys: set[str]) -> set[str]:
-        """These columns, and all that they are derived from."""
-        keys = set(keys)
-        for name, formula in reversed(self._derived.items()):
-            if name_key(name) in keys:
-                keys.update(map(name_key, formula.names))
-        return keys
-
     def apply(self, table: Table) -> Table:
-        """Exclusions come first, so that no excluded value is carried to another record."""
-        if self._exclusions:
+        """Exclude records and then derive columns, so that no excluded value is carried to another record."""
+        if self._record_conditions or self._subject_conditions:
             table = self._exclude(table)
         for name, formula in self._derived.items():
-            if name_key(name) in self.used:
-                self._derive(table, name, formula, self._covariate_sources)
+            if name_key(name) in self.used_columns:
+                self._derive(table, name, formula, carried=self._covariate_inputs)
             else:
-                self._derive(replace(table, findings=Findings(), _refused={}), name, formula, set())
+                # The same columns with findings of their own, since faults in a column that is not used do not matter.
+                unchecked = Table(table.source, table.columns, table.line, Findings())
+                self._derive(unchecked, name, formula, carried=set())
         return table
+
+    def _with_inputs(self, columns: set[str]) -> set[str]:
+        """Return these columns, and all that they are derived from."""
+        columns = set(columns)
+        for name, formula in reversed(self._derived.items()):
+            if name_key(name) in columns:
+                columns.update(map(name_key, formula.names))
+        return columns
 
     def _exclude(self, table: Table) -> Table:
         # Faults in derived columns matter only on the rows that stay, where they are found again.
-        draft = Table(table.source, dict(table.columns), table.line, Findings())
+        whole = Table(table.source, dict(table.columns), table.line, Findings())
         for name, formula in self._derived.items():
-            if name_key(name) in self._excluding_sources:
-                self._derive(draft, name, formula, set())
-        draft.findings, whole = table.findings, draft
-        for formula, whole_subjects in self._exclusions:
-            truth = evaluate_on(draft, formula, self._order)
-            excluded = np.nan_to_num(truth) != 0
-            rule, shareable = f"`{formula.text}`", _shareable(formula)
-            findings = table.findings
-            if whole_subjects:
-                ids = draft.text("ID").filter(excluded).unique()
-                findings.count(f"subjects excluded by {rule}", len(ids), f"subjects excluded by {shareable}")
-                excluded = flags(draft.text("ID").is_in(ids.to_list()))
-            else:
-                kept_because = "records kept because {} needs a missing value"
-                findings.count(kept_because.format(rule), int(np.isnan(truth).sum()), kept_because.format(shareable))
-            findings.add_to_count(
-                f"records excluded by {rule}", int(excluded.sum()), f"records excluded by {shareable}"
-            )
-            draft = draft.keep(~excluded)
-            if not len(draft):
-                raise formula.origin.error(1, f"`{formula.text:.80}` leaves no records.", "check the condition.")
-        kept = np.isin(table.line, draft.line)
-        stays = flags(whole.text("ID").is_in(draft.text("ID").unique().to_list()))
-        dosed = to_numbers(whole.text("AMT")) > 0
-        table.warn(~kept & stays & dosed, "a dose is excluded while its subject stays; see `exclude_subjects`.")
+            if name_key(name) in self._condition_inputs:
+                self._derive(whole, name, formula, carried=set())
+        whole.findings = table.findings
+
+        remaining = whole
+        for condition in self._record_conditions:
+            remaining = _without(remaining, self._matching_records(remaining, condition), condition)
+        for condition in self._subject_conditions:
+            remaining = _without(remaining, self._matching_subjects(remaining, condition), condition)
+
+        kept = np.isin(table.line, remaining.line)
+        subject_stays = flags(whole.text("ID").is_in(remaining.text("ID").unique().to_list()))
+        is_dose = to_numbers(whole.text("AMT")) > 0
+        oddity = "a dose is excluded while its subject stays; see `exclude_subjects`."
+        table.warn(~kept & subject_stays & is_dose, oddity)
         return table.keep(kept)
 
-    def _derive(self, table: Table, name: str, formula: Formula, carried: set[str]) -> None:
-        complete: list[Bools] = []
+    def _matching_records(self, table: Table, condition: Formula) -> Bools:
+        truth = evaluate_on(table, condition, self._date_order)
+        what, shareable = _labels("records kept because {} needs a missing value", condition)
+        table.findings.count(what, int(np.isnan(truth).sum()), shareable)
+        return np.asarray(np.nan_to_num(truth) != 0)
 
-        def rows_of(source: str) -> Ints | None:
-            rows, recorded = None, table.given(source)
-            if name_key(source) in carried and source not in DOSING_COLUMNS:
-                refuse_sentinels(table, source, to_numbers(table.text(source)))
-                rows = table.carry(source, recorded)
-            complete.append(recorded if rows is None else recorded[rows])
+    def _matching_subjects(self, table: Table, condition: Formula) -> Bools:
+        """Flag every record of each subject who has a record that meets the condition."""
+        truth = evaluate_on(table, condition, self._date_order)
+        ids = table.text("ID").filter(np.nan_to_num(truth) != 0).unique()
+        what, shareable = _labels("subjects excluded by {}", condition)
+        table.findings.count(what, len(ids), shareable)
+        return flags(table.text("ID").is_in(ids.to_list()))
+
+    def _derive(self, table: Table, name: str, formula: Formula, carried: set[str]) -> None:
+        """Add or replace a column. Inputs that are among `carried` first have their gaps filled, as covariates do."""
+        inputs_given: list[Bools] = []  # for each input, the rows on which it has a value
+
+        def rows_of(column: str) -> Ints | None:
+            given = table.given(column)
+            if name_key(column) not in carried or column in DOSING_COLUMNS:
+                inputs_given.append(given)
+                return None
+            refuse_sentinels(table, column, to_numbers(table.text(column)))
+            rows = table.carry(column, given)
+            inputs_given.append(given[rows])
             return rows
 
-        own = table.find(name) or standard_name(name)
-        if own == "ID":
+        own_name = table.find(name) or standard_name(name)
+        if own_name == "ID":
             raise InputError(f"{formula.origin.source}: ID cannot be derived.", "map it under `columns:`.")
-        values = evaluate_on(table, formula, self._order, rows_of)
+        values = evaluate_on(table, formula, self._date_order, rows_of)
         cells = to_text(values)
-        if own == "DV" and "dv" in map(name_key, formula.names):
-            cells = choose(without_limit_sign(table.text("DV"))[1], "<" + cells, cells)
-        failed = np.flatnonzero(~np.isfinite(values) & np.all(complete, axis=0))
-        if not table.findings.errors:
-            faults = [f"`{formula.text:.80}` gives no finite {own}."] * min(len(failed), 1)
-            table.refuse_each(
-                failed, faults, "look for a zero divisor, or the logarithm of a value that is not positive."
-            )
-        if own in DOSING_COLUMNS and len(complete) > 1:
-            partly = np.isnan(values) & complete[0]
-            table.warn(partly, f"{own} is missing, as only some of the columns in `{formula.text}` have a value.")
-        table.columns[own] = cells
+        if own_name == "DV" and "dv" in map(name_key, formula.names):
+            _, below_limit = without_limit_sign(table.text("DV"))
+            cells = choose(below_limit, "<" + cells, cells)
+        failed = np.flatnonzero(~np.isfinite(values) & np.all(inputs_given, axis=0))
+        if len(failed) and not table.findings.errors:  # an earlier error may be the cause
+            hint = "look for a zero divisor, or the logarithm of a value that is not positive."
+            table.refuse_each(failed, [f"`{formula.text:.80}` gives no finite {own_name}."], hint)
+        if own_name in DOSING_COLUMNS and len(inputs_given) > 1:
+            oddity = f"{own_name} is missing, as only some of the columns in `{formula.text}` have a value."
+            table.warn(np.isnan(values) & inputs_given[0], oddity)
+        table.columns[own_name] = cells
+
+
+def _parse_conditions(texts: list[str], key: str, document: Document) -> list[Formula]:
+    return [
+        column_formula(text, Origin(document.source, document.line(key, position), key))
+        for position, text in enumerate(texts)
+    ]
+
+
+def _without(table: Table, excluded: Bools, condition: Formula) -> Table:
+    what, shareable = _labels("records excluded by {}", condition)
+    table.findings.add_to_count(what, int(excluded.sum()), shareable)
+    if excluded.all():
+        raise condition.origin.error(1, f"`{condition.text:.80}` leaves no records.", "check the condition.")
+    return table.keep(~excluded)
+
+
+def _labels(template: str, condition: Formula) -> tuple[str, str]:
+    """Return the label of a count that quotes a condition, and the same for a report without individuals."""
+    label = template.format(f"`{condition.text}`")
+    if "id" in map(name_key, condition.names) or condition.tests_for_a_value:
+        return label, template.format("a rule that may identify them")
+    return label, label

@@ -18,10 +18,12 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]  # one text may be written without brackets
 
 
 class Description(Section):
+    """The keys of a data description, which docs/data.md explains."""
+
     file: Text
     sheet: Text | None = None
     names: list[Text] = Field(default=[], max_length=2_000)
@@ -65,15 +67,17 @@ class Description(Section):
 
 
 def date_order(date_format: str | None) -> str:
-    """
+    """Return the order of day, month and year in a date format.
+
     >>> date_order("%d/%m/%Y %H:%M"), date_order("MM-DD-YY"), date_order(None)
     ('dmy', 'mdy', '')
     """
-    return "".join(dict.fromkeys(re.findall("[dmy]", (date_format or "").lower().replace("b", "m"))))
+    letters = (date_format or "").lower().replace("b", "m")  # %b is the name of a month
+    return "".join(dict.fromkeys(re.findall("[dmy]", letters)))
 
 
 def name_key(name: str) -> str:
-    """Equal for column names that differ only in letter case and spacing.
+    """Return a key that is equal for column names that differ only in letter case and spacing.
 
     >>> name_key(" Weight\\n(kg) ")
     'weight (kg)'

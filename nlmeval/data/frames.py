@@ -4,6 +4,7 @@ The spelling of each value is fixed here and not left to the library, because th
 """
 
 import datetime as dt
+import math
 import re
 import sys
 from collections.abc import Iterable
@@ -18,8 +19,9 @@ from nlmeval.data.cells import NOT_TEXT, THREE_DECIMALS
 from nlmeval.data.header import CELL_BREAK
 from nlmeval.data.source import DATA_FRAME, Frame, PandasFrame
 
+# Text such as 2,5 or <1,250, which makes the reader ask what the marks in all the other cells mean.
 _NUMBER_WITH_COMMA = r"^[-+−<≤=\s]*[\d.,\s'’]*,\d[\d.,eE+\-\s]*$"
-_SECOND_DIGITS = {"ms": 3, "us": 6, "ns": 9}
+_SECOND_DIGITS = {"ms": 3, "us": 6, "ns": 9}  # decimals of a second, by the unit of a polars Datetime
 
 
 class _Column(NamedTuple):
@@ -125,7 +127,7 @@ def _floats_as_text(values: NDArray[np.floating[Any]]) -> pl.Series:
 
 def _float_as_text(number: float | np.floating[Any]) -> str | None:
     """The shortest text that gives the number back in its own precision, so that a 32-bit 0.1 is read as 0.1."""
-    if number != number:
+    if math.isnan(number):
         return None
     if not isinstance(number, float):
         number = float(np.format_float_scientific(number))
@@ -150,7 +152,8 @@ def _value_as_text(value: object) -> str | None:
 
 
 def _duration_as_text(duration: dt.timedelta) -> str:
-    """
+    """Write a duration as hours, minutes and seconds on one running clock.
+
     >>> _duration_as_text(dt.timedelta(hours=32, minutes=5, seconds=1.5))
     '32:05:01.500000'
     """

@@ -11,48 +11,70 @@ from nlmeval.data.description import STANDARD_COLUMNS, Description, name_key
 CELL_BREAK = "\x1f"  # between cells that are already told apart, as a workbook's are
 SEPARATORS = ("\t", ";", ",", "|", " ")
 HEAD_LINES = 500  # how far down the header may be
-_HEAD_CHARACTERS = 100_000
+_HEAD_CHARACTERS = 100_000  # of each line: room for any header, and below the csv module's limit for a cell
+_LINES_SAMPLED = 20  # to find the separator of a file without a header
+_SPREADSHEET_ERROR = "^#(N/A|REF!|VALUE!|DIV/0!)"  # starts with #, but is a cell of a record
 
 
 class Header(NamedTuple):
+    """The names of the columns, what separates them, and where the records start."""
+
     separator: str
     names: list[str]
     first_record: int  # position among the lines
-    recognised: bool = True
+    recognised: bool = True  # False if no line names any standard column
+
+
+class _Rank(NamedTuple):
+    """How much a line looks like the header. Ranks compare field by field, so the first matters most."""
+
+    n_required: int  # of ID and TIME
+    several_known: bool
+    not_comment: bool
+    n_known: int
 
 
 def is_comment(lines: pl.Series, marks: list[str]) -> pl.Series:
-    """NONMEM's IGNORE=c: the line starts with that character, and `@` stands for any letter, `@` or `#`."""
+    """Flag the lines that start with one of the marks. As in NONMEM's IGNORE, `@` stands for any letter, `@` or `#`."""
     starts = "|".join("[A-Za-z@#]" if mark == "@" else pl.escape_regex(mark) for mark in marks)
-    pattern = f'^ *"?({starts})' if marks else r"^\b\B"
-    return (lines.str.contains(pattern) & ~lines.str.contains("^#(N/A|REF!|VALUE!|DIV/0!)")).fill_null(False)
+    if not starts:
+        return pl.repeat(False, len(lines), eager=True)
+    return (lines.str.contains(f'^ *"?({starts})') & ~lines.str.contains(_SPREADSHEET_ERROR)).fill_null(False)
 
 
 def find_header(lines: pl.Series, description: Description, separators: tuple[str, ...]) -> Header:
+    """Find the line and the separator that give the most standard column names, or the description's names for them."""
     head = lines.head(HEAD_LINES).str.slice(0, _HEAD_CHARACTERS)
     comments = is_comment(head, description.comment).to_list()
-    sources = {name_key(name): name_key(name) for name in STANDARD_COLUMNS}
-    sources |= {name_key(name): name_key(source) for name, source in description.columns.items()}
+    in_file = {name_key(name): name_key(name) for name in STANDARD_COLUMNS}
+    in_file |= {name_key(name): name_key(own) for name, own in description.columns.items()}
     if description.names:
-        return _by_position(head.to_list(), comments, description.names, sources["time"], separators)
-    known, required = set(sources.values()), {sources["id"], sources["time"]}
-    best: tuple[tuple[int, ...], Header] = ((-1,), Header(",", [], 0, False))
+        return _header_by_position(head.to_list(), comments, description.names, in_file["time"], separators)
+    known = set(in_file.values())
+    required = {in_file["id"], in_file["time"]}
+    best = Header(",", [], 0, recognised=False)
+    best_rank = _Rank(-1, False, False, 0)
     for position, line in enumerate(head):
         for separator in separators:
             names = header_names(line, separator)
             keys = {name_key(name) for name in names}
-            rank = (len(keys & required), len(keys & known) > 1, not comments[position], len(keys & known))
-            if rank > best[0] or (rank == best[0] and separator != " " and len(names) > len(best[1].names)):
-                best = rank, Header(separator, names, position + 1, bool(keys & known))
+            n_known = len(keys & known)
+            rank = _Rank(len(keys & required), n_known > 1, not comments[position], n_known)
+            # More columns break a tie, except with blanks, which also split names such as "Weight (kg)".
+            wins_tie = separator != " " and len(names) > len(best.names)
+            if rank > best_rank or (rank == best_rank and wins_tie):
+                best = Header(separator, names, position + 1, recognised=n_known > 0)
+                best_rank = rank
         # A title can mention ID and TIME, but no record follows it.
         following = "".join(head.slice(position + 1, 1))
-        if best[0][0] == 2 and best[0][2] and re.match(r"\W*\d", following):
+        if best_rank.n_required == 2 and best_rank.not_comment and re.match(r"\W*\d", following):
             break
-    return best[1]
+    return best
 
 
 def header_names(line: str, separator: str) -> list[str]:
-    """
+    """Split a line into names, without the # or @ that may stand before the first.
+
     >>> header_names('# ID, "Weight, kg" ,#', ",")
     ['ID', 'Weight, kg', '#']
     """
@@ -64,15 +86,20 @@ def header_names(line: str, separator: str) -> list[str]:
     return [" ".join(cell.split()) for cell in cells]
 
 
-def _by_position(
-    head: list[str], comments: list[bool], names: list[str], time: str, separators: tuple[str, ...]
+def _header_by_position(
+    head: list[str], comments: list[bool], names: list[str], time_key: str, separators: tuple[str, ...]
 ) -> Header:
-    """Records start at the first line with a digit where TIME is; anything above is the file's own header."""
+    """With `names` given, records start at the first line that has a number or a clock time where TIME is."""
     keys = [name_key(name) for name in names]
-    column = keys.index(time) if time in keys else 0
-    samples = [line for line, comment in zip(head, comments, strict=True) if not comment][-20:]
-    separator = max(separators, key=lambda sep: sum(min(len(header_names(line, sep)), len(names)) for line in samples))
+    time_column = keys.index(time_key) if time_key in keys else 0
+    samples = [line for line, comment in zip(head, comments, strict=True) if not comment][-_LINES_SAMPLED:]
+
+    def n_cells_filled(separator: str) -> int:
+        return sum(min(len(header_names(line, separator)), len(names)) for line in samples)
+
+    separator = max(separators, key=n_cells_filled)
     for position, line in enumerate(head):
-        if re.match(r"\W*\d|.*\d:\d", "".join(header_names(line, separator)[column : column + 1])):
+        cells = header_names(line, separator)
+        if time_column < len(cells) and re.match(r"\W*\d|.*\d:\d", cells[time_column]):
             return Header(separator, names, position)
     return Header(separator, names, 0)

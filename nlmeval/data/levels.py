@@ -15,92 +15,141 @@ from nlmeval.data.table import Table
 from nlmeval.data.units import Factors, scaled
 from nlmeval.model.definition import Model
 
-_BELOW_LIMIT = r"(?i)^(<\s*)?(b?l?loq|bql|blq|bllq)$"
+_BELOW_LIMIT = r"(?i)^(<\s*)?(b?l?loq|bql|blq|bllq)$"  # how laboratories write "below the limit of quantification"
+_UNKNOWN = -1  # stands for an endpoint that has not been identified
 
 
 class Levels(NamedTuple):
+    """The outcomes in the model's units. Each field is explained in `Dataset`."""
+
     endpoint: Ints
     level: Floats
     censored: Bools
     lloq: Floats
 
 
-def read_levels(table: Table, model: Model, evid: Ints, factors: Factors, logged: bool) -> Levels:
-    observation, dose = evid == OBSERVATION, np.isin(evid, (DOSE, RESET_AND_DOSE))
-    usable = observation & (read_code(table, "MDV", (0, 1), observation) == 0)
-    in_words = flags(table.text("DV").str.contains(_BELOW_LIMIT))
-    cells, signed = without_limit_sign(choose(in_words, None, table.text("DV")))
+def read_levels(table: Table, model: Model, evid: Ints, factors: Factors, log_levels: bool) -> Levels:
+    """Read DV, MDV, CENS, LLOQ and DVID. With `log_levels`, DV and LLOQ are natural logarithms."""
+    is_observation = evid == OBSERVATION
+    is_dose = np.isin(evid, (DOSE, RESET_AND_DOSE))
+    usable = is_observation & (read_code(table, "MDV", (0, 1), is_observation) == 0)
+
+    below_in_words = flags(table.text("DV").str.contains(_BELOW_LIMIT))
+    cells, below_by_sign = without_limit_sign(choose(below_in_words, None, table.text("DV")))
     hint = "only levels below a limit can be censored; have it measured again in dilution, or set MDV to 1."
     table.refuse(usable & flags(cells.str.contains("^[>≥]")), "DV", "a level above a limit cannot be scored", hint)
-    value, lloq = table.numbers("DV", usable, cells), table.numbers("LLOQ", ~dose)
-    for name, values in (("DV", value), ("LLOQ", lloq)):
-        table.refuse(np.isin(values, MISSING_CODES), name, SENTINEL_FAULT, SENTINEL_HINT)
-    flagged = read_code(table, "CENS", (0, 1), observation) == 1
-    censored = usable & (flagged | signed | in_words)
-    level = np.where(censored & ~signed & ~np.isnan(lloq), lloq, value)
-    # A zero stands for "nothing measured", unless the negative values show that the levels are logs.
-    no_limit = censored & (np.isnan(level) | ((level == 0) & (not logged) & ~(level < 0).any()))
-    hint = "give the limit in LLOQ, for instance with `derive: {LLOQ: 0.5}` in a data description."
-    table.refuse(no_limit, "DV", "the level is below a limit that is not given", hint)
+    value = table.numbers("DV", usable, cells)
+    lloq = table.numbers("LLOQ", ~is_dose)
+    table.refuse(np.isin(value, MISSING_CODES), "DV", SENTINEL_FAULT, SENTINEL_HINT)
+    table.refuse(np.isin(lloq, MISSING_CODES), "LLOQ", SENTINEL_FAULT, SENTINEL_HINT)
+    below_by_cens = read_code(table, "CENS", (0, 1), is_observation) == 1
+    below_limit = below_by_cens | below_by_sign | below_in_words
+
+    # A censored level holds its limit: the number after a < sign, or else LLOQ, or else DV.
+    censored = usable & below_limit
+    level = np.where(censored & ~below_by_sign & ~np.isnan(lloq), lloq, value)
+    _refuse_unknown_limits(table, level, censored, log_levels)
     lloq = np.where(censored, level, lloq)
     is_level = ~np.isnan(level)
 
-    result = table.given("DV") & (to_numbers(table.text("DV")) != 0)
-    set_aside = observation & ~usable
     if "DV" in table:
         table.findings.count("observation records without a DV, not scored", int((usable & ~is_level).sum()))
-    table.findings.count("observation records with MDV 1, not scored", int(set_aside.sum()))
-    if (set_aside & (flagged | signed | in_words)).any():
-        oddity = "some levels below the limit have MDV 1 and are left out, which can bias scores; MDV 0 would use them."
-        table.findings.warnings.append(f"{table.source}: {oddity}")
-    table.findings.count("DV values on records that are not observations, ignored", int((result & ~observation).sum()))
-    table.warn(result & dose & ~table.given("EVID"), "DV on a dose record is ignored; give the level a row of its own.")
+    _report_mdv(table, is_observation & ~usable, below_limit)
+    _report_ignored_values(table, is_observation, is_dose)
 
-    endpoint = _endpoints(table, model, is_level) * ~dose
-    if logged:
+    endpoint = np.where(is_dose, 0, _read_endpoints(table, model, is_level))
+    if log_levels:
         with np.errstate(over="ignore"):
-            level, lloq = np.exp(level), np.exp(lloq)
+            level = np.exp(level)
+            lloq = np.exp(lloq)
         table.refuse(np.isinf(level) | np.isinf(lloq), "DV", "it is too large to be a logarithm", "check `dv_scale`.")
     for position, factor in enumerate(factors.levels):
-        for values in (level, lloq) if factor != 1 else ():
-            values[endpoint == position] = scaled(values[endpoint == position], factor)
+        if factor != 1:
+            rows = endpoint == position
+            level[rows] = scaled(level[rows], factor)
+            lloq[rows] = scaled(lloq[rows], factor)
     return Levels(endpoint, level, censored, lloq)
 
 
-def _endpoints(table: Table, model: Model, is_level: Bools) -> Ints:
-    entries, names = list(model.spec.observations.values()), model.endpoints
-    by_own_dvid = _lookup([(entry.dvid, at) for at, entry in enumerate(entries)])
-    by_position = {str(at + 1): at for at in range(len(entries))}
-    if any(by_position.get(code, at) != at for code, at in by_own_dvid.items()):
-        by_position = {}  # the model numbers its endpoints in another way
-    by_dvid = by_position | _lookup([(name, at) for at, name in enumerate(names)]) | by_own_dvid
-    dvid, cmt = (canonical(table.text(name)) for name in ("DVID", "CMT"))
-    endpoint = dvid.replace_strict(by_dvid, default=-1, return_dtype=pl.Int64).to_numpy()
-    unnamed = (endpoint < 0) & ~flags(dvid != "0")
-    hint = (
-        f"choose from {listing(list(by_dvid), 20)}, or leave these records out with `exclude:` in a data description."
-    )
-    table.refuse(is_level & (endpoint < 0) & ~unnamed, "DVID", "the model has no such endpoint", hint)
-    if len(entries) == 1:
-        sampled = cmt.filter(is_level & unnamed & flags(cmt != "0")).unique().sort().to_list()
+def _refuse_unknown_limits(table: Table, level: Floats, censored: Bools, log_levels: bool) -> None:
+    unknown = np.isnan(level)
+    # A zero stands for "nothing measured", unless the levels are logarithms, as negative values also suggest.
+    if not log_levels and not (level < 0).any():
+        unknown |= level == 0
+    hint = "give the limit in LLOQ, for instance with `derive: {LLOQ: 0.5}` in a data description."
+    table.refuse(censored & unknown, "DV", "the level is below a limit that is not given", hint)
+
+
+def _report_mdv(table: Table, left_out: Bools, below_limit: Bools) -> None:
+    table.findings.count("observation records with MDV 1, not scored", int(left_out.sum()))
+    if (left_out & below_limit).any():
+        table.warn_overall(
+            "some levels below the limit have MDV 1 and are left out, which can bias scores; MDV 0 would use them."
+        )
+
+
+def _report_ignored_values(table: Table, is_observation: Bools, is_dose: Bools) -> None:
+    has_value = table.given("DV") & (to_numbers(table.text("DV")) != 0)  # 0 is the usual filler on dose records
+    n_ignored = int((has_value & ~is_observation).sum())
+    table.findings.count("DV values on records that are not observations, ignored", n_ignored)
+    oddity = "DV on a dose record is ignored; give the level a row of its own."
+    table.warn(has_value & is_dose & ~table.given("EVID"), oddity)
+
+
+def _read_endpoints(table: Table, model: Model, is_level: Bools) -> Ints:
+    """Return each record's endpoint, from 0. DVID decides; where it is missing or 0, CMT may."""
+    names = model.endpoints
+    dvid = canonical(table.text("DVID"))
+    cmt = canonical(table.text("CMT"))
+    by_dvid = _endpoints_by_dvid(model)
+    endpoint = _look_up(dvid, by_dvid)
+    without_dvid = (endpoint == _UNKNOWN) & ~flags(dvid != "0")
+    choices = listing(list(by_dvid), 20)
+    hint = f"choose from {choices}, or leave these records out with `exclude:` in a data description."
+    table.refuse(is_level & (endpoint == _UNKNOWN) & ~without_dvid, "DVID", "the model has no such endpoint", hint)
+    if len(names) == 1:
+        sampled = cmt.filter(is_level & without_dvid & flags(cmt != "0")).unique().sort().to_list()
         if len(sampled) > 1:
-            oddity = f"levels have CMT {listing(sampled)}, but all are read as {names[0]}, the model's only endpoint."
-            table.findings.warnings.append(f"{table.source}: {oddity}")
+            table.warn_overall(
+                f"levels have CMT {listing(sampled)}, but all are read as {names[0]}, the model's only endpoint."
+            )
         return np.zeros(len(table), np.int64)
 
-    by_cmt = _lookup([(entry.cmt, at) for at, entry in enumerate(entries)])
+    by_cmt = _endpoints_by_cmt(model)
+    n_with_cmt = sum(observation.cmt is not None for observation in model.spec.observations.values())
+    if n_with_cmt and len(set(by_cmt.values())) == n_with_cmt:  # endpoints that share a compartment need DVID
+        endpoint = np.where(without_dvid, _look_up(cmt, by_cmt), endpoint)
+    hint = f"give each level a DVID ({listing(names)}), or each of the model's observations its own `cmt`."
+    column = "CMT" if n_with_cmt and "DVID" not in table else "DVID"
+    unidentified = is_level & without_dvid & (endpoint == _UNKNOWN)
+    table.refuse(unidentified, column, "it does not say which endpoint was measured", hint)
+    return np.maximum(endpoint, 0)
+
+
+def _endpoints_by_dvid(model: Model) -> dict[str, int]:
+    """DVID may hold an endpoint's position from 1, its name or its own `dvid`; the last of these prevails."""
+    by_own_dvid = _positions([observation.dvid for observation in model.spec.observations.values()])
+    by_number = {str(position + 1): position for position in range(len(model.endpoints))}
+    if any(by_number.get(code, position) != position for code, position in by_own_dvid.items()):
+        by_number = {}  # the model numbers its endpoints in another way
+    return by_number | _positions(list(model.endpoints)) | by_own_dvid
+
+
+def _endpoints_by_cmt(model: Model) -> dict[str, int]:
+    """A compartment's number and its name mean the same endpoint, whichever of them the model states."""
+    by_cmt = _positions([observation.cmt for observation in model.spec.observations.values()])
     for number, name in enumerate(model.compartments, 1):
         spellings = (str(number), name.lower())
-        by_cmt |= {other: by_cmt[one] for one in spellings if one in by_cmt for other in spellings}
-    stated = [entry.cmt for entry in entries if entry.cmt is not None]
-    if stated and len(set(by_cmt.values())) == len(stated):  # endpoints that share a compartment need DVID
-        endpoint = np.where(unnamed, cmt.replace_strict(by_cmt, default=-1, return_dtype=pl.Int64).to_numpy(), endpoint)
-    hint = f"give each level a DVID ({listing(names)}), or each of the model's observations its own `cmt`."
-    column = "CMT" if stated and "DVID" not in table else "DVID"
-    table.refuse(is_level & unnamed & (endpoint < 0), column, "it does not say which endpoint was measured", hint)
-    return np.where(endpoint > 0, endpoint, 0)
+        stated = [by_cmt[spelling] for spelling in spellings if spelling in by_cmt]
+        if stated:
+            by_cmt |= dict.fromkeys(spellings, stated[-1])
+    return by_cmt
 
 
-def _lookup(codes: list[tuple[str | None, int]]) -> dict[str, int]:
-    spellings = canonical(pl.Series([code for code, _ in codes], dtype=pl.String))
-    return {code: at for code, (_, at) in zip(spellings, codes, strict=True) if code is not None}
+def _positions(codes: list[str | None]) -> dict[str, int]:
+    spellings = canonical(pl.Series(codes, dtype=pl.String))
+    return {code: position for position, code in enumerate(spellings) if code is not None}
+
+
+def _look_up(cells: pl.Series, endpoints: dict[str, int]) -> Ints:
+    return cells.replace_strict(endpoints, default=_UNKNOWN, return_dtype=pl.Int64).to_numpy()

@@ -1,7 +1,6 @@
 """From a file's grid to a table with the standard column names and one spelling of missing values and IDs."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -14,91 +13,125 @@ from nlmeval.data.findings import Findings
 from nlmeval.data.grid import Grid
 from nlmeval.data.table import Table
 
+# Standard columns whose absence is not an error, and other first words by which exports name them.
 _OTHER_NAMES = {
-    "AMT": ("dose", "amount"), "DV": ("conc", "concentration", "level"), "DUR": ("duration", "tinf"),
-    "CENS": ("blq", "bql", "bloq"), "II": ("tau", "interval"), "RATE": (), "ADDL": (), "SS": (), "CMT": (),
-    "EVID": (), "MDV": (), "LLOQ": ("loq",),
-}  # fmt: skip
+    "AMT": ("dose", "amount"),
+    "DV": ("conc", "concentration", "level"),
+    "DUR": ("duration", "tinf"),
+    "CENS": ("blq", "bql", "bloq"),
+    "II": ("tau", "interval"),
+    "RATE": (),
+    "ADDL": (),
+    "SS": (),
+    "CMT": (),
+    "EVID": (),
+    "MDV": (),
+    "LLOQ": ("loq",),
+}
+_FLOAT_DIGITS = 15  # a float keeps this many digits exactly
 
 
 def standard_name(name: str) -> str:
-    return name_key(name).upper() if name_key(name).upper() in STANDARD_COLUMNS else name
+    """Return the name of a standard column in capitals, and any other name as it is."""
+    capitals = name_key(name).upper()
+    return capitals if capitals in STANDARD_COLUMNS else name
 
 
 def named_table(
     source: str, grid: Grid, description: Description, document: Document, used: set[str], findings: Findings
 ) -> Table:
-    """`used` holds the `name_key` of every column that will be read."""
+    """Apply the description's `columns` and `ignore`. `used` holds the `name_key` of every column that will be read."""
     keys = [name_key(name) for name in grid.names]
     ignored = {name_key(name) for name in description.ignore}
-    targets = {name_key(name) for name in description.columns}
-    wanted = {(("columns", name), own) for name, own in description.columns.items()}
-    for place, own in sorted(wanted | {(("ignore", ""), own) for own in description.ignore}):
-        if name_key(own) not in keys:
-            findings.errors.append(document.error(place, f"{source} has no column {own}.", near_miss(own, grid.names)))
-    if len(targets) < len(description.columns):
-        findings.errors.append(document.error(("columns",), "maps one name twice, in two letter cases.", "keep one."))
-    needed = (used - targets - ignored) | {name_key(own) for own in description.columns.values()}
-    for key in (key for key, times in Counter(keys).items() if times > 1 and key in needed):
-        twins = [f"{grid.names[at]} (column {at + 1})" for at in range(len(keys)) if keys[at] == key]
-        findings.error(f"{source}: the header has a duplicate column: {listing(twins)}.", "rename or remove one.")
+    new_names = {name_key(name) for name in description.columns}
+    _check_mapping(source, grid, description, document, findings)
+    needed = (used - new_names - ignored) | {name_key(own) for own in description.columns.values()}
+    _refuse_duplicates(source, grid, needed, findings)
     findings.raise_errors()
 
     table = Table(source, {}, grid.line, findings)
-    for position, (name, key, cells) in enumerate(zip(grid.names, keys, map(trimmed, grid.cells), strict=True), 1):
-        mapped = [standard_name(new) for new, own in description.columns.items() if name_key(own) == key]
+    for number, (name, key, cells) in enumerate(zip(grid.names, keys, map(trimmed, grid.cells), strict=True), 1):
         if key in ignored or (not key and cells.null_count() == len(cells)):
             continue
-        if not mapped and (not key or key in targets or keys.index(key) + 1 < position):
-            mapped = [f"{name} (column {position})".strip()]
-            if key not in targets and position > 1:
-                findings.warnings.append(f"{source}: column {position} has no name of its own, and is not used.")
-        table.columns.update(dict.fromkeys(mapped or [standard_name(name)], cells))
+        names = [standard_name(new) for new, own in description.columns.items() if name_key(own) == key]
+        is_repeat = keys.index(key) + 1 < number
+        if not names and (not key or key in new_names or is_repeat):
+            names = [f"{name} (column {number})".strip()]
+            # An unnamed first column holds the row numbers that R and pandas write.
+            if key not in new_names and number > 1:
+                table.warn_overall(f"column {number} has no name of its own, and is not used.")
+        table.columns.update(dict.fromkeys(names or [standard_name(name)], cells))
     if not len(table) and table.columns:
-        raise InputError(
-            f"{source}: has a header but no records.", "export it again; lines that start with # are skipped."
-        )
+        hint = "export it again; lines that start with # are skipped."
+        raise InputError(f"{source}: has a header but no records.", hint)
     if "ID" in table:
         table.columns["ID"] = _plain_ids(table)
     return table
 
 
+def _check_mapping(source: str, grid: Grid, description: Description, document: Document, findings: Findings) -> None:
+    keys = {name_key(name) for name in grid.names}
+    mentioned = {(("columns", name), own) for name, own in description.columns.items()}
+    mentioned |= {(("ignore", ""), own) for own in description.ignore}
+    for place, own in sorted(mentioned):
+        if name_key(own) not in keys:
+            findings.errors.append(document.error(place, f"{source} has no column {own}.", near_miss(own, grid.names)))
+    if len(set(map(name_key, description.columns))) < len(description.columns):
+        findings.errors.append(document.error(("columns",), "maps one name twice, in two letter cases.", "keep one."))
+
+
+def _refuse_duplicates(source: str, grid: Grid, needed: set[str], findings: Findings) -> None:
+    by_key: dict[str, list[str]] = {}
+    for number, name in enumerate(grid.names, 1):
+        by_key.setdefault(name_key(name), []).append(f"{name} (column {number})")
+    for key, columns in by_key.items():
+        if len(columns) > 1 and key in needed:
+            findings.error(f"{source}: the header has a duplicate column: {listing(columns)}.", "rename or remove one.")
+
+
 def _plain_ids(table: Table) -> pl.Series:
-    """Programs that hold IDs as floating-point numbers write 7 as 7.0 or 7.0000E+00."""
+    """Write an ID as 7 where a program that holds it as a floating-point number wrote 7.0 or 7.0000E+00."""
     ids = table.text("ID").str.replace(r"^(\d+)[.,]0*$", "$1")
     scientific = flags(ids.str.contains(r"^\d[.,]\d+[eE]\+\d+$"))
     if not scientific.any():
         return ids
     numbers = to_numbers(ids.str.replace(",", "."))
-    digits = ids.str.extract(r"(\d+)[eE]").str.len_chars().to_numpy()
-    whole = scientific & (numbers < 10.0 ** np.minimum(digits + 1, 15))
-    table.warn(scientific & ~whole, "the ID is in scientific notation and may have lost digits, merging subjects.")
-    return choose(whole, to_text(numbers), ids)
+    n_decimals = ids.str.extract(r"(\d+)[eE]").str.len_chars().to_numpy()
+    complete = scientific & (numbers < 10.0 ** np.minimum(n_decimals + 1, _FLOAT_DIGITS))  # every digit is written
+    table.warn(scientific & ~complete, "the ID is in scientific notation and may have lost digits, merging subjects.")
+    return choose(complete, to_text(numbers), ids)
 
 
 def apply_codes(table: Table, description: Description, document: Document, used: set[str]) -> None:
-    """The description's `missing` and `recode`."""
-    codes = canonical(pl.Series(description.missing, dtype=pl.String)).to_list()
-    for name, cells in table.columns.items() if codes else ():
-        if name != "ID":
-            coded = flags(canonical(cells).is_in(codes))
-            table.columns[name] = choose(coded, None, cells)
-            if name_key(name) in used:
-                table.findings.count(f"{name} cells with a missing-value code", int(coded.sum()))
-    for name, meanings in description.recode.items():
-        if (own := table.find(name)) is None:
+    """Apply the description's `missing` and then its `recode`."""
+    if description.missing:
+        _clear_missing_codes(table, description.missing, used)
+    for name, replacements in description.recode.items():
+        column = table.find(name)
+        if column is None:
             raise document.error(("recode", name), "is not a column.", near_miss(name, table.columns))
-        old = canonical(pl.Series(list(meanings), dtype=pl.String))
-        lookup = dict(zip(old, meanings.values(), strict=True))
-        cells = table.columns[own]
-        table.columns[own] = trimmed(canonical(cells).replace_strict(lookup, default=cells, return_dtype=pl.String))
+        spellings = canonical(pl.Series(list(replacements), dtype=pl.String))
+        lookup = dict(zip(spellings, replacements.values(), strict=True))
+        cells = table.columns[column]
+        table.columns[column] = trimmed(canonical(cells).replace_strict(lookup, default=cells, return_dtype=pl.String))
+
+
+def _clear_missing_codes(table: Table, missing: list[str], used: set[str]) -> None:
+    codes = canonical(pl.Series(missing, dtype=pl.String)).to_list()
+    for name, cells in table.columns.items():
+        if name == "ID":
+            continue
+        coded = flags(canonical(cells).is_in(codes))
+        table.columns[name] = choose(coded, None, cells)
+        if name_key(name) in used:
+            table.findings.count(f"{name} cells with a missing-value code", int(coded.sum()))
 
 
 def warn_of_unmapped(table: Table, used: set[str]) -> None:
-    """A column such as `RATE (mg/h)` is not read, and the result would look plausible without it."""
+    """Warn of a column such as `RATE (mg/h)`, which is not read although the result looks plausible without it."""
     first_words = {name: re.split(r"[\s(\[_]", name_key(name))[0] for name in table.columns}
     for standard, others in _OTHER_NAMES.items():
         for name, word in first_words.items():
             if word in (standard.lower(), *others) and name_key(name) not in used and standard not in table:
                 remedy = f"if it holds {standard}, map it in a data description: `columns: {{{standard}: {name}}}`."
-                table.findings.warnings.append(f"{table.source}: column {name} is not used; {remedy}")
+                table.warn_overall(f"column {name} is not used; {remedy}")

@@ -18,11 +18,11 @@ from nlmeval.data.cells import THREE_DECIMALS
 from nlmeval.data.description import Description
 from nlmeval.data.header import CELL_BREAK, HEAD_LINES, find_header
 
-_EXCEL_ROWS = 2**20
+_EXCEL_ROWS = 2**20  # the most that a sheet can have; a damaged one may claim more
 
 
 def sheet_lines(path: Path, content: bytes, description: Description, max_bytes: int) -> pl.Series:
-    """One line for each row from the first, with CELL_BREAK between cells."""
+    """Return one line for each of the sheet's rows, from the first, with CELL_BREAK between the cells."""
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()) > max_bytes:
             raise InputError(f"{path}: unpacks to more than {max_bytes // 2**20:,} MiB.", "export the records as CSV.")
@@ -32,7 +32,7 @@ def sheet_lines(path: Path, content: bytes, description: Description, max_bytes:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some writers state them wrongly
                 heads[sheet.title] = _lines(islice(sheet.values, HEAD_LINES))
-            rows = islice(book[_choose(path, heads, description)].values, _EXCEL_ROWS)
+            rows = islice(book[_choose_sheet(path, heads, description)].values, _EXCEL_ROWS)
             return _lines(tracked(rows, f"reading {path.name}"))
     except InputError:
         raise
@@ -40,20 +40,21 @@ def sheet_lines(path: Path, content: bytes, description: Description, max_bytes:
         raise InputError(f"{path}: cannot be read as xlsx: {error}", "save it again, as .xlsx or CSV.") from None
 
 
-def _choose(path: Path, heads: dict[str, pl.Series], description: Description) -> str:
+def _choose_sheet(path: Path, heads: dict[str, pl.Series], description: Description) -> str:
+    """Take the sheet that the description names, or else the only one with a header. `heads` holds their first rows."""
     if description.sheet is not None:
         if description.sheet not in heads:
             raise InputError(f"{path}: has no sheet {description.sheet}.", near_miss(description.sheet, heads))
         return description.sheet
-    tables = [
-        name
-        for name, head in heads.items()
-        if any(head) and find_header(head, description, (CELL_BREAK,)).recognised
-    ]  # fmt: skip
+    tables = [name for name, head in heads.items() if _has_header(head, description)]
     if len(tables) > 1:
         hint = f"choose one in a data description: `sheet: {tables[0]}`."
         raise InputError(f"{path}: several sheets could hold the records: {listing(tables)}.", hint)
     return (tables or list(heads))[0]
+
+
+def _has_header(head: pl.Series, description: Description) -> bool:
+    return any(head) and find_header(head, description, (CELL_BREAK,)).recognised
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> pl.Series:

@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nlmeval.base.arrays import Floats
-from nlmeval.base.documents import Document, to_yaml
+from nlmeval.base.documents import Document, Key, to_yaml
 from nlmeval.base.errors import counted, near_miss
 from nlmeval.base.files import replacing
 from nlmeval.model.program import Program, build_program
 from nlmeval.model.schema import FORMAT_VERSION, ModelFile
+
+# Rounding may put a correlation of exactly 1 a little above it, and an eigenvalue of exactly 0 a little below.
+_CORRELATION_TOLERANCE = 1e-12
+_EIGENVALUE_TOLERANCE = 1e-10
 
 
 class CovariateInput(NamedTuple):
@@ -28,6 +32,8 @@ class CovariateInput(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """A population PK model that has passed every check. `load_model` makes one."""
+
     document: Document
     spec: ModelFile
     program: Program
@@ -37,6 +43,7 @@ class Model:
 
     @classmethod
     def from_document(cls, document: Document) -> "Model":
+        """Validate a model file that has been parsed."""
         version = document.content.get("provenance")
         if isinstance(version, dict) and version.get("format", FORMAT_VERSION) != FORMAT_VERSION:
             raise document.error(("provenance", "format"), "is from a later release.", "upgrade nlmeval.")
@@ -49,6 +56,7 @@ class Model:
 
     @classmethod
     def from_content(cls, content: dict[str, Any], source: str) -> "Model":
+        """Validate the keys of a model file, without copying them. `source` is what messages call it."""
         return cls.from_document(Document(source, content, {}))
 
     def __repr__(self) -> str:
@@ -70,23 +78,27 @@ class Model:
 
     @property
     def name(self) -> str:
+        """The name that the model file gives."""
         return self.spec.name
 
     @property
     def compartments(self) -> tuple[str, ...]:
+        """The names of the compartments, in the order in which CMT numbers them. An explicit model has none."""
         return self.program.compartments
 
     @property
     def endpoints(self) -> tuple[str, ...]:
+        """The names of the observations, in the order written."""
         return tuple(self.spec.observations)
 
     @cached_property
     def used_names(self) -> set[str]:
+        """The names of the parameters, random effects, covariates and amounts on which any output depends."""
         return self.program.graph.inputs(self.program.outputs)
 
     @cached_property
     def covariate_inputs(self) -> tuple[CovariateInput, ...]:
-        """What the data must supply. A covariate that no output depends on is not needed."""
+        """The covariates that the data must supply. One that no output depends on is not needed."""
         graph = self.program.graph
         nodes = (graph.nodes[index] for index in graph.needed(self.program.outputs))
         return tuple(
@@ -97,6 +109,7 @@ class Model:
 
     @cached_property
     def occasion_columns(self) -> tuple[str, ...]:
+        """The columns of the data that mark occasions for random effects."""
         return tuple(dict.fromkeys(effect.per for effect in self.spec.random_effects.values() if effect.per))
 
     @cached_property
@@ -106,28 +119,44 @@ class Model:
 
     @cached_property
     def frozen(self) -> "Model | None":
-        """The model that this one is an update of."""
-        origin = self.spec.provenance
-        return Model.from_content(origin.frozen, f"{self.document.source} (provenance.frozen)") if origin else None
+        """The model that this one is an update of, or None if it is not an update."""
+        provenance = self.spec.provenance
+        if provenance is None:
+            return None
+        return Model.from_content(provenance.frozen, f"{self.document.source} (provenance.frozen)")
 
     @cached_property
     def content_hash(self) -> str:
-        """Equal for models that compute the same thing in the same way, whatever their labels and layout."""
-        spec, program = self.spec, self.program
-        digests: dict[int, str] = {}
-        for index in program.graph.needed(program.outputs):
-            node = program.graph.nodes[index]
-            digests[index] = _digest([*node[:1], *node[2:], [digests[operand] for operand in node.operands]])
+        """A hash that is equal for models that compute the same thing in the same way, whatever their layout."""
+        spec = self.spec
         names = list(spec.random_effects)
-        return _digest({
-            "outputs": [digests[root] for root in program.outputs],
-            "parameters": {name: entry.value for name, entry in spec.parameters.items()},
-            "omega": {f"{a} {b}": f"{self.omega[i, j]:.14g}" for i, a in enumerate(names) for j, b in enumerate(names)},
-            "per": {name: effect.per for name, effect in spec.random_effects.items()},
-            "changes": {name: entry.changes for name, entry in spec.covariates.items()},
-            "endpoints": [(entry.distribution, entry.dvid, entry.cmt) for entry in spec.observations.values()],
-            **spec.model_dump(include={"units", "covariate_carry", "calibration"}, exclude_none=True),
-        })  # fmt: skip
+        # To 14 digits, so that an SD and the variance that it stands for give the same text.
+        omega = {
+            f"{first} {second}": f"{self.omega[row, column]:.14g}"
+            for row, first in enumerate(names)
+            for column, second in enumerate(names)
+        }
+        return _digest(
+            {
+                "outputs": _output_digests(self.program),
+                "parameters": {name: entry.value for name, entry in spec.parameters.items()},
+                "omega": omega,
+                "per": {name: effect.per for name, effect in spec.random_effects.items()},
+                "changes": {name: entry.changes for name, entry in spec.covariates.items()},
+                "endpoints": [(entry.distribution, entry.dvid, entry.cmt) for entry in spec.observations.values()],
+                **spec.model_dump(include={"units", "covariate_carry", "calibration"}, exclude_none=True),
+            }
+        )
+
+
+def _output_digests(program: Program) -> list[str]:
+    """Hash each output by what it computes, which does not depend on the order of the equations."""
+    digests: dict[int, str] = {}
+    for index in program.graph.needed(program.outputs):
+        node = program.graph.nodes[index]
+        operands = [digests[operand] for operand in node.operands]
+        digests[index] = _digest([node.operation, node.number, node.name, node.text, operands])
+    return [digests[output] for output in program.outputs]
 
 
 def _structure_in_words(spec: ModelFile) -> str:
@@ -141,33 +170,45 @@ def _structure_in_words(spec: ModelFile) -> str:
 
 
 def _digest(content: object) -> str:
+    """Unlike `base.files.digest` this accepts NaN, which the graph holds for a value that is not set."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _omega(spec: ModelFile, document: Document) -> Floats:
+    """Build the covariance matrix of the random effects, and refuse one that is not positive semi-definite."""
     names = list(spec.random_effects)
     omega = np.diag([effect.as_variance for effect in spec.random_effects.values()]).astype(np.float64)
     sd = np.sqrt(np.diag(omega))
     stated: set[frozenset[str]] = set()
     for section, entries in (("covariances", spec.covariances), ("correlations", spec.correlations)):
         for position, (first, second, value) in enumerate(entries):
-            key, pair = (section, position), frozenset((first, second))
-            for name in (first, second):
-                if name not in names:
-                    raise document.error(key, f"{name} is not a random effect.", near_miss(name, names))
-            if first == second or pair in stated:
-                raise document.error(key, f"{first} with {second} is already given.", "keep one.")
-            if spec.random_effects[first].per != spec.random_effects[second].per:
-                raise document.error(key, f"{first} and {second} differ in `per`, so they cannot be correlated.")
-            stated.add(pair)
-            i, j = names.index(first), names.index(second)
-            omega[i, j] = omega[j, i] = value * (sd[i] * sd[j] if section == "correlations" else 1.0)
-            if abs(omega[i, j]) > sd[i] * sd[j] * (1 + 1e-12):
+            key = (section, position)
+            _check_pair(first, second, stated, spec, document, key)
+            stated.add(frozenset((first, second)))
+            row, column = names.index(first), names.index(second)
+            largest = sd[row] * sd[column]
+            covariance = value * largest if section == "correlations" else value
+            if abs(covariance) > largest * (1 + _CORRELATION_TOLERANCE):
                 fault = f"{value:g} puts the correlation of {first} and {second} outside −1 to 1"
                 raise document.error(key, f"{fault}: not positive definite.", "check the scale of each entry.")
+            omega[row, column] = omega[column, row] = covariance
     scale = np.where(sd > 0, sd, 1.0)
-    if stated and np.linalg.eigvalsh(omega / np.outer(scale, scale))[0] < -1e-10:
+    correlations = omega / np.outer(scale, scale)
+    if stated and np.linalg.eigvalsh(correlations)[0] < -_EIGENVALUE_TOLERANCE:
         block = ", ".join(name for name in names if any(name in pair for pair in stated))
         section = "covariances" if spec.covariances else "correlations"
         raise document.error((section,), f"the block of {block} is not positive definite.", "check signs and scales.")
     return omega
+
+
+def _check_pair(
+    first: str, second: str, stated: set[frozenset[str]], spec: ModelFile, document: Document, key: Key
+) -> None:
+    effects = spec.random_effects
+    for name in (first, second):
+        if name not in effects:
+            raise document.error(key, f"{name} is not a random effect.", near_miss(name, effects))
+    if first == second or frozenset((first, second)) in stated:
+        raise document.error(key, f"{first} with {second} is already given.", "keep one.")
+    if effects[first].per != effects[second].per:
+        raise document.error(key, f"{first} and {second} differ in `per`, so they cannot be correlated.")

@@ -1,4 +1,4 @@
-"""A model's equations, wired to what the engine asks of them."""
+"""A model's equations as one graph, and which of its nodes gives each value that the engine needs."""
 
 import keyword
 import math
@@ -9,27 +9,30 @@ from nlmeval.base.errors import near_miss
 from nlmeval.model.equations import COMPARISONS, Graph, Origin, Scope
 from nlmeval.model.schema import Dosing, ModelFile, Structure
 
+# The parameters that a standard model needs, by its number of compartments.
 DISPOSITION = {1: ("CL", "V"), 2: ("CL", "V1", "Q", "V2"), 3: ("CL", "V1", "Q2", "V2", "Q3", "V3")}
+# NaN stands for a duration or a rate that the model does not give.
 DOSING_DEFAULTS = {"lag": 0.0, "bioavailability": 1.0, "duration": math.nan, "rate": math.nan}
+_NOT_SMOOTH = (*COMPARISONS, "floor", "ceil", "%", "abs")  # operations with a jump or a corner
 
 
 @dataclass(frozen=True)
 class Program:
-    """Nodes of `graph`, by role."""
+    """The graph of a model, and the index of the node that gives each of its values."""
 
     graph: Graph
     compartments: tuple[str, ...]
-    closed_form: dict[str, int]
-    derivatives: tuple[int, ...]
-    initial: tuple[int, ...]
+    closed_form: dict[str, int]  # CL, V and so on, for a standard model
+    derivatives: tuple[int, ...]  # for each compartment, if the model has differential equations
+    initial: tuple[int, ...]  # the starting amount in each compartment
     dosing: tuple[int, ...]  # DOSING_DEFAULTS' entries for each compartment
-    predictions: tuple[int, ...]
-    sds: tuple[int, ...]
+    predictions: tuple[int, ...]  # for each endpoint
+    sds: tuple[int, ...]  # the residual SD of each endpoint
     switches: tuple[int, ...]  # if the derivatives have corners in time: one value that changes at each
 
     @property
     def kinetics(self) -> tuple[int, ...]:
-        """What moves the amounts between records."""
+        """The nodes that decide how the amounts move between records."""
         return (*self.closed_form.values(), *self.derivatives)
 
     @property
@@ -37,96 +40,145 @@ class Program:
         """For each compartment, whether it only leads to what is observed, as a depot does."""
         reached = self.graph.inputs(self.predictions) & set(self.compartments)
         reads = dict(zip(self.compartments, (self.graph.inputs([node]) for node in self.derivatives), strict=False))
-        for _ in reads:
+        for _ in reads:  # each pass follows the flow one compartment further downstream
             reached |= {name for name, inputs in reads.items() if inputs & reached}
         return [name not in reached for name in self.compartments]
 
     @property
     def structural(self) -> tuple[int, ...]:
+        """The nodes that bear on the predictions."""
         return (*self.kinetics, *self.initial, *self.dosing, *self.predictions)
 
     @property
     def outputs(self) -> tuple[int, ...]:
+        """All the nodes that the engine computes for their own sake: the structural ones and the residual SDs."""
         return (*self.structural, *self.sds)
 
 
 def build_program(spec: ModelFile, document: Document) -> Program:
-    graph, compartments = Graph(), _compartments(spec.structure)
-    scope = _declared(spec, compartments, graph, document)
-    scope = graph.statements(spec.equations, scope, Origin(document.source, document.line("equations", "text")))
-
-    def read(text: str | None, *key: str, default: float = 0.0, **extra: int) -> int:
-        origin = Origin(document.source, document.line(*key), ".".join(key))
-        return graph.number(default) if text is None else graph.expression(text, scope | extra, origin)
-
-    def without_amounts(node: int, key: Key, name: str) -> int:
-        if used := graph.inputs([node]) & set(compartments):
-            hint = "only odes, dosing and observations may depend on amounts."
-            raise document.error(key, f"{name} depends on the amount in {min(used)}.", hint)
-        return node
-
-    structure = spec.structure
-    odes, initial = (structure.odes, structure.initial) if structure else ({}, {})
-    for key, names in ((("dosing",), spec.dosing), (("structure", "initial"), initial)):
-        for name in names:
-            if name not in compartments:
-                raise document.error((*key, name), "is not a compartment.", near_miss(name, compartments))
-    closed_form = {}
-    for name in _closed_form_names(structure):
-        if name not in scope:
-            fault = f"needs {', '.join(_closed_form_names(structure))}, but {name} is not defined."
-            raise document.error(("structure",), fault, f"assign {name} in the equations, or make it a parameter.")
-        closed_form[name] = without_amounts(scope[name], ("structure",), name)
-    predictions = {
-        name: read(entry.prediction, "observations", name, "prediction") for name, entry in spec.observations.items()
-    }
-    derivatives = tuple(read(text, "structure", "odes", name) for name, text in odes.items())
-    program = Program(
-        graph,
-        compartments,
-        closed_form,
-        derivatives=derivatives,
-        switches=_switches(graph, derivatives, compartments),
-        initial=tuple(
-            without_amounts(read(initial.get(name), "structure", "initial", name), ("structure", "initial"), name)
-            for name in compartments
-        ),
-        dosing=tuple(
-            read(getattr(spec.dosing.get(name, Dosing()), key), "dosing", name, key, default=default)
-            for name in compartments
-            for key, default in DOSING_DEFAULTS.items()
-        ),
-        predictions=tuple(predictions.values()),
-        sds=tuple(
-            read(entry.sd, "observations", name, "sd", prediction=predictions[name])
-            for name, entry in spec.observations.items()
-        ),
+    """Read all of a model's expressions into one graph, and check the names that they use."""
+    # The order of these steps fixes the order of the nodes, and so that of the covariates and of the compiled code.
+    reader = _ExpressionReader(spec, document)
+    reader.check_compartment_names()
+    closed_form = reader.closed_form()
+    predictions = reader.predictions()
+    derivatives = reader.derivatives()
+    switches = _switches(reader.graph, derivatives, reader.compartments)
+    initial = reader.initial_amounts()
+    dosing = reader.dosing()
+    sds = reader.residual_sds(predictions)
+    _check_text_comparisons(reader.graph, spec, document)
+    return Program(
+        reader.graph, reader.compartments, closed_form, derivatives, initial, dosing, predictions, sds, switches
     )
-    _check_text_comparisons(program, spec, document)
-    return program
+
+
+class _ExpressionReader:
+    """Adds the sections of a model file to a graph, starting with its declarations and `equations`."""
+
+    def __init__(self, spec: ModelFile, document: Document) -> None:
+        self.graph = Graph()
+        self.compartments = _compartments(spec.structure)
+        self._spec = spec
+        self._document = document
+        self._odes = spec.structure.odes if spec.structure else {}
+        self._initial = spec.structure.initial if spec.structure else {}
+        declared = _declared(spec, self.compartments, self.graph, document)
+        origin = Origin(document.source, document.line("equations", "text"))
+        self._scope = self.graph.statements(spec.equations, declared, origin)
+
+    def check_compartment_names(self) -> None:
+        for section, names in ((("dosing",), self._spec.dosing), (("structure", "initial"), self._initial)):
+            for name in names:
+                if name not in self.compartments:
+                    hint = near_miss(name, self.compartments)
+                    raise self._document.error((*section, name), "is not a compartment.", hint)
+
+    def closed_form(self) -> dict[str, int]:
+        names = _closed_form_names(self._spec.structure)
+        for name in names:
+            if name not in self._scope:
+                fault = f"needs {', '.join(names)}, but {name} is not defined."
+                hint = f"assign {name} in the equations, or make it a parameter."
+                raise self._document.error(("structure",), fault, hint)
+            self._refuse_amounts(self._scope[name], ("structure",), name)
+        return {name: self._scope[name] for name in names}
+
+    def predictions(self) -> tuple[int, ...]:
+        return tuple(
+            self._read(observation.prediction, ("observations", name, "prediction"))
+            for name, observation in self._spec.observations.items()
+        )
+
+    def derivatives(self) -> tuple[int, ...]:
+        return tuple(self._read(text, ("structure", "odes", name)) for name, text in self._odes.items())
+
+    def initial_amounts(self) -> tuple[int, ...]:
+        nodes = []
+        for name in self.compartments:
+            text = self._initial.get(name)
+            node = self.graph.number(0.0) if text is None else self._read(text, ("structure", "initial", name))
+            self._refuse_amounts(node, ("structure", "initial"), name)
+            nodes.append(node)
+        return tuple(nodes)
+
+    def dosing(self) -> tuple[int, ...]:
+        nodes = []
+        for name in self.compartments:
+            stated = self._spec.dosing.get(name, Dosing())
+            for key, default in DOSING_DEFAULTS.items():
+                text = getattr(stated, key)
+                nodes.append(self.graph.number(default) if text is None else self._read(text, ("dosing", name, key)))
+        return tuple(nodes)
+
+    def residual_sds(self, predictions: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(
+            self._read(observation.sd, ("observations", name, "sd"), prediction=prediction)
+            for (name, observation), prediction in zip(self._spec.observations.items(), predictions, strict=True)
+        )
+
+    def _read(self, text: str, key: tuple[str, ...], **extra_names: int) -> int:
+        origin = Origin(self._document.source, self._document.line(*key), ".".join(key))
+        return self.graph.expression(text, self._scope | extra_names, origin)
+
+    def _refuse_amounts(self, node: int, key: Key, name: str) -> None:
+        amounts = self.graph.inputs([node]) & set(self.compartments)
+        if amounts:
+            hint = "only odes, dosing and observations may depend on amounts."
+            raise self._document.error(key, f"{name} depends on the amount in {min(amounts)}.", hint)
 
 
 def _switches(graph: Graph, derivatives: tuple[int, ...], compartments: tuple[str, ...]) -> tuple[int, ...]:
-    total, zero = None, graph.number(0.0)
+    """Add a node whose value changes whenever a derivative has a jump or a corner in time, if any has.
+
+    It is a weighted sum of step functions of time, one for each operation that is not smooth.
+    """
+    zero = graph.number(0.0)
+    total = None
     for position, index in enumerate(graph.needed(derivatives)):
-        operation, operands = graph.nodes[index][:2]
-        if operation not in (*COMPARISONS, "floor", "ceil", "%", "abs"):
+        node = graph.nodes[index]
+        if node.operation not in _NOT_SMOOTH:
             continue
-        if "t" not in (inputs := graph.inputs([index])) or inputs & set(compartments):
+        inputs = graph.inputs([index])
+        if "t" not in inputs or inputs & set(compartments):
             continue
-        if operation == "%":
-            index = graph.apply("floor", graph.apply("/", *operands))
-        elif operation == "abs":
-            index = graph.apply("<", operands[0], zero)
+        if node.operation == "%":
+            step = graph.apply("floor", graph.apply("/", *node.operands))
+        elif node.operation == "abs":
+            step = graph.apply("<", node.operands[0], zero)
+        else:
+            step = index
         # Unrelated weights, so that two changes cannot cancel.
-        term = graph.apply("*", index, graph.number(2 + math.sin(position)))
+        term = graph.apply("*", step, graph.number(2 + math.sin(position)))
         total = term if total is None else graph.apply("+", total, term)
     return () if total is None else (total,)
 
 
 def _compartments(structure: Structure | None) -> tuple[str, ...]:
-    if structure is None or structure.odes:
-        return tuple(structure.odes) if structure else ()
+    if structure is None:
+        return ()
+    if structure.odes:
+        return tuple(structure.odes)
     depot = ("depot",) if structure.absorption else ()
     return depot + ("central", "peripheral", "peripheral2")[: structure.compartments]
 
@@ -138,6 +190,7 @@ def _closed_form_names(structure: Structure | None) -> tuple[str, ...]:
 
 
 def _declared(spec: ModelFile, compartments: tuple[str, ...], graph: Graph, document: Document) -> Scope:
+    """Check the declared names, and add an input to the graph for each of them and for time."""
     roles = {"t": "time", "prediction": "the prediction"}
     sections = {
         "structure": compartments,
@@ -159,13 +212,13 @@ def _declared(spec: ModelFile, compartments: tuple[str, ...], graph: Graph, docu
     return {name: graph.input(name) for name in roles if name != "prediction"}
 
 
-def _check_text_comparisons(program: Program, spec: ModelFile, document: Document) -> None:
-    for node in program.graph.nodes:
+def _check_text_comparisons(graph: Graph, spec: ModelFile, document: Document) -> None:
+    for node in graph.nodes:
         if node.operation != "is":
             continue
         if node.name not in spec.covariates:
             raise document.error(("equations",), f"{node.name} is compared with text, but is not a covariate.")
-        levels = spec.covariates[node.name].levels
-        if levels is not None and node.text not in levels:
+        categories = spec.covariates[node.name].categories
+        if categories is not None and node.text not in categories:
             fault = f"the equations compare it with {node.text!r}, which is not among its levels."
-            raise document.error(("covariates", node.name), fault, near_miss(node.text, levels))
+            raise document.error(("covariates", node.name), fault, near_miss(node.text, categories))

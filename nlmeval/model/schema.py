@@ -10,6 +10,9 @@ from nlmeval.model.choices import CovariateRule, Method, Point, Target
 
 FORMAT_VERSION = 1
 
+_LARGEST_CV = 5  # 500%; anything larger was surely meant as a percentage
+_LARGEST_VARIANCE = 1e100  # products of a few variances must not overflow
+
 NonNegative = Annotated[Number, Field(ge=0)]
 Positive = Annotated[Number, Field(gt=0)]
 
@@ -18,21 +21,31 @@ def _as_tuple(value: object) -> object:
     return tuple(value) if isinstance(value, list) else value
 
 
+# Two random effects, and their covariance or correlation.
 Pair = Annotated[tuple[str, str, Number], BeforeValidator(_as_tuple)]
 
 
 class Units(Section):
+    """The units in which the equations are written."""
+
     time: Text | None = None
     dose: Text | None = None
     concentration: Text | None = None
 
 
 class Covariate(Section):
+    """A column of the data that the equations may read."""
+
     unit: Text | None = None
     range: Annotated[tuple[Number, Number], BeforeValidator(_as_tuple)] | None = None
     changes: Literal["measured", "planned"] | None = None
     levels: list[Text] | None = None
     description: Text | None = None
+
+    @property
+    def categories(self) -> list[str] | None:
+        """The values that a categorical covariate may take, which the file lists under `levels`."""
+        return self.levels
 
     @model_validator(mode="before")
     @classmethod
@@ -47,6 +60,8 @@ class Covariate(Section):
 
 
 class Parameter(Section):
+    """A population parameter, with the bounds that a refit keeps to."""
+
     value: Number
     lower: Number | None = None
     upper: Number | None = None
@@ -60,16 +75,22 @@ class Parameter(Section):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return (-math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper)
+        """The lower and the upper bound; one that is not stated is infinite."""
+        lower = -math.inf if self.lower is None else self.lower
+        upper = math.inf if self.upper is None else self.upper
+        return lower, upper
 
     @model_validator(mode="after")
     def _within_bounds(self) -> Self:
-        if not self.bounds[0] <= self.value <= self.bounds[1]:
-            raise ValueError(f"value {self.value:g} is outside its bounds, {self.bounds[0]:g} to {self.bounds[1]:g}.")
+        lower, upper = self.bounds
+        if not lower <= self.value <= upper:
+            raise ValueError(f"value {self.value:g} is outside its bounds, {lower:g} to {upper:g}.")
         return self
 
 
 class RandomEffect(Section):
+    """A normal random effect with mean 0, drawn once for each subject or, with `per`, for each occasion."""
+
     variance: NonNegative | None = None
     sd: NonNegative | None = None
     lognormal_cv: NonNegative | None = None
@@ -86,30 +107,41 @@ class RandomEffect(Section):
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
-        if [self.variance, self.sd, self.lognormal_cv].count(None) != 2:
+        stated = [size for size in (self.variance, self.sd, self.lognormal_cv) if size is not None]
+        if len(stated) != 1:
             raise ValueError("give exactly one of variance, sd and lognormal_cv.")
-        if (self.lognormal_cv or 0) > 5:
+        if (self.lognormal_cv or 0) > _LARGEST_CV:
             raise ValueError(f"lognormal_cv is a fraction, but is {self.lognormal_cv:g}: write 0.3 for 30%.")
-        if self.as_variance > 1e100:
+        if self.as_variance > _LARGEST_VARIANCE:
             raise ValueError("is too large to compute with.")
         return self
 
     @property
     def as_variance(self) -> float:
+        """The variance ω². The CV of a log-normal quantity gives ω² = log(1 + CV²)."""
         if self.lognormal_cv is not None:
             return math.log1p(self.lognormal_cv**2)
-        return self.sd * self.sd if self.sd is not None else self.variance or 0.0
+        if self.sd is not None:
+            return self.sd * self.sd
+        return self.variance or 0.0
 
     @property
     def variance_se(self) -> float | None:
-        """`se` is on the scale on which the effect is stated."""
+        """The standard error of ω², from `se`, which is on the scale on which the effect is stated.
+
+        By the delta method it is se × 2ω for an SD, and se × 2 CV / (1 + CV²) for a log-normal CV.
+        """
         if self.se is None or self.variance is not None:
             return self.se
         cv = self.lognormal_cv
-        return self.se * 2 * ((self.sd or 0.0) if cv is None else cv / (1 + cv**2))
+        if cv is not None:
+            return self.se * 2 * (cv / (1 + cv**2))
+        return self.se * 2 * (self.sd or 0.0)
 
 
 class Structure(Section):
+    """How amounts move: a standard model of one to three compartments, or differential equations."""
+
     compartments: Annotated[int, Field(ge=1, le=3), BeforeValidator(unquoted)] | None = None
     absorption: Literal["first_order"] | None = None
     odes: dict[str, Text] = Field(default={}, max_length=100)
@@ -127,6 +159,8 @@ class Structure(Section):
 
 
 class Dosing(Section):
+    """Expressions that modify the doses into one compartment."""
+
     lag: Text | None = None
     bioavailability: Text | None = None
     duration: Text | None = None
@@ -134,6 +168,8 @@ class Dosing(Section):
 
 
 class Observation(Section):
+    """One endpoint: its prediction, its residual error, and the codes that mark its levels in the data."""
+
     prediction: Text
     distribution: Literal["normal", "lognormal"] = "normal"
     sd: Text
@@ -143,12 +179,16 @@ class Observation(Section):
 
 
 class Adjustment(Section):
+    """The recalibration of one endpoint. The defaults change nothing."""
+
     offset: Number = 0.0
     slope: Number = 1.0
     dispersion: Positive = 1.0
 
 
 class Calibration(Section):
+    """A recalibration, and the kind of prediction for which it was fitted."""
+
     method: Method
     target: Target
     point: Point = "latent-mean"
@@ -168,6 +208,8 @@ class Provenance(Section):
 
 
 class ModelFile(Section):
+    """The whole of a model file."""
+
     name: Text
     source: Text | None = None
     notes: Text | None = None
