@@ -1,1 +1,1 @@
-"""The compiled primitive: from events and random effects to each observation's mean and SD."""
+"""Compute each observation's mean and SD from a subject's records and random effects, in compiled code."""

@@ -1,4 +1,4 @@
-"""The two things that a model must state once a covariate changes within a subject."""
+"""Check that a model says how to treat a covariate that changes within a subject."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nlmeval.model.definition import Model
 
 
 def _changes(model: Model, data: Dataset) -> dict[str, Bools]:
-    """For each covariate that varies within a subject, the records at which it changes."""
+    """Mark, for each covariate that varies within a subject, the records at which it changes."""
     changed = np.zeros(data.covariates.shape, np.bool_)
     changed[1:] = data.covariates[1:] != data.covariates[:-1]
     changed[data.starts[:-1]] = False
@@ -21,39 +21,50 @@ def _changes(model: Model, data: Dataset) -> dict[str, Bools]:
 
 
 def _after_a_gap(data: Dataset) -> Bools:
-    """Records that the amounts are advanced to."""
+    """Mark the records that the amounts are advanced to: time has passed, and nothing resets them."""
     gap = np.diff(data.time, prepend=0.0) > 0
     gap[data.starts[:-1]] = False
     return np.asarray(gap & ~data.is_reset & (data.steady_state != 1))
 
 
 def require_carry_rule(model: Model, data: Dataset, forecasting: bool = False) -> None:
-    """Raise one message for whatever matters to this data and is not stated."""
-    spec, program, changes = model.spec, model.program, _changes(model, data)
-    kinetic, gap = program.graph.inputs(program.kinetics), _after_a_gap(data)
+    """Raise one InputError for all that matters to this data and that the model does not state.
+
+    `covariate_carry` says which value holds between two records. A covariate's `changes`, which only a forecast needs,
+    says whether its later values are known beforehand.
+    """
+    spec = model.spec
+    program = model.program
+    changes = _changes(model, data)
     unstated = [name for name in changes if spec.covariates[name].changes is None]
-    carried = {name: at & gap for name, at in changes.items() if name in kinetic}
-    if program.closed_form and "t" in kinetic:
-        carried["t"] = gap
-    culprits = {name: at for name, at in carried.items() if at.any() and spec.covariate_carry is None}
+    culprits: dict[str, Bools] = {}
+    if spec.covariate_carry is None:
+        # The rule matters only for what drives the kinetics while time passes.
+        kinetic_inputs = program.graph.inputs(program.kinetics)
+        gap = _after_a_gap(data)
+        carried = {name: records & gap for name, records in changes.items() if name in kinetic_inputs}
+        if program.closed_form and "t" in kinetic_inputs:
+            carried["t"] = gap
+        culprits = {name: records for name, records in carried.items() if records.any()}
     if forecasting:
         culprits |= {name: changes[name] for name in unstated}
     if not culprits:
         return
-    name, at = next(iter(culprits.items()))
+    name, records = next(iter(culprits.items()))
     wanted = []
     if spec.covariate_carry is None:
         wanted.append("`covariate_carry: previous` (a value holds until the next record) or `next` (NONMEM's rule)")
     if unstated:
         wanted.append(f"`changes: measured` (as creatinine) or `changes: planned` (as age) to {', '.join(unstated)}")
     raise InputError(
-        f"{data.place(int(at.argmax()))}: {name} changes within the subject, and {model.document.source} does not "
-        "say how to treat that.",
+        f"{data.place(int(records.argmax()))}: {name} changes within the subject, and {model.document.source} "
+        "does not say how to treat that.",
         f"add {'; and add '.join(wanted)}.",
     )
 
 
 def occasion_note(model: Model, data: Dataset) -> list[str]:
+    """Return a note if occasions change between records and the model leaves their start to the default."""
     changed = (np.diff(data.occasions, axis=0, prepend=data.occasions[:1]) != 0).any(axis=1)
     if model.spec.covariate_carry is None and (changed & _after_a_gap(data)).any():
         return ["each occasion starts at its first record; for NONMEM's rule, state `covariate_carry: next`."]

@@ -7,9 +7,17 @@ import numpy as np
 
 from nlmeval.base.arrays import Ints, batches, select_lists, starts_of
 
+# The cost of one block of draws, in units of one event of a closed form.
+_COST_PER_WANTED_RECORD = 30  # high, because each also takes memory
+_COST_PER_DIMENSION = 10
+_COST_PER_JOB = 50
+_COST_PER_BATCH = 1_000_000  # some milliseconds and a few megabytes: worth a thread, yet small enough to share out
+
 
 @dataclass(frozen=True, eq=False)
 class Jobs:
+    """Many jobs, as one array for each field. Job j uses `used[used_starts[j]:used_starts[j + 1]]`, and so on."""
+
     first: Ints  # the subject's first record
     last: Ints  # the last record that matters
     cutoff: Ints  # measured covariates stop at this record
@@ -24,28 +32,41 @@ class Jobs:
         return len(self.first)
 
     def take(self, chosen: Ints) -> "Jobs":
+        """Return the chosen jobs, in the order given."""
         used_starts, used = select_lists(self.used_starts, chosen)
         wanted_starts, wanted = select_lists(self.wanted_starts, chosen)
-        columns = (column[chosen] for column in (self.first, self.last, self.cutoff, self.dimensions, self.effort))
-        first, last, cutoff, dimensions, effort = columns
         return Jobs(
-            first, last, cutoff, dimensions, effort, used_starts, self.used[used], wanted_starts, self.wanted[wanted]
+            first=self.first[chosen],
+            last=self.last[chosen],
+            cutoff=self.cutoff[chosen],
+            dimensions=self.dimensions[chosen],
+            effort=self.effort[chosen],
+            used_starts=used_starts,
+            used=self.used[used],
+            wanted_starts=wanted_starts,
+            wanted=self.wanted[wanted],
         )
 
     def rows(self, chosen: Ints) -> Ints:
-        """Where these jobs' wanted records stand among all wanted records."""
-        return select_lists(self.wanted_starts, chosen)[1]
+        """Return where these jobs' wanted records stand among all wanted records."""
+        _, rows = select_lists(self.wanted_starts, chosen)
+        return rows
 
     @cached_property
     def coordinate_starts(self) -> Ints:
+        """Where each job's coordinates start when all jobs' are laid end to end."""
         return starts_of(self.dimensions)
 
     def coordinates(self, batch: Ints) -> Ints:
-        """[job, dimension]: where a batch's coordinates stand when all jobs' are laid end to end."""
+        """Return, by [job, dimension], where a batch's coordinates stand when all jobs' are laid end to end."""
         return self.coordinate_starts[batch, None] + np.arange(self.dimensions[batch[0]])
 
     def batches(self, blocks: int) -> list[Ints]:
-        """Groups with the same dimensions, each some milliseconds of work and a few megabytes for so many blocks."""
-        costs = (self.effort + 30 * np.diff(self.wanted_starts) + 10 * self.dimensions + 50) * blocks
-        groups = (np.flatnonzero(self.dimensions == size) for size in sorted(set(self.dimensions.tolist())))
-        return [group[batch] for group in groups for batch in batches(costs[group], 1_000_000)]
+        """Divide the jobs into batches of equal dimensions and of moderate cost for so many blocks of draws."""
+        wanted_costs = _COST_PER_WANTED_RECORD * np.diff(self.wanted_starts)
+        costs = (self.effort + wanted_costs + _COST_PER_DIMENSION * self.dimensions + _COST_PER_JOB) * blocks
+        result = []
+        for size in sorted(set(self.dimensions.tolist())):
+            group = np.flatnonzero(self.dimensions == size)
+            result += [group[batch] for batch in batches(costs[group], _COST_PER_BATCH)]
+        return result

@@ -11,13 +11,37 @@ MODELLED_RATE = -1.0
 MODELLED_DURATION = -2.0
 EXPOSURE = -1  # an EVID of our own: the record's "mean" is the area under the prediction within the window
 
-INVALID_PARAMETER, INVALID_DOSING, SOLVER_GAVE_UP, NO_STEADY_STATE, NOT_PERIODIC = range(1, 6)
+# Why a solve failed; 0 means that it did not.
+INVALID_PARAMETER = 1
+INVALID_DOSING = 2
+SOLVER_GAVE_UP = 3
+NO_STEADY_STATE = 4
+NOT_PERIODIC = 5
 
-# A train is one dose record with the doses that it implies: dose k starts at START + k INTERVAL.
-START, INTERVAL, COUNT, STARTED, ENDED, BOLUS, RATE, DURATION, SLACK, COMPARTMENT = range(10)
+# A train is one dose record with the doses that it implies. These are the places of its fields.
+START = 0  # dose k starts at START + k INTERVAL
+INTERVAL = 1
+COUNT = 2  # how many doses there are in all
+STARTED = 3  # how many have started
+ENDED = 4  # how many have ended
+BOLUS = 5  # the amount of a bolus, or 0 for an infusion
+RATE = 6
+DURATION = 7
+SLACK = 8  # 1 if a dose precedes a record at the same time, and −1 if it follows it
+COMPARTMENT = 9
 TRAIN_SIZE = 10
 
+# Places in `Solver.values`.
+TIME = 0
+FIRST_PARAMETER = 1
+
+# Places in `Solver.clock`.
+NOW = 0
+SPAN = 1  # how far to advance
+
+# How many vectors of amounts the kernels keep in their scratch spaces, before their matrices.
 ODE_SCRATCH_VECTORS = 18
+STEADY_SCRATCH_VECTORS = 5
 
 
 class Records(Frame):
@@ -37,7 +61,7 @@ class Records(Frame):
     censored: Ints
     covariates: Floats
     slots: Ints  # for each record and random effect, which coordinate of a draw it reads
-    stretch: Ints  # equal for neighbours with the same covariates and slots
+    stretch: Ints  # numbers the runs of records that have the same covariates and slots
     window_start: float
     window_end: float
     window_endpoint: int
@@ -52,10 +76,10 @@ class Equations(Frame):
     setup: Routine
     initial: Routine
     kinetics: Routine  # a closed form's parameters, or the derivatives
-    switches: Routine
-    dosing: Routine
-    observe: Routine
-    advance: Routine  # the propagator, which takes the solver
+    switches: Routine  # a number that changes when a condition on time does
+    dosing: Routine  # each compartment's lag, bioavailability, duration and rate
+    observe: Routine  # each endpoint's prediction and SD
+    advance: Routine  # the kernel that advances the amounts; unlike the others, it takes the solver
     n_parameters: int
     n_covariates: int
     n_effects: int
@@ -63,10 +87,10 @@ class Equations(Frame):
     has_depot: int
     kinetics_use_time: int
     has_switches: int
-    carry_next: int
-    measured: Ints
-    lognormal: Ints
-    feeding: Ints  # for each compartment
+    carry_next: int  # whether a record's covariates already hold on the way to it
+    measured: Ints  # for each covariate, whether a forecast must not see its later values
+    lognormal: Ints  # for each endpoint
+    feeding: Ints  # for each compartment, whether it only leads to what is observed, as a depot does
 
 
 class Solver(Frame):
@@ -91,27 +115,27 @@ class Solver(Frame):
     # The state
     record: int
     stretch: int
-    stale: int  # whether the propagator must read its parameters again
+    stale: int  # whether a closed form must read its parameters again
     values: LaneArray
     results: LaneArray
     amounts: LaneArray
-    inflow: LaneArray
+    inflow: LaneArray  # each compartment's rate of infusion
     clock: LaneArray  # now, and the span to advance by
     broken: LaneArray  # NaN in lanes that have failed, else 0
-    area: LaneArray
+    area: LaneArray  # the exposure so far
     trains: LaneArray
-    first_train: int
+    first_train: int  # earlier trains wait while a steady state is sought
     n_trains: int
-    step: float
-    stiff: int
+    step: float  # the ODE solver's next step size
+    stiff: int  # whether it has changed to the implicit method
     is_ode: int
-    peak: LaneArray
+    peak: LaneArray  # each compartment's largest amount so far
     scratch: LaneArray
     steady_scratch: LaneArray
 
 
 class JobList(Frame):
-    """The columns of `Jobs`, and the parameter sets."""
+    """The columns of `Jobs`, and the parameters to solve them with."""
 
     n_jobs: int
     first: Ints
@@ -126,6 +150,8 @@ class JobList(Frame):
 
 
 class Batch(Frame):
+    """The jobs and draws of one call of the `batch` kernel, and the arrays that receive its results."""
+
     solver: Solver
     jobs: JobList
     n_blocks: int

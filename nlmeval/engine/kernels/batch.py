@@ -1,4 +1,4 @@
-"""The primitive: for each job and draw, the mean and SD of the wanted records and the deviance of the used ones."""
+"""For each job and draw, compute the mean and SD of the wanted records and the deviance of the used ones."""
 
 import math
 
@@ -9,43 +9,54 @@ from nlmeval.engine.native.lanes import call, compiled, log, splat, where
 
 
 @compiled
-def select_job(s: Solver, jobs: JobList, job: int) -> None:
-    s.first, s.last, s.cutoff = jobs.first[job], jobs.last[job], jobs.cutoff[job]
-    s.parameters = jobs.parameters
+def select_job(solver: Solver, jobs: JobList, job: int) -> None:
+    """Point the solver at a job's records and parameters."""
+    solver.first = jobs.first[job]
+    solver.last = jobs.last[job]
+    solver.cutoff = jobs.cutoff[job]
+    solver.parameters = jobs.parameters
 
 
 @compiled
-def location(s: Solver, record: int) -> Lanes:
-    """The prediction on the scale of its error."""
-    mean = s.mean[record - s.first]
-    return log(mean) if s.model.lognormal[s.records.endpoint[record]] else mean
+def location(solver: Solver, record: int) -> Lanes:
+    """Return the prediction on the scale of its error, which is its logarithm for a lognormal endpoint."""
+    mean = solver.mean[record - solver.first]
+    return log(mean) if solver.model.lognormal[solver.records.endpoint[record]] else mean
 
 
 @compiled
-def deviance(s: Solver, jobs: JobList, job: int) -> Lanes:
-    """−2 log likelihood of the job's levels without the 2π constant; infinite where they are impossible."""
+def deviance(solver: Solver, jobs: JobList, job: int) -> Lanes:
+    """Return −2 log likelihood of the job's levels, without the 2π constant; infinite where they are impossible.
+
+    With z = (outcome − prediction) / sd, a level adds z² + 2 log sd. One below the limit of quantification adds
+    −2 log Φ(z), which is method M3 of Beal (2001), J Pharmacokinet Pharmacodyn 28:481.
+    """
     total = splat(0.0)
     for position in range(jobs.used_starts[job], jobs.used_starts[job + 1]):
         record = jobs.used[position]
-        sd = s.sd[record - s.first]
-        z = (s.records.outcome[record] - location(s, record)) / sd
-        total += -2.0 * log_normal_cdf(z) if s.records.censored[record] else z * z + 2.0 * log(sd)
+        sd = solver.sd[record - solver.first]
+        z = (solver.records.outcome[record] - location(solver, record)) / sd
+        total += -2.0 * log_normal_cdf(z) if solver.records.censored[record] else z * z + 2.0 * log(sd)
     return where(finite(total), total, math.inf)
 
 
 def run(batch: Batch) -> None:
-    s, jobs, blocks = batch.solver, batch.jobs, batch.n_blocks
+    """Solve every job for every block of draws."""
+    solver = batch.solver
+    jobs = batch.jobs
+    blocks = batch.n_blocks
     for job in range(jobs.n_jobs):
-        select_job(s, jobs, job)
+        select_job(solver, jobs, job)
         for block in range(blocks):
-            for d in range(jobs.dimensions[job]):
-                s.draws[d] = batch.draws[job * batch.draws_per_job + d * blocks + block]
-            call(s.solve, (s,))
-            batch.deviance[job * blocks + block] = deviance(s, jobs, job)
+            for dimension in range(jobs.dimensions[job]):
+                solver.draws[dimension] = batch.draws[job * batch.draws_per_job + dimension * blocks + block]
+            call(solver.solve, (solver,))
+            batch.deviance[job * blocks + block] = deviance(solver, jobs, job)
             for row in range(jobs.wanted_starts[job], jobs.wanted_starts[job + 1]):
-                position = jobs.wanted[row] - s.first
-                batch.mean[row * blocks + block] = s.mean[position]
-                batch.sd[row * blocks + block] = s.sd[position]
-                batch.tied[row] = s.tied[position]
-            if s.failure:
-                batch.failure[job], batch.failed_record[job] = s.failure, s.failed_record
+                position = jobs.wanted[row] - solver.first
+                batch.mean[row * blocks + block] = solver.mean[position]
+                batch.sd[row * blocks + block] = solver.sd[position]
+                batch.tied[row] = solver.tied[position]
+            if solver.failure:
+                batch.failure[job] = solver.failure
+                batch.failed_record[job] = solver.failed_record

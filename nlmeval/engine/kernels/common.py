@@ -6,39 +6,56 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import erfcx
 
+from nlmeval.base.arrays import Floats
 from nlmeval.engine.layout import Solver
 from nlmeval.engine.native.frames import WIDTH, LaneArray, Lanes, Mask
 from nlmeval.engine.native.lanes import anywhere, compiled, exp, log, splat, where
 
-_KNEE = 4.0
-_TAIL_FIT = Chebyshev.interpolate(lambda s: erfcx(_KNEE * (1 - s) / (1 + s) / math.sqrt(2)) / (1 + s), 19)
-_TAIL_COEFFICIENTS = np.ascontiguousarray(_TAIL_FIT.convert(kind=Polynomial).coef[::-1])
+_TAIL_MIDPOINT = 4.0  # the distance that falls in the middle of the fitted interval
+_TAIL_DEGREE = 19  # leaves an error close to that of rounding
+_SMALLEST_PIVOT = 1e-14  # a singular matrix then gives a huge step, which its caller rejects, and not NaN
+
+
+def _tail_to_fit(x: Floats) -> Floats:
+    """Return scaled_tail(d) / t, where x = 2t − 1 maps all distances d into [−1, 1]."""
+    distance = _TAIL_MIDPOINT * (1 - x) / (1 + x)
+    return erfcx(distance / math.sqrt(2)) / (1 + x)
+
+
+_TAIL_FIT = Chebyshev.interpolate(_tail_to_fit, _TAIL_DEGREE)
+_TAIL_COEFFICIENTS = np.ascontiguousarray(_TAIL_FIT.convert(kind=Polynomial).coef[::-1])  # highest power first
 
 
 @compiled
 def scaled_tail(distance: Lanes) -> Lanes:
-    """Φ(−d) exp(d²/2) for d ≥ 0, which is smooth in 1 / (1 + d/4)."""
-    t = _KNEE / (_KNEE + distance)
-    total = splat(0.0)
+    """Return Φ(−d) exp(d²/2) for d ≥ 0, which does not underflow however far out d is.
+
+    It is smooth in t = 4 / (4 + d), so a Chebyshev interpolant in t serves for all d. The idea is that of
+    Shepherd and Laframboise (1981), Mathematics of Computation 36:249.
+    """
+    t = _TAIL_MIDPOINT / (_TAIL_MIDPOINT + distance)
+    polynomial = splat(0.0)
     for index in range(len(_TAIL_COEFFICIENTS)):
-        total = total * (2.0 * t - 1.0) + _TAIL_COEFFICIENTS[index]
-    return t * total
+        polynomial = polynomial * (2.0 * t - 1.0) + _TAIL_COEFFICIENTS[index]
+    return t * polynomial
 
 
 @compiled
 def log_normal_cdf(z: Lanes) -> Lanes:
+    """Return log Φ(z), which stays finite far into the lower tail."""
     log_tail = log(scaled_tail(abs(z))) - 0.5 * z * z
     return where(z < 0.0, log_tail, log(1.0 - exp(log_tail)))
 
 
 @compiled
 def finite(x: Lanes) -> Mask:
+    """Mark the lanes that are neither infinite nor NaN."""
     return abs(x) < math.inf
 
 
 @compiled
 def largest(x: Lanes) -> float:
-    """Of the lanes that are not NaN, and at least 0."""
+    """Return the largest lane that is not NaN, or 0 if none is positive."""
     result = 0.0
     for lane in range(WIDTH):
         if x[lane] > result:
@@ -48,6 +65,7 @@ def largest(x: Lanes) -> float:
 
 @compiled
 def total(x: Lanes) -> float:
+    """Return the sum of the lanes."""
     result = 0.0
     for lane in range(WIDTH):
         result += x[lane]
@@ -56,26 +74,30 @@ def total(x: Lanes) -> float:
 
 @compiled
 def copy(source: LaneArray, target: LaneArray, n: int) -> None:
+    """Copy the first n elements."""
     for i in range(n):
         target[i] = source[i]
 
 
 @compiled
-def fail(s: Solver, lanes: Mask, reason: int) -> None:
-    """From here on these lanes predict NaN. The first reason is kept for the message."""
+def fail(solver: Solver, lanes: Mask, reason: int) -> None:
+    """Make these lanes predict NaN from here on. The first reason is kept for the message."""
     if anywhere(lanes):
-        s.broken[0] = where(lanes, math.nan, s.broken[0])
-        if s.failure == 0:
-            s.failure = reason
-            s.failed_record = s.record
+        solver.broken[0] = where(lanes, math.nan, solver.broken[0])
+        if solver.failure == 0:
+            solver.failure = reason
+            solver.failed_record = solver.record
 
 
 @compiled
 def factorise(matrix: LaneArray, n: int) -> None:
-    """LU in place, with the pivots inverted. Mass balance keeps these matrices safe without row exchanges."""
+    """Replace a matrix by its LU factors, with the pivots inverted (Golub and Van Loan, Matrix Computations, §3.2).
+
+    Lanes could not agree on row exchanges, and mass balance keeps these matrices safe without them.
+    """
     for k in range(n):
         pivot = matrix[k * n + k]
-        inverse = 1.0 / where(abs(pivot) < 1e-14, 1e-14, pivot)
+        inverse = 1.0 / where(abs(pivot) < _SMALLEST_PIVOT, _SMALLEST_PIVOT, pivot)
         matrix[k * n + k] = inverse
         for i in range(k + 1, n):
             factor = matrix[i * n + k] * inverse
@@ -86,11 +108,12 @@ def factorise(matrix: LaneArray, n: int) -> None:
 
 @compiled
 def substitute(factors: LaneArray, x: LaneArray, n: int) -> None:
+    """Replace a right-hand side by the solution, through forward and back substitution in `factorise`'s result."""
     for i in range(n):
         for j in range(i):
             x[i] -= factors[i * n + j] * x[j]
-    for back in range(n):
-        i = n - 1 - back
+    for from_end in range(n):
+        i = n - 1 - from_end
         for j in range(i + 1, n):
             x[i] -= factors[i * n + j] * x[j]
         x[i] *= factors[i * n + i]

@@ -1,4 +1,4 @@
-"""A subject's records, taken in file order. Closed forms and ODEs differ only in the propagator."""
+"""A subject's records, taken in file order. Closed forms and ODEs differ only in how the amounts are advanced."""
 
 import math
 
@@ -13,83 +13,111 @@ from nlmeval.engine.layout import (
     DURATION,
     ENDED,
     EXPOSURE,
+    FIRST_PARAMETER,
     INTERVAL,
     INVALID_DOSING,
     MODELLED_DURATION,
     MODELLED_RATE,
+    NOW,
     RATE,
     RESET,
     RESET_AND_DOSE,
     SLACK,
     START,
     STARTED,
+    TIME,
     Solver,
 )
 from nlmeval.engine.native.lanes import after, call, compiled, splat, where
 
-_CONSTANT_INFUSION_PERIOD = 24.0  # any length serves
+_CONSTANT_INFUSION_PERIOD = 24.0  # an endless infusion is treated as back-to-back ones, and any length serves
+
+# What the model's `dosing` routine gives for each compartment.
+_DOSING_SIZE = 4
+_LAG, _BIOAVAILABILITY, _DURATION, _RATE = range(_DOSING_SIZE)
 
 
 @compiled
-def _take_inputs(s: Solver, record: int) -> None:
+def _take_inputs(solver: Solver, record: int) -> None:
     """Make the record's time, covariates and occasions the current ones."""
-    records, model = s.records, s.model
-    s.values[0] = records.time[record]
-    s.stale |= model.kinetics_use_time
-    if records.stretch[record] == s.stretch:
+    records = solver.records
+    model = solver.model
+    solver.values[TIME] = records.time[record]
+    solver.stale |= model.kinetics_use_time
+    if records.stretch[record] == solver.stretch:
         return
-    s.stretch = records.stretch[record]
-    covariates = after(s.values, 1 + model.n_parameters)
-    for c in range(model.n_covariates):
-        known = min(record, s.cutoff) if model.measured[c] else record
-        covariates[c] = records.covariates[known * model.n_covariates + c]
-    k = model.n_effects
-    for e in range(k):
+    solver.stretch = records.stretch[record]
+
+    covariates = after(solver.values, FIRST_PARAMETER + model.n_parameters)
+    for covariate in range(model.n_covariates):
+        last_known = min(record, solver.cutoff) if model.measured[covariate] else record
+        covariates[covariate] = records.covariates[last_known * model.n_covariates + covariate]
+
+    # The random effects are the Cholesky factor times the standard normal draws.
+    n = model.n_effects
+    effects = after(covariates, model.n_covariates)
+    for row in range(n):
         effect = splat(0.0)
-        for f in range(e + 1):
-            loading = s.parameters[model.n_parameters + e * k + f]
+        for column in range(row + 1):
+            loading = solver.parameters[model.n_parameters + row * n + column]
             if loading != 0.0:
-                effect += loading * s.draws[records.slots[record * k + f]]
-        covariates[model.n_covariates + e] = effect
-    call(model.setup, (s.values, s.amounts, s.results))
-    s.stale = 1
+                effect += loading * solver.draws[records.slots[record * n + column]]
+        effects[row] = effect
+    call(model.setup, (solver.values, solver.amounts, solver.results))
+    solver.stale = 1
 
 
 @compiled
-def _reset(s: Solver, time: float) -> None:
-    call(s.model.initial, (s.values, s.amounts, s.amounts))
-    s.n_trains = 0
-    s.clock[0] = time
+def _reset(solver: Solver, time: float) -> None:
+    """Return to the initial amounts, and cancel every pending dose."""
+    call(solver.model.initial, (solver.values, solver.amounts, solver.amounts))
+    solver.n_trains = 0
+    solver.clock[NOW] = time
 
 
 @compiled
-def _give_dose(s: Solver, record: int) -> None:
-    records, time = s.records, s.records.time[record]
-    steady_state, coded_rate = records.steady_state[record], records.rate[record]
-    if steady_state == 1:
-        _reset(s, time)
-    call(s.model.dosing, (s.values, s.amounts, s.results))
-    modelled = after(s.results, 4 * records.compartment[record])
-    lag, amount = modelled[0], modelled[1] * records.amount[record]
-    rate = modelled[3] if coded_rate == MODELLED_RATE else splat(coded_rate)
-    interval, count = records.interval[record], records.additional[record] + 1
+def _give_dose(solver: Solver, record: int) -> None:
+    """Add the record's train of doses, and start its first unless that is lagged."""
+    records = solver.records
+    time = records.time[record]
+    steady_state = records.steady_state[record]
+    coded_rate = records.rate[record]
+    if steady_state == 1:  # SS=2 adds to what is there
+        _reset(solver, time)
+
+    call(solver.model.dosing, (solver.values, solver.amounts, solver.results))
+    modelled = after(solver.results, _DOSING_SIZE * records.compartment[record])
+    lag = modelled[_LAG]
+    amount = modelled[_BIOAVAILABILITY] * records.amount[record]
+    rate = modelled[_RATE] if coded_rate == MODELLED_RATE else splat(coded_rate)
+    interval = records.interval[record]
+    count = records.additional[record] + 1
     if steady_state and records.amount[record] == 0.0:  # an endless infusion that stops here
-        interval, count = _CONSTANT_INFUSION_PERIOD, 0
-        lag, amount = splat(0.0), rate * interval
+        interval = _CONSTANT_INFUSION_PERIOD
+        count = 0
+        lag = splat(0.0)
+        amount = rate * interval
     if coded_rate == MODELLED_DURATION:
-        duration = modelled[2]
+        duration = modelled[_DURATION]
     elif coded_rate != 0.0:
         duration = amount / rate
     else:
         duration = splat(records.duration[record])
-    valid = (lag >= 0.0) & (amount >= 0.0) & (duration >= 0.0) & finite(lag + amount + duration)
-    fail(s, ~valid, INVALID_DOSING)
-    s.mean[record - s.first] = lag
-    lag, amount, duration = where(valid, lag, 0.0), where(valid, amount, 0.0), where(valid, duration, 0.0)
 
-    doses = train(s, s.n_trains)
-    s.n_trains += 1
-    doses[START], doses[INTERVAL], doses[COUNT], doses[DURATION] = time + lag, interval, count, duration
+    valid = (lag >= 0.0) & (amount >= 0.0) & (duration >= 0.0) & finite(lag + amount + duration)
+    fail(solver, ~valid, INVALID_DOSING)
+    solver.mean[record - solver.first] = lag
+    # A failed lane gets an empty dose, so that its clock stays finite.
+    lag = where(valid, lag, 0.0)
+    amount = where(valid, amount, 0.0)
+    duration = where(valid, duration, 0.0)
+
+    doses = train(solver, solver.n_trains)
+    solver.n_trains += 1
+    doses[START] = time + lag
+    doses[INTERVAL] = interval
+    doses[COUNT] = count
+    doses[DURATION] = duration
     doses[STARTED] = doses[ENDED] = 0.0
     doses[COMPARTMENT] = records.compartment[record]
     doses[BOLUS] = where(duration > 0.0, 0.0, amount)
@@ -97,47 +125,58 @@ def _give_dose(s: Solver, record: int) -> None:
     # As in NONMEM, a lagged dose precedes a record at its time, and an additional dose without lag follows it.
     doses[SLACK] = where(lag > 0.0, 1.0, -1.0)
     if steady_state:
-        add_steady_state(s, time)
+        add_steady_state(solver, time)
     if count:
-        start_doses(s, doses, where(lag > 0.0, 0.0, 1.0))
+        start_doses(solver, doses, where(lag > 0.0, 0.0, 1.0))
 
 
 @compiled
-def _observe(s: Solver, record: int) -> None:
-    position = record - s.first
-    if s.records.evid[record] == EXPOSURE:
-        s.mean[position], s.sd[position] = s.area[0] + s.broken[0], 0.0
+def _observe(solver: Solver, record: int) -> None:
+    """Store the record's mean and SD. Adding `broken` makes the mean NaN in the lanes that have failed."""
+    position = record - solver.first
+    if solver.records.evid[record] == EXPOSURE:
+        solver.mean[position] = solver.area[0] + solver.broken[0]
+        solver.sd[position] = 0.0
         return
-    s.values[0] = s.records.time[record]
-    call(s.model.observe, (s.values, s.amounts, s.results))
-    endpoint = s.records.endpoint[record]
-    s.mean[position] = s.results[2 * endpoint] + s.broken[0]
-    s.sd[position] = abs(s.results[2 * endpoint + 1])
+    solver.values[TIME] = solver.records.time[record]
+    call(solver.model.observe, (solver.values, solver.amounts, solver.results))
+    endpoint = solver.records.endpoint[record]
+    solver.mean[position] = solver.results[2 * endpoint] + solver.broken[0]
+    solver.sd[position] = abs(solver.results[2 * endpoint + 1])
 
 
-def solve(s: Solver) -> None:
-    records, model = s.records, s.model
-    s.stretch, s.failure, s.stiff, s.step = -1, 0, 0, math.inf
-    s.broken[0] = s.area[0] = 0.0
+def solve(solver: Solver) -> None:
+    """Follow one block of draws through the records from `first` to `last`."""
+    records = solver.records
+    model = solver.model
+    solver.stretch = -1  # matches no record, so the first one's inputs are read
+    solver.failure = 0
+    solver.stiff = 0
+    solver.step = math.inf
+    solver.broken[0] = 0.0
+    solver.area[0] = 0.0
     for i in range(model.n_parameters):
-        s.values[1 + i] = s.parameters[i]
+        solver.values[FIRST_PARAMETER + i] = solver.parameters[i]
     for i in range(model.n_compartments):
-        s.peak[i] = 0.0
-    for record in range(s.first, s.last + 1):
-        s.record = record
-        time, evid = records.time[record], records.evid[record]
-        starts_afresh = record == s.first or evid >= RESET
+        solver.peak[i] = 0.0
+
+    has_window = records.window_end > records.window_start
+    for record in range(solver.first, solver.last + 1):
+        solver.record = record
+        time = records.time[record]
+        evid = records.evid[record]
+        starts_afresh = record == solver.first or evid >= RESET
         if model.carry_next:
-            _take_inputs(s, record)
+            _take_inputs(solver, record)
         # What leads up to a reset matters only to the exposure.
-        if not starts_afresh or (record > s.first and records.window_end > records.window_start):
-            run_until(s, time)
-        _take_inputs(s, record)
+        if not starts_afresh or (record > solver.first and has_window):
+            run_until(solver, time)
+        _take_inputs(solver, record)
         if starts_afresh:
-            _reset(s, time)
+            _reset(solver, time)
         if evid != DOSE and evid != RESET_AND_DOSE:
-            _observe(s, record)
-            s.tied[record - s.first] = bolus_falls_on(s, time)
+            _observe(solver, record)
+            solver.tied[record - solver.first] = bolus_falls_on(solver, time)
         elif model.n_compartments:
-            _give_dose(s, record)
-        drop_finished(s)
+            _give_dose(solver, record)
+        drop_finished(solver)

@@ -1,4 +1,8 @@
-"""Time passing between two records, as doses start and end. Each lane keeps its own clock, so lags may differ."""
+"""Time passing between two records, as doses start and end.
+
+A train is one dose record with the doses that it implies; `layout` lists its fields. Each lane keeps its own clock,
+so lags may differ between draws.
+"""
 
 import math
 
@@ -11,124 +15,148 @@ from nlmeval.engine.layout import (
     DURATION,
     ENDED,
     INTERVAL,
+    NOW,
     RATE,
     SLACK,
+    SPAN,
     START,
     STARTED,
+    TIME,
     TRAIN_SIZE,
     Solver,
 )
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater, inlined, lesser, splat, where
 
-# Gauss-Legendre nodes, cubed to crowd them where a new dose changes things fastest.
-_ROOTS, _GAUSS = np.polynomial.legendre.leggauss(32)
+# Exposure is integrated by Gauss-Legendre quadrature (Abramowitz and Stegun, §25.4) over u in [0, 1]. Time runs as u³,
+# which crowds the nodes where a new dose changes things fastest.
+_ROOTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(32)
 _NODES = ((_ROOTS + 1) / 2) ** 3
-_WEIGHTS = 1.5 * _GAUSS * ((_ROOTS + 1) / 2) ** 2
+_WEIGHTS = 1.5 * _GAUSS_WEIGHTS * ((_ROOTS + 1) / 2) ** 2
+
+_TIME_RESOLUTION = 1e-9  # far below any recorded difference in time
+_RELATIVE_TIME_RESOLUTION = 1e-13  # a few hundred rounding errors, for times counted from long ago
 
 
 @compiled
 def rounding(time: float) -> float:
-    """Times this close are one time: 0.1 + 0.2 is 0.3."""
-    return 1e-9 + 1e-13 * abs(time)
+    """Return how close two times must be to count as one, so that 0.1 + 0.2 is 0.3."""
+    return _TIME_RESOLUTION + _RELATIVE_TIME_RESOLUTION * abs(time)
 
 
 @compiled
-def train(s: Solver, index: int) -> LaneArray:
-    return after(s.trains, index * TRAIN_SIZE)
+def train(solver: Solver, index: int) -> LaneArray:
+    """Return the fields of one of the solver's trains."""
+    return after(solver.trains, index * TRAIN_SIZE)
 
 
 @inlined
 def _next_start(doses: LaneArray, end: float) -> Lanes:
-    """When the train's next dose starts, if that comes before the record at `end`; SLACK decides a tie."""
+    """Return when the train's next dose starts, or infinity unless that comes before the record at `end`."""
     start = doses[START] + doses[STARTED] * doses[INTERVAL]
-    return where((doses[STARTED] < doses[COUNT]) & (start <= end + doses[SLACK] * rounding(end)), start, math.inf)
+    remains = doses[STARTED] < doses[COUNT]
+    precedes_record = start <= end + doses[SLACK] * rounding(end)
+    return where(remains & precedes_record, start, math.inf)
 
 
 @inlined
 def _next_end(doses: LaneArray) -> Lanes:
-    return where(
-        doses[ENDED] < doses[STARTED], doses[START] + doses[ENDED] * doses[INTERVAL] + doses[DURATION], math.inf
-    )
+    """Return when the train's oldest running infusion ends, or infinity if none is running."""
+    running = doses[ENDED] < doses[STARTED]
+    end = doses[START] + doses[ENDED] * doses[INTERVAL] + doses[DURATION]
+    return where(running, end, math.inf)
 
 
 @inlined
-def start_doses(s: Solver, doses: LaneArray, starting: Lanes) -> None:
-    """`starting` is 1 or 0 in each lane."""
-    s.amounts[int(doses[COMPARTMENT][0])] += starting * doses[BOLUS]
+def start_doses(solver: Solver, doses: LaneArray, starting: Lanes) -> None:
+    """Start the train's next dose in the lanes where `starting` is 1, and not where it is 0."""
+    compartment = int(doses[COMPARTMENT][0])
+    solver.amounts[compartment] += starting * doses[BOLUS]
     doses[STARTED] += starting
-    doses[ENDED] = where(doses[DURATION] > 0.0, doses[ENDED], doses[STARTED])
+    doses[ENDED] = where(doses[DURATION] > 0.0, doses[ENDED], doses[STARTED])  # a bolus ends as it starts
 
 
 @inlined
-def _move(s: Solver, span: Lanes) -> None:
-    if s.model.n_compartments and anywhere(span > 0.0):
-        s.clock[1] = span
-        call(s.model.advance, (s,))
-    s.clock[0] += span
+def _move(solver: Solver, span: Lanes) -> None:
+    """Advance the amounts and the clock over a span in which no dose starts or ends."""
+    if solver.model.n_compartments and anywhere(span > 0.0):
+        solver.clock[SPAN] = span
+        call(solver.model.advance, (solver,))
+    solver.clock[NOW] += span
 
 
 @compiled
-def _move_through_window(s: Solver, span: Lanes) -> None:
-    """Move, adding the part of the span that lies in the exposure window to the area."""
-    now, record_time = s.clock[0], s.values[0]
-    opens = lesser(greater(s.records.window_start - now, 0.0), span)
-    width = lesser(greater(s.records.window_end - now, 0.0), span) - opens
+def _move_through_window(solver: Solver, span: Lanes) -> None:
+    """Move, and add the part of the span that lies in the exposure window to the area."""
+    now = solver.clock[NOW]
+    record_time = solver.values[TIME]
+    until_window = lesser(greater(solver.records.window_start - now, 0.0), span)
+    width = lesser(greater(solver.records.window_end - now, 0.0), span) - until_window
     if anywhere(width > 0.0):
         for node in range(len(_NODES)):
-            _move(s, greater(now + opens + _NODES[node] * width - s.clock[0], 0.0))
-            s.values[0] = s.clock[0]
-            call(s.model.observe, (s.values, s.amounts, s.results))
-            s.values[0] = record_time
-            s.area[0] += _WEIGHTS[node] * width * s.results[2 * s.records.window_endpoint]
-    _move(s, greater(now + span - s.clock[0], 0.0))
+            node_time = now + until_window + _NODES[node] * width
+            _move(solver, greater(node_time - solver.clock[NOW], 0.0))
+            solver.values[TIME] = solver.clock[NOW]
+            call(solver.model.observe, (solver.values, solver.amounts, solver.results))
+            solver.values[TIME] = record_time
+            prediction = solver.results[2 * solver.records.window_endpoint]
+            solver.area[0] += _WEIGHTS[node] * width * prediction
+    _move(solver, greater(now + span - solver.clock[NOW], 0.0))
 
 
 @compiled
-def run_until(s: Solver, end: float) -> None:
+def run_until(solver: Solver, end: float) -> None:
+    """Advance to a time, stopping wherever a dose starts or ends on the way."""
     while True:
-        upcoming = splat(math.inf)
-        for i in range(s.model.n_compartments):
-            s.inflow[i] = 0.0
-        for index in range(s.first_train, s.n_trains):
-            doses = train(s, index)
-            s.inflow[int(doses[COMPARTMENT][0])] += doses[RATE] * (doses[STARTED] - doses[ENDED])
-            upcoming = lesser(lesser(_next_start(doses, end), _next_end(doses)), upcoming)
-        stop = lesser(upcoming, end)
-        span = greater(stop - s.clock[0], 0.0)
-        if s.records.window_end > s.records.window_start:
-            _move_through_window(s, span)
+        next_event = splat(math.inf)
+        for i in range(solver.model.n_compartments):
+            solver.inflow[i] = 0.0
+        for index in range(solver.first_train, solver.n_trains):
+            doses = train(solver, index)
+            compartment = int(doses[COMPARTMENT][0])
+            solver.inflow[compartment] += doses[RATE] * (doses[STARTED] - doses[ENDED])
+            next_event = lesser(lesser(_next_start(doses, end), _next_end(doses)), next_event)
+
+        stop = lesser(next_event, end)
+        span = greater(stop - solver.clock[NOW], 0.0)
+        if solver.records.window_end > solver.records.window_start:
+            _move_through_window(solver, span)
         else:
-            _move(s, span)
-        s.clock[0] = stop
-        due = lesser(upcoming, end + rounding(end))
-        if not anywhere(upcoming <= due):
+            _move(solver, span)
+        solver.clock[NOW] = stop
+
+        due = lesser(next_event, end + rounding(end))
+        if not anywhere(next_event <= due):
             return
-        for index in range(s.first_train, s.n_trains):
-            doses = train(s, index)
+        for index in range(solver.first_train, solver.n_trains):
+            doses = train(solver, index)
             doses[ENDED] += where(_next_end(doses) <= due, 1.0, 0.0)
-            start_doses(s, doses, where(_next_start(doses, end) <= due, 1.0, 0.0))
+            start_doses(solver, doses, where(_next_start(doses, end) <= due, 1.0, 0.0))
 
 
 @compiled
-def drop_finished(s: Solver) -> None:
+def drop_finished(solver: Solver) -> None:
+    """Forget the trains whose doses have all ended, in every lane."""
     kept = 0
-    for index in range(s.n_trains):
-        doses = train(s, index)
+    for index in range(solver.n_trains):
+        doses = train(solver, index)
         if anywhere(doses[ENDED] < doses[COUNT]):
             if kept < index:
                 for field in range(TRAIN_SIZE):
-                    train(s, kept)[field] = doses[field]
+                    train(solver, kept)[field] = doses[field]
             kept += 1
-    s.n_trains = kept
+    solver.n_trains = kept
 
 
 @compiled
-def bolus_falls_on(s: Solver, time: float) -> bool:
-    for index in range(s.n_trains):
-        doses = train(s, index)
-        which = doses[STARTED] - where(doses[SLACK] > 0.0, 1.0, 0.0)  # a lagged dose has just been given
+def bolus_falls_on(solver: Solver, time: float) -> bool:
+    """Say whether an additional or lagged bolus is given at this very time, in any lane."""
+    for index in range(solver.n_trains):
+        doses = train(solver, index)
+        # A lagged dose would just have been given; any other would be the next one.
+        which = doses[STARTED] - where(doses[SLACK] > 0.0, 1.0, 0.0)
         tied = abs(doses[START] + which * doses[INTERVAL] - time) <= rounding(time)
-        if anywhere(tied & (which >= 0.0) & (which < doses[COUNT]) & (doses[BOLUS] > 0.0)):
+        exists = (which >= 0.0) & (which < doses[COUNT])
+        if anywhere(tied & exists & (doses[BOLUS] > 0.0)):
             return True
     return False

@@ -7,7 +7,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats
 
-WIDTH = 8  # draws that are computed side by side
+WIDTH = 8  # draws that are computed side by side: eight doubles fill a cache line, and the widest vector registers
 
 
 class Mask(Protocol):
@@ -54,16 +54,20 @@ else:
 
 
 class Frame:
-    """Subclasses annotate their fields, which kernels then read and write as attributes. Omitted fields are 0."""
+    """A kernel's argument. Subclasses annotate their fields, which kernels read and write as attributes.
+
+    Omitted fields are 0. Python sees what a kernel writes into an array, but not what it writes into a number.
+    """
 
     def __init__(self, **values: Any) -> None:
         fields = type(self).__annotations__
-        self._words = np.zeros(len(fields), np.int64)
+        self._words = np.zeros(len(fields), np.int64)  # one word for each field, in the order of the annotations
         self.address: int = self._words.ctypes.data
         for position, (name, kind) in enumerate(fields.items()):
             value = values.pop(name, 0)
             if isinstance(value, np.ndarray):
-                value = np.ascontiguousarray(value, np.float64 if kind in (Floats, LaneArray) else np.int64)
+                dtype = np.float64 if kind in (Floats, LaneArray) else np.int64
+                value = np.ascontiguousarray(value, dtype)
                 self._words[position] = value.ctypes.data
             elif kind is float:
                 self._words.view(np.float64)[position] = value
@@ -82,11 +86,12 @@ _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def lane_array(length: int) -> Floats:
-    """Zeroed scratch space, aligned so that no vector straddles two cache lines."""
+    """Return zeroed space for `length` vectors, aligned so that none straddles two cache lines."""
     memory = np.zeros((length + 1) * WIDTH)
-    skip = -memory.ctypes.data // 8 % WIDTH
+    skip = -memory.ctypes.data // memory.itemsize % WIDTH  # the elements before the first aligned address
     return memory[skip : skip + length * WIDTH]
 
 
 def whole_blocks(draws: int) -> int:
-    return -(-draws // WIDTH)
+    """Return how many blocks of WIDTH hold so many draws."""
+    return (draws + WIDTH - 1) // WIDTH

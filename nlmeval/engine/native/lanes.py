@@ -1,138 +1,123 @@
-"""Teaches numba the types of `frames`, so that a kernel reads like scalar code and runs WIDTH draws at once."""
+"""The decorators, operators and functions with which a kernel reads like scalar code and runs WIDTH draws at once.
+
+Importing this changes numba for the whole process, so only the compiler's process may do so. `numba_types` explains
+typers and lowering.
+"""
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, type_callable
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Floats
 from nlmeval.engine.native.frames import WIDTH, Frame, LaneArray, Lanes, Mask, Routine
-from nlmeval.engine.native.vectors import DOUBLES, TRUTHS, Vector
+from nlmeval.engine.native.machine import ENTRY
+from nlmeval.engine.native.numba_types import FLOAT_ARRAY, LANES, MASK, WORD, convert, element_address, type_of
+from nlmeval.engine.native.vectors import Vector
 
 F = TypeVar("F", bound=Callable[..., Any])
 A = TypeVar("A")
+Emitter = Callable[..., Vector]
 
 # Without numba's runtime or exceptions, the machine code stands alone and can be loaded without numba.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_WORD = ir.IntType(64)
-
-
-def _numba_type(name: str, llvm_type: Any) -> Any:
-    kind = type(name, (types.Type,), {})
-    register_model(kind)(lambda manager, instance: models.PrimitiveModel(manager, instance, llvm_type))
-    return kind
-
-
-_LanesType, _MaskType = _numba_type("Lanes", DOUBLES), _numba_type("Mask", TRUTHS)
-_ArrayType, _FrameType = _numba_type("Array", _WORD), _numba_type("Frame", _WORD)
-_LANES, _MASK = _LanesType("Lanes"), _MaskType("Mask")
-_ELEMENTS = {_ArrayType(f"{element}[]"): element for element in (types.float64, types.int64, _LANES)}
-_FIELD_TYPES = {int: types.int64, Routine: types.int64, float: types.float64}
-_FIELD_TYPES |= dict(zip((Floats, Ints, LaneArray), _ELEMENTS, strict=True))
-_FRAMES: dict[Any, type] = {}
-
-
-def _type_of(annotation: Any) -> Any:
-    if annotation in _FIELD_TYPES:
-        return _FIELD_TYPES[annotation]
-    frame = _FrameType(f"{annotation.__module__}.{annotation.__name__}")
-    _FRAMES[frame] = annotation
-    return frame
+_STANDALONE = {"error_model": "numpy", "_nrt": False}
+_NOT_CALLED_FROM_PYTHON = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def compiled(function: F) -> F:
-    """A function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    """Mark a function that only kernels call."""
+    return cast(F, numba.njit(**_NOT_CALLED_FROM_PYTHON, **_STANDALONE)(function))
 
 
 def inlined(function: F) -> F:
-    """The same, but copied into each caller, whose constants then unroll its loops."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    """Mark a function that is copied into each kernel that calls it, whose constants then unroll its loops."""
+    return cast(F, numba.njit(forceinline=True, **_NOT_CALLED_FROM_PYTHON, **_STANDALONE)(function))
 
 
 def entry_point(function: Callable[[Any], None]) -> str:
-    """LLVM assembly in which `entry` runs a function of one frame."""
-    frame = next(iter(get_type_hints(function).values()))
-    callback = numba.cfunc(types.void(_type_of(frame)), **_OPTIONS)(function)
-    return str(callback.inspect_llvm()).replace(callback.native_name, "entry")
+    """Compile a function of one frame to LLVM assembly, in which it is named ENTRY."""
+    frame_class = next(iter(get_type_hints(function).values()))
+    callback = numba.cfunc(types.void(type_of(frame_class)), **_STANDALONE)(function)
+    return str(callback.inspect_llvm()).replace(callback.native_name, ENTRY)
 
 
-def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
-    if target != _LANES or source == _LANES:
-        return context.cast(builder, value, source, target)
-    single = builder.insert_element(DOUBLES(None), context.cast(builder, value, source, types.float64), _WORD(0))
-    return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), WIDTH)(None))
+def _lowering(emit: Emitter) -> Any:
+    """Wrap a function of Vectors as a lowering function, which first turns plain numbers into Lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        vectors = [
+            Vector(builder, value if kind == MASK else convert(context, builder, value, kind, LANES))
+            for value, kind in zip(operands, signature.args, strict=True)
+        ]
+        return emit(*vectors).value
+
+    return lower
 
 
-def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Vector]:
-    return [
-        Vector(builder, value if kind == _MASK else _convert(context, builder, value, kind, _LANES))
-        for value, kind in zip(values, signature.args, strict=True)
-    ]
+def _define_unary(function: Any, operand_type: Any, emit: Emitter) -> None:
+    def typer(operand: Any) -> Any:
+        return operand_type if operand == operand_type else None
+
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, type(operand_type))(_lowering(emit))
 
 
-def _operator(functions: tuple[Any, ...], operands: Any, result: Any, emit: Callable[..., Vector]) -> None:
-    def accepts(*kinds: Any) -> Any:
-        ours = [kind == operands for kind in kinds]
-        numbers = all(kind == operands or isinstance(kind, types.Number) for kind in kinds)
-        return result if any(ours) and numbers else None
+def _define_binary(function: Any, operand_type: Any, result_type: Any, emit: Emitter) -> None:
+    """Define an operator for two operands of our type, or for one of ours and a number."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(*_vectors(context, builder, signature, values)).value
+    def typer(left: Any, right: Any) -> Any:
+        usable = all(side == operand_type or isinstance(side, types.Number) for side in (left, right))
+        return result_type if usable and operand_type in (left, right) else None
 
-    kind = type(operands)
-    for function in functions:
-        if function in (operator.neg, operator.invert, abs):
-            type_callable(function)(lambda context: lambda a: accepts(a))
-            lower_builtin(function, kind)(lower)
-            continue
-        type_callable(function)(lambda context: lambda a, b: accepts(a, b))
-        for pair in ((kind, kind), (kind, types.Number), (types.Number, kind)):
-            lower_builtin(function, *pair)(lower)
+    type_callable(function)(lambda context: typer)
+    ours = type(operand_type)
+    for pair in ((ours, ours), (ours, types.Number), (types.Number, ours)):
+        lower_builtin(function, *pair)(_lowering(emit))
 
 
-def _binary(names: tuple[str, ...], operands: Any, result: Any, emit: Callable[..., Vector], symbol: str) -> None:
-    _operator(tuple(getattr(operator, name) for name in names), operands, result, lambda a, b: emit(a, symbol, b))
+def _arithmetic(symbol: str, left: Vector, right: Vector) -> Vector:
+    return left.arithmetic(symbol, right)
 
 
-def _logical(a: Vector, instruction: str, b: Vector) -> Vector:
-    return Vector(a.builder, getattr(a.builder, instruction)(a.value, b.value))
+def _comparison(symbol: str, left: Vector, right: Vector) -> Vector:
+    return left.compare(symbol, right)
 
 
-for _name, _symbol in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/")):
-    _binary((_name, f"i{_name}"), _LANES, _LANES, Vector.arithmetic, _symbol)
-for _name, _symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">=")):
-    _binary((_name,), _LANES, _MASK, Vector.compare, _symbol)
-_binary(("and_", "iand"), _MASK, _MASK, _logical, "and_")
-_binary(("or_", "ior"), _MASK, _MASK, _logical, "or_")
-_operator((operator.neg,), _LANES, _LANES, lambda a: a * -1.0)
-_operator((abs,), _LANES, _LANES, lambda a: a.function("abs"))
-_operator((operator.invert,), _MASK, _MASK, lambda a: Vector(a.builder, a.builder.not_(a.value)))
+def _logical(instruction: str, *masks: Vector) -> Vector:
+    builder = masks[0].builder
+    return Vector(builder, getattr(builder, instruction)(*(mask.value for mask in masks)))
 
 
-def _function(emit: Callable[..., Vector], result: Any = _LANES) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(*_vectors(context, builder, signature, values)).value
+def _define_operators() -> None:
+    for name, symbol in (("add", "+"), ("sub", "-"), ("mul", "*"), ("truediv", "/")):
+        for function in (getattr(operator, name), getattr(operator, f"i{name}")):  # as in + and +=
+            _define_binary(function, LANES, LANES, partial(_arithmetic, symbol))
+    for name, symbol in (("lt", "<"), ("le", "<="), ("gt", ">"), ("ge", ">=")):
+        _define_binary(getattr(operator, name), LANES, MASK, partial(_comparison, symbol))
+    for name, instruction in (("and_", "and_"), ("iand", "and_"), ("or_", "or_"), ("ior", "or_")):
+        _define_binary(getattr(operator, name), MASK, MASK, partial(_logical, instruction))
+    _define_unary(operator.neg, LANES, lambda x: x * -1.0)
+    _define_unary(abs, LANES, lambda x: x.function("abs"))
+    _define_unary(operator.invert, MASK, partial(_logical, "not_"))
 
-    typers = (
-        lambda typing, a: (result(a), lower),
-        lambda typing, a, b: (result(a, b), lower),
-        lambda typing, a, b, c: (result(a, b, c), lower),
-    )
-    return intrinsic(typers[emit.__code__.co_argcount - 1])
+
+_define_operators()
+
+
+def _function(emit: Emitter, result_type: Any = LANES) -> Any:
+    """Make a function of Vectors callable in kernels. Numba needs a typer with exactly as many parameters."""
+    lower = _lowering(emit)
+    typers = {
+        1: lambda typing, a: (result_type(a), lower),
+        2: lambda typing, a, b: (result_type(a, b), lower),
+        3: lambda typing, a, b, c: (result_type(a, b, c), lower),
+    }
+    return intrinsic(typers[emit.__code__.co_argcount])
 
 
 def _any_lane(mask: Vector) -> Vector:
@@ -141,7 +126,7 @@ def _any_lane(mask: Vector) -> Vector:
 
 
 Operand = Lanes | float
-splat: Callable[[float], Lanes] = _function(lambda x: x)
+splat: Callable[[float], Lanes] = _function(lambda x: x)  # the same number in every lane
 exp: Callable[[Operand], Lanes] = _function(Vector.exp)
 expm1: Callable[[Operand], Lanes] = _function(Vector.expm1)
 log: Callable[[Operand], Lanes] = _function(Vector.log)
@@ -151,79 +136,41 @@ where: Callable[[Mask, Operand, Operand], Lanes] = _function(Vector.choose)
 # Both give their second operand where either is NaN.
 lesser: Callable[[Operand, Operand], Lanes] = _function(lambda a, b: a.compare("<", b).choose(a, b))
 greater: Callable[[Operand, Operand], Lanes] = _function(lambda a, b: a.compare(">", b).choose(a, b))
-anywhere: Callable[[Mask], bool] = _function(_any_lane, types.boolean)
-
-
-def _address(builder: Any, base: Any, index: Any, element: Any) -> Any:
-    return builder.gep(builder.inttoptr(base, element.as_pointer()), [index], inbounds=True)
-
-
-def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    index = context.cast(builder, values[1], signature.args[1], types.int64)
-    return _address(builder, values[0], index, context.get_value_type(_ELEMENTS[signature.args[0]]))
-
-
-type_callable(operator.getitem)(lambda context: lambda a, i: types.float64 if a == _LANES else _ELEMENTS.get(a))
-type_callable(operator.setitem)(lambda context: lambda a, i, value: types.none if a in _ELEMENTS else None)
-lower_builtin(operator.getitem, _LanesType, types.Integer)(lambda _, builder, __, args: builder.extract_element(*args))
-lower_builtin(operator.getitem, _ArrayType, types.Integer)(
-    lambda context, builder, *call: builder.load(_element(context, builder, *call), align=8)
-)
-
-
-def _store_element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    value = _convert(context, builder, values[2], signature.args[2], _ELEMENTS[signature.args[0]])
-    builder.store(value, _element(context, builder, signature, values), align=8)
-    return context.get_dummy_value()
-
-
-lower_builtin(operator.setitem, _ArrayType, types.Integer, types.Any)(_store_element)
+anywhere: Callable[[Mask], bool] = _function(_any_lane, types.boolean)  # whether any lane is true
 
 
 def _after(typing: Any, array: Any, skip: Any) -> Any:
-    return array(array, skip), lambda context, builder, *call: builder.ptrtoint(
-        _element(context, builder, *call), _WORD
-    )
+    """`after(array, skip)` is the array from that index on, like array[skip:]."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return builder.ptrtoint(element_address(context, builder, signature, operands), WORD)
+
+    return array(array, skip), lower
 
 
 def _flat(typing: Any, array: Any) -> Any:
-    return _FIELD_TYPES[Floats](array), lambda context, builder, signature, values: values[0]
+    """`flat(array)` is a lane array seen as plain floats, WIDTH to each of its elements."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        return operands[0]
+
+    return FLOAT_ARRAY(array), lower
 
 
 def _call(typing: Any, routine: Any, arguments: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """`call(routine, arguments)` runs compiled code at an address, on a tuple of frames or arrays."""
+
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        address, packed = operands
         pointer = ir.IntType(8).as_pointer()
-        pointers = [builder.inttoptr(builder.extract_value(values[1], i), pointer) for i in range(len(arguments))]
-        function = ir.FunctionType(ir.VoidType(), [pointer] * len(pointers))
-        builder.call(builder.inttoptr(values[0], function.as_pointer()), pointers)
+        pointers = [builder.inttoptr(builder.extract_value(packed, i), pointer) for i in range(len(arguments))]
+        function_type = ir.FunctionType(ir.VoidType(), [pointer] * len(pointers))
+        builder.call(builder.inttoptr(address, function_type.as_pointer()), pointers)
         return context.get_dummy_value()
 
     return types.none(routine, arguments), lower
 
 
-# The array from an index on; a lane array as plain floats; a routine called with frames or arrays.
 after: Callable[[A, int], A] = intrinsic(_after)
 flat: Callable[[LaneArray], Floats] = intrinsic(_flat)
 call: Callable[[Routine, tuple[Frame | LaneArray, ...]], None] = intrinsic(_call)
-
-
-def _field_type(frame: Any, name: str) -> Any:
-    annotation = _FRAMES[frame].__annotations__.get(name)
-    return None if annotation is None else _type_of(annotation)
-
-
-def _field(context: Any, builder: Any, frame: Any, base: Any, name: str) -> Any:
-    position = _WORD(list(_FRAMES[frame].__annotations__).index(name))
-    return _address(builder, base, position, context.get_value_type(_field_type(frame, name)))
-
-
-def _store_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
-    frame, kind = signature.args
-    value = context.cast(builder, values[1], kind, _field_type(frame, name))
-    builder.store(value, _field(context, builder, frame, values[0], name))
-
-
-_resolver = {"key": _FrameType, "generic_resolve": lambda self, frame, name: _field_type(frame, name)}
-infer_getattr(type("FrameFields", (AttributeTemplate,), _resolver))
-lower_getattr_generic(_FrameType)(lambda context, builder, *field: builder.load(_field(context, builder, *field)))
-lower_setattr_generic(_FrameType)(_store_field)

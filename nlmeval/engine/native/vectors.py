@@ -5,7 +5,6 @@ The C library has no portable vector exp or log, and those two are most of the e
 
 import math
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -16,17 +15,37 @@ DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 TRUTHS = ir.VectorType(ir.IntType(1), WIDTH)
 
+ALIGNMENT = 8  # bytes: NumPy aligns an array for its elements, not for whole vectors
+
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _LLVM_FUNCTIONS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil"}
+_C_NAMES = {"gamma": "tgamma"}  # where the C library's name is not ours
+
+# The layout of an IEEE 754 double.
 _MANTISSA_BITS = 52
 _EXPONENT_BIAS = 1023
 _ROUNDER = 1.5 * 2.0**_MANTISSA_BITS  # adding it leaves the nearest integer in the low bits
-_LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)  # its multiples are exact
+
+# ln 2 in two parts. The first has few enough bits for its multiples to be exact.
+_LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
 _LN2_LOW = -4.2009150726810846e-11
+
+# Beyond these, exp leaves the normal doubles, and is taken as 0 or infinity.
+_LOWEST_EXPONENT = -708.0
+_HIGHEST_EXPONENT = 709.0
+# Near and below the smallest normal double, log first multiplies its argument by a power of two.
+_NEARLY_SUBNORMAL = 1e-300
+_SUBNORMAL_SHIFT = 64.0
+
+# Each series has the terms that double precision needs on its reduced range.
+_EXP_SERIES = [1 / math.factorial(n) for n in range(2, 14)]  # (exp(r) − 1 − r) / r², in powers of r
+_LOG_SERIES = [2 / (2 * n + 1) for n in range(11)]  # 2 atanh(s) / s, in powers of s²
 
 
 @dataclass(frozen=True, eq=False)
 class Vector:
+    """WIDTH numbers or truth values in LLVM. Operating on them adds instructions through the builder."""
+
     builder: Any
     value: Any
 
@@ -34,7 +53,9 @@ class Vector:
         return Vector(self.builder, value)
 
     def arithmetic(self, symbol: str, other: "Vector | float") -> "Vector":
-        return self._of(getattr(self.builder, _ARITHMETIC[symbol])(self.value, _raw(other), flags=("contract",)))
+        """Apply +, -, * or /. LLVM may fuse a product and a sum into one instruction."""
+        instruction = getattr(self.builder, _ARITHMETIC[symbol])
+        return self._of(instruction(self.value, _raw(other), flags=("contract",)))
 
     def __add__(self, other: "Vector | float") -> "Vector":
         return self.arithmetic("+", other)
@@ -49,16 +70,19 @@ class Vector:
         return self.arithmetic("/", other)
 
     def compare(self, symbol: str, other: "Vector | float") -> "Vector":
-        """False where either side is NaN."""
+        """Compare lane by lane. The result is false where either side is NaN."""
         return self._of(self.builder.fcmp_ordered(symbol, self.value, _raw(other)))
 
     def either_is_nan(self, other: "Vector | float") -> "Vector":
+        """Mark the lanes in which either side is NaN."""
         return self._of(self.builder.fcmp_unordered("uno", self.value, _raw(other)))
 
     def choose(self, yes: "Vector | float", no: "Vector | float") -> "Vector":
+        """Take `yes` in the lanes where this mask is true, and `no` in the others."""
         return self._of(self.builder.select(self.value, _raw(yes), _raw(no)))
 
     def function(self, name: str) -> "Vector":
+        """Apply a function by name: LLVM's, one of those below, or else the C library's to each lane in turn."""
         if name in _LLVM_FUNCTIONS:
             return self._of(self._call(f"llvm.{_LLVM_FUNCTIONS[name]}.v{WIDTH}f64", self.value))
         if name in ("exp", "expm1", "log"):
@@ -66,66 +90,94 @@ class Vector:
             return vector
         result = self.value
         for lane in map(ir.IntType(32), range(WIDTH)):
-            scalar = self._call({"gamma": "tgamma"}.get(name, name), self.builder.extract_element(self.value, lane))
+            scalar = self._call(_C_NAMES.get(name, name), self.builder.extract_element(self.value, lane))
             result = self.builder.insert_element(result, scalar, lane)
         return self._of(result)
 
     def _call(self, name: str, argument: Any) -> Any:
-        module, signature = self.builder.module, ir.FunctionType(argument.type, [argument.type])
-        return self.builder.call(module.globals.get(name) or ir.Function(module, signature, name), [argument])
+        module = self.builder.module
+        signature = ir.FunctionType(argument.type, [argument.type])
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return self.builder.call(function, [argument])
+
+    def _horner(self, coefficients: list[float]) -> "Vector":
+        """Evaluate a polynomial, given from its lowest power up, by Horner's rule."""
+        total = constant(self.builder, coefficients[-1])
+        for coefficient in reversed(coefficients[:-1]):
+            total = total * self + coefficient
+        return total
 
     def _polynomial(self, coefficients: list[float]) -> "Vector":
-        """Two interleaved Horner chains, which halves the wait for each product."""
+        """Evaluate a polynomial's even and odd powers apart, so that the processor can work on both at once."""
         square = self * self
-        even, odd = (
-            reduce(lambda total, next_: total * square + next_, chain[-2::-1], self._of(_raw(chain[-1])))
-            for chain in (coefficients[0::2], coefficients[1::2])
-        )
+        even = square._horner(coefficients[0::2])
+        odd = square._horner(coefficients[1::2])
         return odd * self + even
 
     def _reduced_exponential(self) -> tuple["Vector", "Vector"]:
-        """2^k and exp(r) − 1, where x = k ln 2 + r."""
-        bounded = self.compare("<", -708.0).choose(-708.0, self.compare(">", 709.0).choose(709.0, self))
+        """Return 2^k and exp(r) − 1, where x = k ln 2 + r and |r| ≤ ln 2 / 2.
+
+        The reduction is that of Cody and Waite, Software Manual for the Elementary Functions (1980).
+        """
+        builder = self.builder
+        underflows = self.compare("<", _LOWEST_EXPONENT)
+        capped = self.compare(">", _HIGHEST_EXPONENT).choose(_HIGHEST_EXPONENT, self)
+        bounded = underflows.choose(_LOWEST_EXPONENT, capped)
         rounded = bounded * (1 / math.log(2)) + _ROUNDER
         k = rounded - _ROUNDER
         r = bounded - k * _LN2_HIGH - k * _LN2_LOW
-        exponent = self.builder.add(self.builder.bitcast(rounded.value, INTEGERS), _integers(_EXPONENT_BIAS))
-        scale = self._of(self.builder.bitcast(self.builder.shl(exponent, _integers(_MANTISSA_BITS)), DOUBLES))
-        scale = self.compare("<", -708.0).choose(0.0, scale)
-        return scale, r * r * r._polynomial([1 / math.factorial(n) for n in range(2, 14)]) + r
+        # 2^k is made by writing k into the exponent's bits.
+        exponent = builder.add(builder.bitcast(rounded.value, INTEGERS), _integers(_EXPONENT_BIAS))
+        scale = self._of(builder.bitcast(builder.shl(exponent, _integers(_MANTISSA_BITS)), DOUBLES))
+        return underflows.choose(0.0, scale), r * r * r._polynomial(_EXP_SERIES) + r
 
     def exp(self) -> "Vector":
+        """Return exp(x)."""
         scale, rest = self._reduced_exponential()
-        return self.compare(">", 709.0).choose(math.inf, scale * rest + scale)
+        return self.compare(">", _HIGHEST_EXPONENT).choose(math.inf, scale * rest + scale)
 
     def expm1(self) -> "Vector":
+        """Return exp(x) − 1, to full precision also near 0."""
         scale, rest = self._reduced_exponential()
-        return self.compare(">", 709.0).choose(math.inf, scale * rest + (scale - 1.0))
+        return self.compare(">", _HIGHEST_EXPONENT).choose(math.inf, scale * rest + (scale - 1.0))
 
     def log(self) -> "Vector":
-        """k ln 2 + 2 atanh((m − 1) / (m + 1)), where x = 2^k m and m is within a factor √2 of 1."""
-        build = self.builder
-        subnormal = self.compare("<", 1e-300)
-        normal = subnormal.choose(self * 2.0**64, self)
-        lowest_mantissa = build.bitcast(_raw(math.sqrt(0.5)), INTEGERS)
-        bits = build.bitcast(normal.value, INTEGERS)
-        power = build.ashr(build.sub(bits, lowest_mantissa), _integers(_MANTISSA_BITS))
-        m = self._of(build.bitcast(build.sub(bits, build.shl(power, _integers(_MANTISSA_BITS))), DOUBLES))
-        k = self._of(build.sitofp(power, DOUBLES)) - subnormal.choose(64.0, 0.0)
+        """Return log x = k ln 2 + 2 atanh((m − 1) / (m + 1)), where x = 2^k m and m is within a factor √2 of 1.
+
+        The series is in Abramowitz and Stegun, §4.1.
+        """
+        builder = self.builder
+        subnormal = self.compare("<", _NEARLY_SUBNORMAL)
+        normal = subnormal.choose(self * 2.0**_SUBNORMAL_SHIFT, self)
+        # Subtracting the bits of √½ leaves k in the exponent's place.
+        lowest_mantissa = builder.bitcast(_raw(math.sqrt(0.5)), INTEGERS)
+        bits = builder.bitcast(normal.value, INTEGERS)
+        power = builder.ashr(builder.sub(bits, lowest_mantissa), _integers(_MANTISSA_BITS))
+        mantissa_bits = builder.sub(bits, builder.shl(power, _integers(_MANTISSA_BITS)))
+        m = self._of(builder.bitcast(mantissa_bits, DOUBLES))
+        k = self._of(builder.sitofp(power, DOUBLES)) - subnormal.choose(_SUBNORMAL_SHIFT, 0.0)
         s = (m - 1.0) / (m + 1.0)
-        result = s * (s * s)._polynomial([2 / (2 * n + 1) for n in range(11)]) + k * _LN2_LOW + k * _LN2_HIGH
-        result = self.compare("<", math.inf).choose(result, self)
-        return self.compare(">", 0.0).choose(result, self.compare("==", 0.0).choose(-math.inf, math.nan))
+        of_finite = s * (s * s)._polynomial(_LOG_SERIES) + k * _LN2_LOW + k * _LN2_HIGH
+        of_positive = self.compare("<", math.inf).choose(of_finite, self)
+        is_positive = self.compare(">", 0.0)
+        of_the_rest = self.compare("==", 0.0).choose(-math.inf, math.nan)
+        return is_positive.choose(of_positive, of_the_rest)
 
     def power(self, exponent: "Vector") -> "Vector":
+        """Return x^y as exp(y log |x|). A negative x needs a whole y, and x^0 is 1 for any x."""
         size = (self.function("abs").log() * exponent).exp()
-        half = exponent * 0.5
-        signed = half.compare("==", half.function("floor")).choose(size, size * -1.0)
-        of_negative = exponent.compare("==", exponent.function("floor")).choose(signed, math.nan)
-        return exponent.compare("==", 0.0).choose(1.0, self.compare("<", 0.0).choose(of_negative, size))
+        is_even = (exponent * 0.5)._is_whole()
+        signed = is_even.choose(size, size * -1.0)
+        of_negative = exponent._is_whole().choose(signed, math.nan)
+        result = self.compare("<", 0.0).choose(of_negative, size)
+        return exponent.compare("==", 0.0).choose(1.0, result)
+
+    def _is_whole(self) -> "Vector":
+        return self.compare("==", self.function("floor"))
 
 
 def constant(builder: Any, number: float) -> Vector:
+    """Return the same number in every lane."""
     return Vector(builder, _raw(number))
 
 
