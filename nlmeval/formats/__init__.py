@@ -1,1 +1,1 @@
-"""Other programs' models, translated and proved."""
+"""Translate other programs' models, and check each translation against that program's predictions."""

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nlmeval.formats.nonmem.control import ControlStream, Record, read_text
+from nlmeval.formats.nonmem.control import ControlStream, Record, line_breaks, read_text
 from nlmeval.formats.nonmem.items import Items
 from nlmeval.formats.nonmem.printing import expression
 from nlmeval.formats.nonmem.terms import ZERO, Term, apply, bare, constant, item, number
@@ -14,42 +14,39 @@ from nlmeval.formats.nonmem.translation import Translation
 _NUMERIC_TESTS = {"OP_EQ": "==", "OP_NE": "!=", "OP_LT": "<", "OP_LT_EQ": "<=", "OP_GT": ">", "OP_GT_EQ": ">="}
 _DATE_FORMATS = {"DATE": "MM/DD/YYYY", "DAT1": "DD/MM/YYYY", "DAT2": "YYYY/MM/DD", "DAT3": "YYYY/DD/MM"}
 _FILE_NAME = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))""")
+_KEYWORD = re.compile(r"\.\w+\.(?<![\d.]\.)|\b(IGN\w*|ACC\w*|NUL\w*)", re.IGNORECASE)  # operators such as .EQ. too
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
 _CHANGES_THE_RECORDS = re.compile(r"N?RECORDS|N?RECS?\b|TRANS|REPL|MISDAT")
 
 
-def _data_record(stream: ControlStream) -> Record | None:
-    records = stream.all("DATA")
-    return records[0] if records else None
-
-
 def data_file(stream: ControlStream) -> Path | None:
-    record = _data_record(stream)
-    found = _FILE_NAME.match(record.code) if record else None
-    return stream.path.parent / found[found.lastindex or 0].replace("\\", "/") if found else None
+    """Return the file that $DATA names, if it names one."""
+    records = stream.all("DATA")
+    found = _FILE_NAME.match(records[0].code) if records else None
+    if not found:
+        return None
+    name = found[found.lastindex or 0]
+    return stream.path.parent / name.replace("\\", "/")
 
 
 def describe_data(run: Translation, file: Path, folder: Path) -> dict[str, Any]:
-    """InputError for whatever a description cannot state."""
-    stream, items = run.stream, run.items
+    """Return the content of a description that will stand in `folder`. Raises InputError for what it cannot state."""
+    stream = run.stream
+    items = run.items
     date = next((label for label in _DATE_FORMATS if label in items.by_label), None)
     # NM-TRAN also adds dates to decimal hours, which a description cannot say.
     if date and not (file.is_file() and re.search(r"\d:\d\d", read_text(file))):
         raise stream.refusal(f"NM-TRAN computes TIME from the {date} item, and there are no clock times to go with it")
-    comment, exclusions = "#", []
+    comment = "#"  # NM-TRAN's default
+    exclusions = []
     for position, record in enumerate(stream.all("DATA")):
-        code = record.code if position else _FILE_NAME.sub(lambda found: "\n" * found[0].count("\n"), record.code, 1)
-        # Keywords may be in lower case, and pharmpy's grammar knows neither that nor commas between options.
-        code = re.sub(r"\.\w+\.(?<![\d.]\.)|\b(IGN\w*|ACC\w*|NUL\w*)", lambda word: word[0].upper(), code, flags=re.I)
-        parsed = record.parsed("data " + re.sub(r",(?![^(]*\))", " ", code))
-        options = [str(option).upper() for option in parsed.root.subtrees("option")]
-        changing = [option for option in options if _CHANGES_THE_RECORDS.match(option)]
-        if changing or parsed.root.find("format") or parsed.null_value:
-            raise record.error(f"{changing[0] if changing else 'a format or NULL value'} changes how records are read.")
+        parsed = _parse_options(record, names_the_file=position == 0)
         for option in parsed.root.subtrees("ignchar"):
             comment = str(option.find("char")).strip("\"'")
         exclusions += [_condition(record, items, each) for each in parsed.ignore]
         if parsed.accept:
-            exclusions.append(f"not ({' or '.join(_condition(record, items, each) for each in parsed.accept)})")
+            accepted = " or ".join(_condition(record, items, each) for each in parsed.accept)
+            exclusions.append(f"not ({accepted})")
     content = {
         "file": Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix(),
         "names": ["DATE" if date and name == items.by_label[date] else name for name in items.columns],
@@ -62,24 +59,43 @@ def describe_data(run: Translation, file: Path, folder: Path) -> dict[str, Any]:
     return {key: value for key, value in content.items() if value}
 
 
+def _parse_options(record: Record, names_the_file: bool) -> Any:
+    """Parse a $DATA record, and refuse the options that a description cannot state."""
+    code = _FILE_NAME.sub(line_breaks, record.code, count=1) if names_the_file else record.code
+    # Keywords may be in lower case, and pharmpy's grammar knows neither that nor commas between options.
+    code = _KEYWORD.sub(lambda word: word[0].upper(), code)
+    parsed = record.parsed("data " + _COMMA_OUTSIDE_BRACKETS.sub(" ", code))
+    options = [str(option).upper() for option in parsed.root.subtrees("option")]
+    changing = [option for option in options if _CHANGES_THE_RECORDS.match(option)]
+    if changing:
+        raise record.error(f"{changing[0]} changes how records are read.")
+    if parsed.root.find("format") or parsed.null_value:
+        raise record.error("a format or NULL value changes how records are read.")
+    return parsed
+
+
 def _condition(record: Record, items: Items, node: Any) -> str:
-    """.EQ. and .NE. compare text; the other operators compare numbers."""
-    label, value = str(node.find("COLUMN")).upper(), str(node.find("EXPR") or str(node.find("QEXPR"))[1:-1])
+    """Translate one test of IGNORE or ACCEPT. .EQ. and .NE. compare text; the other operators compare numbers."""
+    label = str(node.find("COLUMN")).upper()
+    value = str(node.find("EXPR") or str(node.find("QEXPR"))[1:-1])  # the second is in quotes
     if label not in items.by_label:
         raise record.error(f"{label} is not in $INPUT.")
     column = items.by_label[label]
     for rule, operator in _NUMERIC_TESTS.items():
         if node.find(rule):
             try:
-                return expression(apply(operator, item(column), number(float(value.upper().replace("D", "E")))), {})
+                threshold = number(float(value.upper().replace("D", "E")))
             except ValueError:
                 raise record.error(f"{label} is compared with {value}, which is not a number.") from None
-    return f"{column} {'!=' if node.find('OP_STR_NE') else '=='} {value!r}"
+            return expression(apply(operator, item(column), threshold), {})
+    operator = "!=" if node.find("OP_STR_NE") else "=="
+    return f"{column} {operator} {value!r}"
 
 
 def _derived(run: Translation) -> dict[str, Term]:
-    endpoints, derived = run.endpoints, {}
-    residuals = endpoints.by_code.values()
+    """Return the columns that nlmeval needs and the run's data lacks, as terms of the columns that it has."""
+    endpoints = run.endpoints
+    derived = {}
     if not run.items.has("TIME"):
         derived["TIME"] = ZERO
     if run.items.has("CMT") and run.compartments.default_dose != 1:
@@ -88,10 +104,15 @@ def _derived(run: Translation) -> dict[str, Term]:
             "first: state CMT on every dose."
         )
     if endpoints.selector and endpoints.selector is not item("CMT"):
-        derived["DVID"] = (
-            endpoints.choice(map(number, endpoints.by_code)) if endpoints.otherwise else endpoints.selector
-        )
-    if censoring := [residual for residual in residuals if constant(residual.censored) != 0]:
-        derived["LLOQ"] = endpoints.choice((each if each in censoring else censoring[0]).limit for each in residuals)
+        if endpoints.otherwise:
+            derived["DVID"] = endpoints.choice(map(number, endpoints.by_code))
+        else:
+            derived["DVID"] = endpoints.selector
+    residuals = endpoints.by_code.values()
+    censoring = [residual for residual in residuals if constant(residual.censored) != 0]
+    if censoring:
+        # An endpoint that is never censored borrows a limit, which keeps the expression short.
+        limits = [residual.limit if residual in censoring else censoring[0].limit for residual in residuals]
+        derived["LLOQ"] = endpoints.choice(limits)
         derived["CENS"] = endpoints.choice(bare(residual.censored) for residual in residuals)
     return derived

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
 
 from nlmeval.formats.nonmem.code import PREDICTION, Variables
 from nlmeval.formats.nonmem.compartments import CLOSED_FORMS, MICHAELIS_MENTEN, Compartments
@@ -31,16 +33,29 @@ _CMT = item("CMT")
 _ON_AN_OBSERVATION = {item(name): ZERO for name in (*DOSING_ITEMS, "MDV") if name != "CMT"}
 
 
+class _Case(NamedTuple):
+    """Y and F_FLAG, for all observations or for one kind."""
+
+    y: Term
+    flag: Term
+
+    def given(self, known: dict[Term, Term]) -> "_Case":
+        return _Case(substitute(self.y, known), substitute(self.flag, known))
+
+
 @dataclass(frozen=True)
 class Endpoints:
+    """Each kind of observation's residual model, by the code that selects it."""
+
     selector: Term | None  # the data item that tells them apart
     by_code: dict[float, Residual]
     otherwise: float | None = None  # the code that stands for every value that the code does not name
 
     def choice(self, terms: Iterable[Term]) -> Term:
-        """One term for each endpoint, as one for all records."""
+        """Combine one term for each endpoint into a single term that chooses among them by the selector."""
         by_code = dict(zip(self.by_code, terms, strict=True))
-        chosen = by_code.pop(list(by_code)[-1] if self.otherwise is None else self.otherwise)
+        default = list(by_code)[-1] if self.otherwise is None else self.otherwise
+        chosen = by_code.pop(default)
         for code, term in by_code.items():
             chosen = apply("if", apply("==", self.selector or ZERO, number(code)), term, chosen)
         return chosen
@@ -48,6 +63,8 @@ class Endpoints:
 
 @dataclass(frozen=True)
 class ErrorCode:
+    """The variables after $PK and $ERROR, with all that is needed to read endpoints from them."""
+
     stream: ControlStream
     items: Items
     compartments: Compartments
@@ -57,73 +74,83 @@ class ErrorCode:
     error: Variables
 
     def endpoints(self, observed: set[float]) -> Endpoints:
-        """`observed` holds the CMT of the run's observations, if its data is at hand."""
+        """Find the endpoints. `observed` holds the CMT of the run's observations, if its data is at hand."""
         if "Y" not in self.error:
             raise self.stream.refusal("the code does not assign Y")
-        y, flag = (substitute(self.error[name], _ON_AN_OBSERVATION) for name in ("Y", "F_FLAG"))
+        general = _Case(self.error["Y"], self.error["F_FLAG"]).given(_ON_AN_OBSERVATION)
         cases = {}
-        for code in self._compartment_codes(y, observed):
-            known = {_CMT: number(code), PREDICTION: leaf("A", int(code)) / (self._scale(int(code)) or ONE)}
-            cases[code] = (substitute(y, known), substitute(flag, known))
+        for code in self._compartment_codes(general.y, observed):
+            scaled_amount = leaf("A", int(code)) / (self._scale(int(code)) or ONE)
+            cases[code] = general.given({_CMT: number(code), PREDICTION: scaled_amount})
         cases = _defined(cases)
         if len(set(cases.values())) > 1:
-            return Endpoints(_CMT, {code: self._residual(*case) for code, case in cases.items()})
-        code, (y, flag) = next(iter(cases.items()))
-        for column in leaves("item", y):
-            if endpoints := self._by_flag(column, y, flag):
+            return Endpoints(_CMT, {code: self._residual(case) for code, case in cases.items()})
+
+        code, case = next(iter(cases.items()))
+        for column in leaves("item", case.y):
+            if endpoints := self._by_flag(column, case):
                 return endpoints
         # Where Y follows CMT, the file says which compartment this one is.
-        depends_on_compartment = self.items.has("CMT") and bool({PREDICTION, _CMT} & set(within(self.error["Y"])))
-        return Endpoints(_CMT if depends_on_compartment and len(cases) == 1 else None, {code: self._residual(y, flag)})
+        selector = _CMT if self._follows_cmt(self.error["Y"]) and len(cases) == 1 else None
+        return Endpoints(selector, {code: self._residual(case)})
 
-    def _residual(self, y: Term, flag: Term) -> Residual:
-        return read_residual(self.stream, self.parameters, y, flag)
+    def _residual(self, case: _Case) -> Residual:
+        return read_residual(self.stream, self.parameters, case.y, case.flag)
+
+    def _follows_cmt(self, y: Term) -> bool:
+        inputs = within(y)
+        return self.items.has("CMT") and (PREDICTION in inputs or _CMT in inputs)
 
     def _scale(self, compartment: int) -> Term | None:
+        """Return what a compartment's amount is divided by to give F, if $PK assigns it."""
         has_central = self.compartments.advan in (*CLOSED_FORMS, MICHAELIS_MENTEN)
         is_central = has_central and compartment == self.compartments.default_observation
         return self.pk.get(f"S{compartment}") or (self.pk.get("SC") if is_central else None)
 
     def _compartment_codes(self, y: Term, observed: set[float]) -> list[float]:
-        """The default one first."""
-        default, inputs = float(self.compartments.default_observation), within(y)
-        if not self.items.has("CMT") or not (PREDICTION in inputs or _CMT in inputs):
+        """List the values of CMT that observations may have, with the default one first."""
+        default = float(self.compartments.default_observation)
+        if not self._follows_cmt(y):
             return [default]
+        # The data says which are observed; failing that, those that have a scale; failing that, those that Y reads.
         codes = {code or default for code in observed}
         if not codes:
             codes = {float(i) for i in range(1, len(self.compartments.names) + 1) if self._scale(i)}
-        if not codes and PREDICTION not in inputs:
+        if not codes and PREDICTION not in within(y):
             codes = {float(amount.text) for amount in leaves("A", y)}
         codes = (codes or {default}) | {code for code in compared_values(_CMT, y) if code > 0}
         if min(codes) < 0:
             raise self.stream.refusal(f"observations with CMT {min(codes):g} empty their compartment")
         return sorted(codes, key=lambda code: (code != default, code))
 
-    def _by_flag(self, column: Term, y: Term, flag: Term) -> Endpoints | None:
-        """A data item is a flag if it only ever picks among different quantities; else it is a covariate."""
-        tests, values = comparisons(column, y), compared_values(column, y)
-        if not values or any(test.kind not in ("==", "!=") or constant(other) is None for test, other in tests.items()):
+    def _by_flag(self, column: Term, general: _Case) -> Endpoints | None:
+        """Return the endpoints that a data item picks among, or None if it is a covariate and not such a flag."""
+        tests = comparisons(column, general.y)
+        values = compared_values(column, general.y)
+        tests_only_codes = all(
+            test.kind in ("==", "!=") and constant(other) is not None for test, other in tests.items()
+        )
+        if not values or not tests_only_codes:
             return None
-        if column in within(*self.kinetics.terms, substitute(y, dict.fromkeys(tests, item("TIME")))):
+        # TIME stands in for the tests, as something that cannot be simplified away.
+        without_tests = substitute(general.y, dict.fromkeys(tests, item("TIME")))
+        if column in within(*self.kinetics.terms, without_tests):
             return None
-        otherwise = float(min(set(range(1, len(values) + 2)) - set(values)))
-        cases = _defined({
-            code: (substitute(y, {column: number(code)}), substitute(flag, {column: number(code)}))
-            for code in sorted([*values, otherwise])
-        })  # fmt: skip
-        if len(cases) < 2 or not _differ_in_kind([case for case, _ in cases.values()], column):
+        otherwise = float(next(code for code in count(1) if code not in values))
+        cases = _defined({code: general.given({column: number(code)}) for code in sorted([*values, otherwise])})
+        if len(cases) < 2 or not _differ_in_kind([case.y for case in cases.values()], column):
             return None
-        residuals = {code: self._residual(*case) for code, case in cases.items()}
+        residuals = {code: self._residual(case) for code, case in cases.items()}
         return Endpoints(column, residuals, otherwise if otherwise in cases else None)
 
 
-def _defined(cases: dict[float, tuple[Term, Term]]) -> dict[float, tuple[Term, Term]]:
-    """Without the cases for which the code has no observation in mind, unless that leaves none."""
-    kept = {
-        code: (y, flag)
-        for code, (y, flag) in cases.items()
-        if (leaves("EPS", y) or constant(flag) == 1) and not any(_is_unset(term) for term in within(y))
-    }
+def _defined(cases: dict[float, _Case]) -> dict[float, _Case]:
+    """Drop the cases for which the code has no observation in mind, unless that leaves none."""
+    kept = {}
+    for code, case in cases.items():
+        has_likelihood = leaves("EPS", case.y) or constant(case.flag) == 1
+        if has_likelihood and not any(_is_unset(term) for term in within(case.y)):
+            kept[code] = case
     return kept or cases
 
 
@@ -132,9 +159,9 @@ def _is_unset(term: Term) -> bool:
 
 
 def _differ_in_kind(cases: list[Term], column: Term) -> bool:
-    """Whether the cases predict from different amounts or effects, rather than, say, by different assays."""
+    """Say whether the cases predict from different amounts or effects, rather than, say, by different assays."""
     if column.text == "DVID_ITEM":
         return True
     means = [substitute(y, dict.fromkeys(leaves("EPS", y), ZERO)) for y in cases]
     sources = {frozenset(leaves("A", mean) + leaves("ETA", mean)) for mean in means}
-    return len(sources) > 1 and not all(len(leaves("A", mean)) == 0 for mean in means)
+    return len(sources) > 1 and any(leaves("A", mean) for mean in means)

@@ -22,7 +22,7 @@ class ImportResult:
     """The files that an import wrote, and what the user should know about them."""
 
     model: Path
-    description: Path | None
+    description: Path | None  # None if a description cannot state how the run reads its data
     estimates: str  # "final" or "initial"
     proof: Proof | None  # None if there was nothing to compare with
     notes: list[str]
@@ -37,11 +37,17 @@ def import_nonmem(control: Path, out: Path, table: Path | None = None, estimates
     if find_spec("pharmpy") is None:
         hint = "install the `nonmem` extra: pip install 'nlmeval[nonmem]'."
         raise InputError("importing a NONMEM run needs pharmpy, which is not installed.", hint)
-    from nlmeval.formats.nonmem.run import Run
+    from nlmeval.formats.nonmem.run import Run  # imports pharmpy
 
     try:
         run = Run(control, table, estimates)
         description, proof = run.write(out)
     except RecursionError:
         raise InputError(f"{control}: its code nests too deeply.", "split the longest expressions.") from None
-    return ImportResult(out, description, "final" if run.estimates else "initial", proof, run.stream.notes)
+    return ImportResult(
+        model=out,
+        description=description,
+        estimates="final" if run.estimates else "initial",
+        proof=proof,
+        notes=run.stream.notes,
+    )

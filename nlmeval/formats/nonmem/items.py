@@ -13,22 +13,24 @@ _OUR_OWN = ("DUR", "DVID", "CENS", "LLOQ", "AVAILABLE")  # these mean nothing to
 
 @dataclass(frozen=True)
 class Items:
+    """The columns of a run's data, and the labels by which its code refers to them."""
+
     columns: tuple[str, ...]  # one for each position in the file
     by_label: dict[str, str]  # each label and synonym -> its column
     dropped: frozenset[str]
 
     def has(self, column: str) -> bool:
+        """Say whether the data has a column of this name."""
         return column in self.columns
 
 
 def read_items(stream: ControlStream) -> Items:
-    """A column that NONMEM gave no special meaning is renamed if nlmeval would give it one."""
-    meaningful = _ALWAYS_RESERVED + (() if stream.all("PRED") else DOSING_ITEMS)
-    options = [
-        option
-        for record in stream.all("INPUT")
-        for option in record.parsed(record.code.upper().replace(",", " ").replace("&", " ")).all_options
-    ]
+    """Read $INPUT. A column to which NONMEM gave no special meaning is renamed if nlmeval would give it one."""
+    meaningful = _ALWAYS_RESERVED if stream.all("PRED") else (*_ALWAYS_RESERVED, *DOSING_ITEMS)
+    options = []  # for each column, its label and its synonym or None
+    for record in stream.all("INPUT"):
+        code = record.code.upper().replace(",", " ").replace("&", " ")
+        options += record.parsed(code).all_options
     kept = {word for option in options if not _DROP.intersection(option) for word in option}
     if "L2" in kept:
         raise stream.refusal("the L2 data item makes the residuals of several records depend on each other")
@@ -38,13 +40,15 @@ def read_items(stream: ControlStream) -> Items:
     for option in options:
         labels = [word for word in option if word and word not in _DROP]
         is_dropped = bool(_DROP.intersection(option))
-        name = next((label for label in labels if label in meaningful), labels[0] if labels else "DROPPED")
+        reserved_labels = [label for label in labels if label in meaningful]
+        name = [*reserved_labels, *labels, "DROPPED"][0]
         is_special = name in (*_ALWAYS_RESERVED, *DOSING_ITEMS, *_OUR_OWN)
         if is_dropped and (is_special or name in kept):
             name += "_DROPPED"
         elif is_special and name not in meaningful:
             name += "_ITEM"
-        column = "ID" if "L1" in labels and not is_dropped else free_name(name.replace("-", "_"), columns)
+        is_id_synonym = "L1" in labels and not is_dropped
+        column = "ID" if is_id_synonym else free_name(name.replace("-", "_"), columns)
         columns.append(column)
         by_label |= {label: column for label in labels if not (is_dropped and label in kept)}
         if is_dropped:

@@ -25,13 +25,16 @@ from nlmeval.formats.nonmem.terms import (
 )
 from nlmeval.model.program import DISPOSITION
 
+# The model file's keys, and the prefixes of NONMEM's names for them, as in ALAG1.
 _DOSING = {"lag": "ALAG", "bioavailability": "F", "duration": "D", "rate": "R"}
-_CODED_RATES = {"duration": -2, "rate": -1}
+_CODED_RATES = {"duration": -2, "rate": -1}  # the RATE of a dose that uses the modelled value
+_NEUTRAL_SETTINGS = {"TSCALE": 1, "XSCALE": 1, "I_SS": 0}  # any other value changes the kinetics
+_CALLED_AT_EVERY_RECORD = (-1, -2)  # values of CALLFL; the first is the default
 
 
 @dataclass(frozen=True)
 class Kinetics:
-    """Compartments are keyed by NONMEM's numbers."""
+    """A closed form or derivatives, with initial amounts and dosing. Compartments are keyed by NONMEM's numbers."""
 
     closed_form: dict[str, Term]
     derivatives: dict[int, Term]
@@ -40,21 +43,25 @@ class Kinetics:
 
     @property
     def between_records(self) -> list[Term]:
+        """The terms that act while time passes."""
         return [*self.closed_form.values(), *self.derivatives.values()]
 
     @property
     def terms(self) -> list[Term]:
+        """All of its terms."""
         return [*self.between_records, *self.initial.values(), *self.dosing.values()]
 
 
 def read_kinetics(stream: ControlStream, compartments: Compartments, pk: Variables, des: Variables) -> Kinetics:
-    for name in ("TSCALE", "XSCALE", "I_SS"):
-        if name in pk and constant(pk[name]) != (name != "I_SS"):
+    """Read the kinetics from the variables that $PK and $DES assign."""
+    for name, neutral in _NEUTRAL_SETTINGS.items():
+        if name in pk and constant(pk[name]) != neutral:
             raise stream.refusal(f"$PK sets {name}")
     if delay := next((name for name in des if re.fullmatch(r"AP_\d+_\d+", name)), None):
         raise stream.refusal(f"{delay} belongs to a delay differential equation")
     numbers = range(1, len(compartments.names) + 1)
-    initial = {i: substitute(pk[f"A_0({i})"], {leaf("unknown", "A_0FLG"): ONE}) for i in numbers if f"A_0({i})" in pk}
+    while_initialising = {leaf("unknown", "A_0FLG"): ONE}
+    initial = {i: substitute(pk[f"A_0({i})"], while_initialising) for i in numbers if f"A_0({i})" in pk}
     initial = {i: term for i, term in initial.items() if constant(term) != 0}
     dosing = {
         (i, key): _on_a_dose(pk[f"{prefix}{i}"], i, key)
@@ -62,26 +69,30 @@ def read_kinetics(stream: ControlStream, compartments: Compartments, pk: Variabl
         for key, prefix in _DOSING.items()
         if f"{prefix}{i}" in pk
     }
-    closed_form, derivatives = {}, {}
+    closed_form = {}
+    derivatives = {}
     if compartments.advan in CLOSED_FORMS:
         closed_form = _closed_form(stream, compartments, pk)
         if initial:  # only differential equations can start from anything but zero
-            closed_form, derivatives = {}, _flows(numbers, _rate_constants(closed_form, compartments))
+            derivatives = _flows(numbers, _rate_constants(closed_form, compartments))
+            closed_form = {}
     elif compartments.advan == MICHAELIS_MENTEN:
-        capacity, half = _needed(stream, compartments, pk, "VM", "KM")
-        derivatives = {1: -capacity * leaf("A", 1) / (half + leaf("A", 1))}
+        capacity, km = _needed(stream, compartments, pk, "VM", "KM")
+        derivatives = {1: -capacity * leaf("A", 1) / (km + leaf("A", 1))}
     elif compartments.advan in GENERAL_LINEAR:
         derivatives = _flows(numbers, _named_rate_constants(stream, len(numbers), pk))
     else:
         derivatives = {i: des.get(f"DADT({i})", ZERO) for i in numbers}
     kinetics = Kinetics(closed_form, derivatives, initial, dosing)
-    if constant(pk.get("CALLFL", number(-1))) not in (-1, -2) and (varying := leaves("item", *kinetics.terms)):
+    varying = leaves("item", *kinetics.terms)
+    if varying and "CALLFL" in pk and constant(pk["CALLFL"]) not in _CALLED_AT_EVERY_RECORD:
         hint = f"if {varying[0].text} never changes within a subject, remove that line from a copy of the file."
         raise stream.refusal(f"CALLFL or its equivalent keeps $PK from seeing {varying[0].text} at every record", hint)
     return kinetics
 
 
 def _on_a_dose(term: Term, compartment: int, key: str) -> Term:
+    """Simplify a dosing term with what is known on a dose that uses it: AMT is positive, and CMT and RATE are set."""
     amount = item("AMT")
     known = {
         test: outcome(test, amount, 1) for test, other in comparisons(amount, term).items() if constant(other) == 0
@@ -101,9 +112,10 @@ def _needed(stream: ControlStream, compartments: Compartments, pk: Variables, *n
 
 
 def _closed_form(stream: ControlStream, compartments: Compartments, pk: Variables) -> dict[str, Term]:
+    """Turn the parameters of any TRANS into the clearances and volumes of our closed forms."""
     size, has_depot = CLOSED_FORMS[compartments.advan]
-    c = 1 + has_depot  # the central compartment's number
-    outer = range(c + 1, c + size)
+    central = 2 if has_depot else 1
+    peripherals = range(central + 1, central + size)
 
     def needed(*names: str) -> list[Term]:
         return _needed(stream, compartments, pk, *names)
@@ -115,41 +127,65 @@ def _closed_form(stream: ControlStream, compartments: Compartments, pk: Variable
             clearance, volume, flow, at_steady_state = needed("CL", "V", "Q", "VSS")
             values = [clearance, volume, flow, at_steady_state - volume]
         case 2, 4:
-            values = needed("CL", f"V{c}", "Q", f"V{c + 1}")
+            values = needed("CL", f"V{central}", "Q", f"V{central + 1}")
         case 3, 4:
-            values = needed("CL", f"V{c}", *(f"{letter}{i}" for i in outer for letter in "QV"))
+            values = needed("CL", f"V{central}", *(name for i in peripherals for name in (f"Q{i}", f"V{i}")))
         case _, 1:
-            values = _from_rates(*needed("K", *(name for i in outer for name in (f"K{c}{i}", f"K{i}{c}"))))
-        case 2, 5 | 6:
-            alpha, beta, third = needed("ALPHA", "BETA", "AOB" if compartments.trans == 5 else f"K{c + 1}{c}")
-            back = (third * beta + alpha) / (third + ONE) if compartments.trans == 5 else third
-            k = alpha * beta / back
-            values = _from_rates(k, alpha + beta - back - k, back)
+            exchanges = [name for i in peripherals for name in (f"K{central}{i}", f"K{i}{central}")]
+            values = _from_rates(*needed("K", *exchanges))
+        case 2, 5:
+            alpha, beta, a_over_b = needed("ALPHA", "BETA", "AOB")
+            k21 = (a_over_b * beta + alpha) / (a_over_b + ONE)
+            values = _from_two_exponents(alpha, beta, k21)
+        case 2, 6:
+            values = _from_two_exponents(*needed("ALPHA", "BETA", f"K{central + 1}{central}"))
         case 3, 6:
-            alpha, beta, gamma, k21, k31 = needed("ALPHA", "BETA", "GAMMA", *(f"K{i}{c}" for i in outer))
-            roots, pairs = alpha + beta + gamma, alpha * beta + alpha * gamma + beta * gamma
-            k = alpha * beta * gamma / (k21 * k31)
-            k13 = (pairs + k31 * k31 - k31 * roots - k * k21) / (k21 - k31)
-            values = _from_rates(k, roots - k - k13 - k21 - k31, k21, k13, k31)
+            values = _from_three_exponents(*needed("ALPHA", "BETA", "GAMMA", *(f"K{i}{central}" for i in peripherals)))
         case _:
             raise stream.refusal(f"ADVAN{compartments.advan} has no TRANS{compartments.trans}", "check $SUBROUTINES.")
     absorption = {"KA": needed("KA")[0]} if has_depot else {}
     return dict(zip(DISPOSITION[size], values, strict=True)) | absorption
 
 
+def _from_two_exponents(alpha: Term, beta: Term, k21: Term) -> list[Term]:
+    """Solve αβ = k k21 and α + β = k + k12 + k21 (Gibaldi and Perrier, Pharmacokinetics, 2nd edition, chapter 2)."""
+    k = alpha * beta / k21
+    k12 = alpha + beta - k21 - k
+    return _from_rates(k, k12, k21)
+
+
+def _from_three_exponents(alpha: Term, beta: Term, gamma: Term, k21: Term, k31: Term) -> list[Term]:
+    """Do the same for three compartments, from the exponents' product, their sum and their products in pairs."""
+    exponent_sum = alpha + beta + gamma
+    pair_sum = alpha * beta + alpha * gamma + beta * gamma
+    k = alpha * beta * gamma / (k21 * k31)
+    k13 = (pair_sum + k31 * k31 - k31 * exponent_sum - k * k21) / (k21 - k31)
+    k12 = exponent_sum - k - k13 - k21 - k31
+    return _from_rates(k, k12, k21, k13, k31)
+
+
 def _ratio(term: Term) -> tuple[Term, ...]:
+    """Return a term's numerator and denominator."""
     return bare(term).parts if bare(term).kind == "/" else (term, ONE)
 
 
 def _from_rates(elimination: Term, *exchanges: Term) -> list[Term]:
-    """Amounts do not depend on the volume, so any serves: the author's where K = CL / V, else 1."""
+    """Turn rate constants (K, then each peripheral compartment's out and back) into clearances and volumes.
+
+    Amounts do not depend on the central volume, so any serves: the author's where K = CL / V, else 1.
+    """
     clearance, volume = _ratio(elimination)
     if not _is_volume(volume):
-        clearance, volume = elimination, ONE
+        clearance = elimination
+        volume = ONE
     values = [clearance, volume]
     for out, back in zip(exchanges[::2], exchanges[1::2], strict=True):
-        flow = _ratio(out)[0] if _ratio(out)[1] is volume else out * volume
-        values += [flow, _ratio(back)[1] if _ratio(back)[0] is flow else flow / back]
+        # Where the author wrote Q / V1 and Q / V2, those very terms are kept.
+        numerator, denominator = _ratio(out)
+        flow = numerator if denominator is volume else out * volume
+        numerator, denominator = _ratio(back)
+        peripheral_volume = denominator if numerator is flow else flow / back
+        values += [flow, peripheral_volume]
     return values
 
 
@@ -158,17 +194,21 @@ def _is_volume(term: Term) -> bool:
 
 
 def _rate_constants(closed_form: dict[str, Term], compartments: Compartments) -> dict[tuple[int, int], Term]:
+    """Return a closed form's rate constants by (source, target). Compartment 0 is the outside."""
     size, has_depot = CLOSED_FORMS[compartments.advan]
-    clearance, volume, *outer = (closed_form[name] for name in DISPOSITION[size])
-    c = 1 + has_depot
-    rates = {(1, c): closed_form["KA"]} if has_depot else {}
-    for i, (flow, own_volume) in enumerate(zip(outer[::2], outer[1::2], strict=True), c + 1):
-        rates |= {(c, i): flow / volume, (i, c): flow / own_volume}
-    return rates | {(c, 0): clearance / volume}
+    clearance, volume, *peripheral = (closed_form[name] for name in DISPOSITION[size])
+    central = 2 if has_depot else 1
+    rates = {(1, central): closed_form["KA"]} if has_depot else {}
+    flows_and_volumes = zip(peripheral[::2], peripheral[1::2], strict=True)
+    for i, (flow, peripheral_volume) in enumerate(flows_and_volumes, central + 1):
+        rates[central, i] = flow / volume
+        rates[i, central] = flow / peripheral_volume
+    rates[central, 0] = clearance / volume
+    return rates
 
 
 def _named_rate_constants(stream: ControlStream, size: int, pk: Variables) -> dict[tuple[int, int], Term]:
-    """Kij or KiTj. Compartment 0, like the one after the last, is the outside."""
+    """Find the variables named Kij or KiTj. Compartment 0, like the one after the last, is the outside."""
     pairs = [(i, j) for i in range(1, size + 1) for j in range(size + 2) if i != j]
     rates: dict[tuple[int, int], Term] = {}
     for name, term in pk.items():
@@ -182,6 +222,7 @@ def _named_rate_constants(stream: ControlStream, size: int, pk: Variables) -> di
 
 
 def _flows(numbers: range, rates: dict[tuple[int, int], Term]) -> dict[int, Term]:
+    """Return each compartment's derivative under first-order rate constants."""
     derivatives = {}
     for i in numbers:
         inflow = total(rate * leaf("A", source) for (source, target), rate in rates.items() if target == i)

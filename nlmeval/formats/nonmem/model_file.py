@@ -16,16 +16,21 @@ _RECORD_TIME = item("TIME")
 
 
 def model_content(translation: Translation) -> dict[str, Any]:
+    """Return the keys and values of the model file, apart from its heading."""
     return _ModelFile(translation).content()
 
 
 def _stated(**entries: Any) -> dict[str, Any]:
+    """Keep the entries that say something. Zero does; None, False and anything empty do not."""
     return {key: value for key, value in entries.items() if value is not False and value not in (None, "", [], {})}
 
 
 class _ModelFile:
+    """Names a translation's terms, and prints each section of the model file with those names."""
+
     def __init__(self, translation: Translation) -> None:
-        self.run, kinetics = translation, translation.kinetics
+        self.run = translation
+        kinetics = translation.kinetics
         self.occasions = find_occasions(translation.stream, translation.parameters, translation.terms)
         self._replacements = dict(self.occasions.first_of)
         # Between records t moves on and TIME does not, so differential equations need TIME as a covariate.
@@ -39,18 +44,21 @@ class _ModelFile:
         names |= {leaf("A", i): name for i, name in enumerate(translation.compartments.names, 1)}
         names |= {item(name): name for name in self.covariates} | {TIME: "t"}
         required = {name: self._final(term) for name, term in kinetics.closed_form.items()}
-        self.names, self.equations = names, Equations(roots, required, names)
+        self.names = names
+        self.equations = Equations(roots, required, names)
         renamed = [f"{term.text} is {name}" for name, term in required.items() if term.text not in ("", name)]
         if renamed:
             translation.stream.note(f"In the model file, the control stream's {', '.join(renamed)}.")
 
     def _final(self, term: Term) -> Term:
+        """Return a term with each occasion's ETAs merged, and with t for TIME where that is the same."""
         return substitute(term, self._replacements)
 
     def _text(self, term: Term) -> str:
         return self.equations.expression(self._final(term))
 
     def _used(self, kind: str) -> list[Term]:
+        """List the parameters or effects of one kind that the model uses, in NONMEM's order."""
         found = [term for term in self.terms if term.kind == kind]
         return sorted(found, key=lambda term: [int(subscript) for subscript in term.text.split(",")])
 
@@ -67,19 +75,25 @@ class _ModelFile:
                 for term in self._used(kind)
             },
             random_effects={self.names[eta]: self._effect(eta) for eta in self._used("ETA")},
-            covariances=[
-                [self.names[a], self.names[b], value]
-                for a, b in combinations(self._used("ETA"), 2)
-                if (value := self._omega(a, b).value)
-            ],
+            covariances=self._covariances(),
             equations=self.equations.text(),
             structure=self._structure(),
             dosing=dosing,
             observations=self._observations(),
         )
 
+    def _covariances(self) -> list[list[str | float]]:
+        covariances: list[list[str | float]] = []
+        for a, b in combinations(self._used("ETA"), 2):
+            if value := self._omega(a, b).value:
+                covariances.append([self.names[a], self.names[b], value])
+        return covariances
+
     def _covariates(self) -> dict[str, Any]:
-        """Calling a measured covariate planned would leak the future, and the reverse would hide a known change."""
+        """Declare the covariates, and state `changes` only where it is certain.
+
+        Calling a measured covariate planned would leak the future, and the reverse would hide a known change.
+        """
         planned = {"TIME", *DOSING_ITEMS, *self.occasions.columns}
         if unstated := [name for name in self.covariates if name not in planned]:
             self.run.stream.note(
@@ -100,9 +114,11 @@ class _ModelFile:
             return {"value": entry.value, "fixed": True}
         is_variance = term.kind == "SIGMA" and len(set(term.text.split(","))) == 1
         # An estimate on its bound can be printed just beyond it.
-        lower = 0 if is_variance else None if entry.lower is None else min(entry.lower, entry.value)
+        lower = None if entry.lower is None else min(entry.lower, entry.value)
         upper = None if entry.upper is None else max(entry.upper, entry.value)
-        return _stated(value=entry.value, lower=lower, upper=upper, se=entry.se, fixed=entry.fixed)
+        return _stated(
+            value=entry.value, lower=0 if is_variance else lower, upper=upper, se=entry.se, fixed=entry.fixed
+        )
 
     def _omega(self, a: Term, b: Term) -> Value:
         return self.run.parameters.covariance("OMEGA", int(a.text), int(b.text))
@@ -112,26 +128,38 @@ class _ModelFile:
         return _stated(variance=entry.value, per=self.occasions.per.get(eta), se=entry.se, fixed=entry.fixed)
 
     def _structure(self) -> dict[str, Any]:
-        kinetics, names = self.run.kinetics, self.run.compartments.names
+        kinetics = self.run.kinetics
+        names = self.run.compartments.names
+        if "KA" in kinetics.closed_form:
+            return {"compartments": len(names) - 1, "absorption": "first_order"}
         if kinetics.closed_form:
-            has_depot = "KA" in kinetics.closed_form
-            return _stated(compartments=len(names) - has_depot, absorption=has_depot and "first_order")
+            return {"compartments": len(names)}
         return _stated(
             odes={names[i - 1]: self._text(kinetics.derivatives[i]) for i in self.run.order},
             initial={names[i - 1]: self._text(term) for i, term in kinetics.initial.items()},
         )
 
     def _observations(self) -> dict[str, Any]:
-        endpoints, names = self.run.endpoints, self.run.compartments.names
+        endpoints = self.run.endpoints
         selector = endpoints.selector.text.removesuffix("_ITEM").lower() if endpoints.selector else ""
         observations = {}
         for code, residual in endpoints.by_code.items():
-            name = names[int(code) - 1] if selector == "cmt" and code <= len(names) else f"{selector}_{code:g}"
-            observations[name if len(endpoints.by_code) > 1 else "concentration" if names else "outcome"] = _stated(
+            observation = _stated(
                 prediction=self._text(residual.mean),
-                distribution=self.run.is_logarithmic and "lognormal",
+                distribution="lognormal" if self.run.is_logarithmic else None,
                 sd=self._text(residual.sd),
-                cmt=selector == "cmt" and int(code),
-                dvid=selector not in ("", "cmt") and (int(code) if code.is_integer() else code),
             )
+            if selector == "cmt":
+                observation["cmt"] = int(code)
+            elif selector:
+                observation["dvid"] = int(code) if code.is_integer() else code
+            observations[self._endpoint_name(selector, code)] = observation
         return observations
+
+    def _endpoint_name(self, selector: str, code: float) -> str:
+        compartments = self.run.compartments.names
+        if len(self.run.endpoints.by_code) == 1:
+            return "concentration" if compartments else "outcome"
+        if selector == "cmt" and code <= len(compartments):
+            return compartments[int(code) - 1]
+        return f"{selector}_{code:g}"

@@ -6,27 +6,37 @@ from nlmeval.formats.nonmem.control import ControlStream
 from nlmeval.formats.nonmem.parameters import Parameters
 from nlmeval.formats.nonmem.terms import Term, compared_values, leaf, leaves, number, substitute
 
+_BESIDE = 0.25  # occasions are whole numbers, so this far from one tells OCC == 2 from OCC >= 2
+
 
 @dataclass
 class Occasions:
+    """Which ETAs are one effect on different occasions, and which columns number the occasions."""
+
     first_of: dict[Term, Term] = field(default_factory=dict)  # each occasion's ETA -> the first occasion's
     per: dict[Term, str] = field(default_factory=dict)  # the first occasion's ETA -> its column
     columns: set[str] = field(default_factory=set)  # all that pick among ETAs, also where those stay separate
 
 
 def find_occasions(stream: ControlStream, parameters: Parameters, roots: list[Term]) -> Occasions:
-    occasions, used = Occasions(), set(leaves("ETA", *roots))
-    acting = {column: _acting_etas(column, roots) for column in leaves("item", *roots) if parameters.repeated}
+    """Merge each group of SAME blocks in which every block acts at exactly one value of one column."""
+    occasions = Occasions()
+    if not parameters.repeated:
+        return occasions
+    used = set(leaves("ETA", *roots))
+    acting = {column: _acting_etas(column, roots) for column in leaves("item", *roots)}
     for group in parameters.repeated:
-        blocks = [block for span in group if used.intersection(block := [leaf("ETA", i) for i in span])]
+        all_blocks = [[leaf("ETA", i) for i in span] for span in group]
+        blocks = [block for block in all_blocks if used.intersection(block)]
         if len(blocks) < 2:
             continue
-        for column, by_value in acting.items():
-            picks = [[value for value, etas in by_value.items() if etas.intersection(block)] for block in blocks]
-            values = sorted({pick[0] for pick in picks if len(pick) == 1 and pick[0].is_integer()})
-            occasions.columns |= {column.text} if values else set()
+        for column, etas_by_value in acting.items():
+            values = _selecting_values(blocks, etas_by_value)
+            if values:
+                occasions.columns.add(column.text)
             if len(values) == len(blocks):
-                occasions.first_of |= {eta: blocks[0][i] for block in blocks for i, eta in enumerate(block)}
+                for block in blocks:
+                    occasions.first_of.update(zip(block, blocks[0], strict=True))
                 occasions.per |= dict.fromkeys(blocks[0], column.text)
                 stream.note(
                     f"Variability between occasions is drawn per {column.text}. As in the control stream, it acts only "
@@ -42,9 +52,21 @@ def find_occasions(stream: ControlStream, parameters: Parameters, roots: list[Te
     return occasions
 
 
+def _selecting_values(blocks: list[list[Term]], etas_by_value: dict[float, set[Term]]) -> list[float]:
+    """Return the whole numbers that are each the only value at which some block acts."""
+    selecting = set()
+    for block in blocks:
+        values = [value for value, etas in etas_by_value.items() if etas.intersection(block)]
+        if len(values) == 1 and values[0].is_integer():
+            selecting.add(values[0])
+    return sorted(selecting)
+
+
 def _acting_etas(column: Term, roots: list[Term]) -> dict[float, set[Term]]:
-    """At each value that the code compares the column with, and just beside it."""
-    probes = {value + step for value in compared_values(column, *roots) for step in (-0.25, 0, 0.25)}
-    return {
-        probe: set(leaves("ETA", *(substitute(root, {column: number(probe)}) for root in roots))) for probe in probes
-    }
+    """Find the ETAs that act at each value that the code compares the column with, and just beside it."""
+    values = {value + step for value in compared_values(column, *roots) for step in (-_BESIDE, 0, _BESIDE)}
+    acting = {}
+    for value in values:
+        specialised = [substitute(root, {column: number(value)}) for root in roots]
+        acting[value] = set(leaves("ETA", *specialised))
+    return acting

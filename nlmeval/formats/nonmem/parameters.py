@@ -8,17 +8,25 @@ from typing import Any
 from pharmpy.model import ModelSyntaxError
 
 from nlmeval.base.errors import InputError
-from nlmeval.formats.nonmem.control import ControlStream, Record
+from nlmeval.formats.nonmem.control import ControlStream, Record, line_breaks
 from nlmeval.formats.nonmem.outputs import Estimates
 
-_LABEL = re.compile(r"\b(?!NUM)([A-Za-z]\w*)[ \t]*=")
+_LABEL = re.compile(r"\b(?!NUM)([A-Za-z]\w*)[ \t]*=")  # as in CL=(0, 2), but not the option NUMBERPOINTS=
 _NAMES = re.compile(r"\bNAMES\s*\(([^)]*)\)", re.IGNORECASE)
-_NO_BOUND = 1_000_000
-VARIABLES = {"THETA": "THETA", "OMEGA": "ETA", "SIGMA": "EPS"}
+_BLOCK_VALUES = re.compile(  # BLOCK(3) VALUES(0.1, 0.01), once its comma is a blank
+    r"BLO\w*\s*\(\s*(?P<size>\d+)[\s\S]*?(?P<option>VALUES\s*\(\s*(?P<diagonal>\S+)\s+(?P<other>[^\s)]+)\s*\))"
+)
+_NO_BOUND = 1_000_000  # NONMEM's own stand-in for infinity
+# A fixed value in the .ext file must match the stream's, but is printed to only a few digits.
+_PRINTED_RELATIVE_ERROR = 1e-3
+_PRINTED_ABSOLUTE_ERROR = 1e-12
+VARIABLES = {"THETA": "THETA", "OMEGA": "ETA", "SIGMA": "EPS"}  # what the code calls the things that a record describes
 
 
 @dataclass(frozen=True)
 class Value:
+    """One THETA, or one entry of OMEGA or SIGMA."""
+
     value: float
     fixed: bool = False
     lower: float | None = None
@@ -29,116 +37,162 @@ class Value:
 
     @property
     def is_missing(self) -> bool:
-        """As in (0,,10), where NONMEM searches for an initial value."""
+        """Whether no value is stated, as in (0,,10), where NONMEM searches for one."""
         return math.isnan(self.value)
 
 
 @dataclass
 class Parameters:
+    """All the THETAs and the stated entries of OMEGA and SIGMA."""
+
     values: dict[str, Value] = field(default_factory=dict)  # keyed as in `Estimates`
     repeated: list[list[range]] = field(default_factory=list)  # each OMEGA block that has SAME copies, with them
 
     def covariance(self, matrix: str, i: int, j: int) -> Value:
+        """Return an entry of OMEGA or SIGMA. One outside the blocks is fixed at zero."""
         return self.values.get(f"{matrix}({max(i, j)},{min(i, j)})", Value(0.0, fixed=True))
 
     @property
     def labels(self) -> dict[str, str]:
-        """Such as ETA(CL) -> ETA(1)."""
-        found = ((re.findall(r"\w+", key), entry.label.upper()) for key, entry in self.values.items() if entry.label)
-        return {f"{VARIABLES[kind]}({label})": f"{VARIABLES[kind]}({i})" for (kind, i, *_), label in found}
+        """The replacements that labels stand for, such as ETA(CL) -> ETA(1)."""
+        labels = {}
+        for key, entry in self.values.items():
+            if entry.label:
+                record_name, subscript, *_ = re.findall(r"\w+", key)
+                variable = VARIABLES[record_name]
+                labels[f"{variable}({entry.label.upper()})"] = f"{variable}({subscript})"
+        return labels
 
 
 def read_parameters(stream: ControlStream) -> Parameters:
-    parameters = Parameters()
+    """Read the initial values of $THETA, $OMEGA and $SIGMA."""
     thetas = [theta for record in stream.all("THETA") for theta in _thetas(record)]
-    parameters.values |= {f"THETA({i})": theta for i, theta in enumerate(thetas, 1)}
-    for matrix in ("OMEGA", "SIGMA"):
-        groups: list[list[range]] = []
-        previous: list[Value] = []
-        for record in stream.all(matrix):
-            for block in _blocks(record):
-                if not (block or previous):
-                    raise record.error("SAME has no block before it.")
-                previous = block or previous
-                first = groups[-1][-1].stop if groups else 1
-                span = range(first, first + math.isqrt(2 * len(previous)))
-                groups += [[]] if block else []
-                groups[-1].append(span)
-                keys = [f"{matrix}({i},{j})" for i in span for j in range(first, i + 1)]
-                copies = block or [replace(entry, label="", comment="") for entry in previous]
-                parameters.values |= dict(zip(keys, copies, strict=True))
-        parameters.repeated += [group for group in groups if matrix == "OMEGA" and len(group) > 1]
-    return parameters
+    values = {f"THETA({i})": theta for i, theta in enumerate(thetas, 1)}
+    omegas, groups = _matrix(stream, "OMEGA")
+    sigmas, _ = _matrix(stream, "SIGMA")
+    return Parameters(values | omegas | sigmas, repeated=[group for group in groups if len(group) > 1])
+
+
+def _matrix(stream: ControlStream, matrix: str) -> tuple[dict[str, Value], list[list[range]]]:
+    """Read a matrix's entries, and the subscripts of each of its blocks together with those of its SAME copies."""
+    values: dict[str, Value] = {}
+    groups: list[list[range]] = []
+    original: list[Value] = []
+    first = 1
+    for record in stream.all(matrix):
+        for block in _blocks(record):
+            if block:
+                original = entries = block
+                groups.append([])
+            elif original:
+                entries = [replace(entry, label="", comment="") for entry in original]
+            else:
+                raise record.error("SAME has no block before it.")
+            span = range(first, first + _size_of_triangle(entries))
+            groups[-1].append(span)
+            keys = [f"{matrix}({i},{j})" for i in span for j in range(first, i + 1)]
+            values.update(zip(keys, entries, strict=True))
+            first = span.stop
+    return values, groups
+
+
+def _size_of_triangle(entries: list[Value]) -> int:
+    """Return the n of a lower triangle with n (n + 1) / 2 entries."""
+    return math.isqrt(2 * len(entries))
 
 
 def with_estimates(parameters: Parameters, estimates: Estimates, stream: ControlStream) -> Parameters:
-    """Refuses estimates that cannot be this control stream's."""
+    """Replace initial values by final estimates, and refuse estimates that cannot be this control stream's."""
     values = dict(parameters.values)
     hint = "give this run's own .ext file with --ext, or move this one away to import the initial values."
-    strangers = [
-        key for key, value in estimates.values.items() if key.startswith("THETA") and key not in values and value
-    ]
-    missing = [key for key in values if key not in estimates.values and not stream.all("PRIOR")]
-    if missing or (strangers and stream.all("THETA")):
-        raise InputError(f"{estimates.path} and {stream.path} do not both have {[*missing, *strangers][0]}.", hint)
+    extra = [key for key, value in estimates.values.items() if key.startswith("THETA") and key not in values and value]
+    # With $PRIOR, some of the stream's values describe the prior, and are not estimated.
+    missing = [] if stream.all("PRIOR") else [key for key in values if key not in estimates.values]
+    if missing or (extra and stream.all("THETA")):
+        raise InputError(f"{estimates.path} and {stream.path} do not both have {[*missing, *extra][0]}.", hint)
     for key, value in estimates.values.items():
         old = values.get(key, Value(value, key in estimates.fixed))
-        if old.fixed and not math.isclose(value, old.value, rel_tol=1e-3, abs_tol=1e-12):
+        matches = math.isclose(value, old.value, rel_tol=_PRINTED_RELATIVE_ERROR, abs_tol=_PRINTED_ABSOLUTE_ERROR)
+        if old.fixed and not matches:
             raise InputError(
                 f"{estimates.path}: {key} is {value:g}, but {stream.path} fixes it at {old.value:g}.", hint
             )
-        if key in values or not stream.all(key.partition("(")[0]):  # as after $MSFI
+        record_name = key.partition("(")[0]
+        if key in values or not stream.all(record_name):  # after $MSFI, the stream has no values of its own
             values[key] = old if old.fixed else replace(old, value=value, se=estimates.standard_errors.get(key))
     return Parameters(values, parameters.repeated)
 
 
 def _adapted(record: Record) -> str:
-    """pharmpy's grammars know neither labels nor Fortran's D exponents, and want the x of a repeat in lower case."""
-    code = _NAMES.sub(lambda found: "\n" * found[0].count("\n"), _LABEL.sub(" ", record.code.upper()))
-    return re.sub(r"\)\s*X(?=\s*\d)", ")x", re.sub(r"(?<=[\d.])D(?=[-+]?\d)", "E", code)).replace("UNINT", "")
+    """Return the record's code, line for line, without the labels and spellings that pharmpy's grammars lack."""
+    code = _LABEL.sub(" ", record.code.upper())
+    code = _NAMES.sub(line_breaks, code)
+    code = re.sub(r"(?<=[\d.])D(?=[-+]?\d)", "E", code)  # Fortran's exponent, as in 1D-3
+    code = re.sub(r"\)\s*X(?=\s*\d)", ")x", code)  # a repeat, as in (0.1)X3
+    return code.replace("UNINT", "")
 
 
 def _repeats(node: Any) -> int:
+    """Return how often a value stands: 3 for (0.1)x3."""
     return int(str(node.find("n") or "x1").strip("x \t"))
 
 
-def _described(record: Record, root: Any, rules: tuple[str, ...], values: list[Value], own: list[int]) -> list[Value]:
-    """`own` are the positions that can bear a name: a line's comment describes its only such value."""
-    lines, line = [], 0
+def _described(
+    record: Record, root: Any, rules: tuple[str, ...], values: list[Value], nameable: list[int]
+) -> list[Value]:
+    """Add labels and comments to the values at the `nameable` positions. `rules` are the grammar's names for values.
+
+    A line's comment is used only if the line has a single such value.
+    """
+    line_of_value = []
+    line = 0
     for node in root.children:
         line += str(node).count("\n")
-        lines += [line] * _repeats(node) if node.rule in rules else []
+        if node.rule in rules:
+            line_of_value += [line] * _repeats(node)
     listed = _NAMES.search(record.code)
-    labels = re.findall(r"\w+", listed[1]) if listed else []
+    listed_labels = re.findall(r"\w+", listed[1]) if listed else []
+
     result = list(values)
-    for rank, position in enumerate(own):
-        text = record.text.split("\n")[lines[position]] if lines else ""
-        alike = [other for other in own if lines and lines[other] == lines[position]]
-        on_line = _LABEL.findall(text.partition(";")[0])
-        label = labels[rank] if rank < len(labels) else dict(zip(alike, on_line, strict=False)).get(position, "")
-        comment = text.partition(";")[2] if len(alike) == 1 else ""
+    for rank, position in enumerate(nameable):
+        label = comment = ""
+        if line_of_value:
+            line = line_of_value[position]
+            code, _, line_comment = record.text.split("\n")[line].partition(";")
+            on_this_line = [other for other in nameable if line_of_value[other] == line]
+            label = dict(zip(on_this_line, _LABEL.findall(code), strict=False)).get(position, "")
+            if len(on_this_line) == 1:
+                comment = line_comment
+        if rank < len(listed_labels):
+            label = listed_labels[rank]
         result[position] = replace(values[position], label=label, comment=comment)
     return result
 
 
 def _thetas(record: Record) -> list[Value]:
-    root, thetas = record.tree(_adapted(record)), []
+    root = record.tree(_adapted(record))
     for option in root.subtrees("option"):
         if not re.match("NUM|ABORT|NOABORT", str(option)):
             raise record.error(f"cannot read `{option}`.", "write each value as (lower, initial, upper).")
+    thetas = []
     for node in root.subtrees("theta"):
         lower, value, upper = (float(str(node.find(rule) or "nan")) for rule in ("low", "init", "up"))
-        low, high = [bound if abs(bound) < _NO_BOUND else None for bound in (lower, upper)]
-        thetas += [Value(value, bool(node.find("FIX")) or lower == upper, low, high)] * _repeats(node)
+        fixed = bool(node.find("FIX")) or lower == upper
+        thetas += [Value(value, fixed, _bound(lower), _bound(upper))] * _repeats(node)
     return _described(record, root, ("theta",), thetas, list(range(len(thetas))))
 
 
+def _bound(stated: float) -> float | None:
+    return stated if abs(stated) < _NO_BOUND else None
+
+
 def _blocks(record: Record) -> list[list[Value]]:
-    """Lower triangles by rows, as variances and covariances. An empty one repeats the block before it."""
+    """Read a record's blocks as lower triangles of covariances, by rows. An empty one repeats the block before it."""
     code = _adapted(record).replace(",", " ")
-    if short := re.search(r"BLO\w*\s*\(\s*(\d+)[\s\S]*?(VALUES\s*\(\s*(\S+)\s+([^\s)]+)\s*\))", code):
-        cells = [short[3 if i == j else 4] for i in range(int(short[1])) for j in range(i + 1)]
-        code = code.replace(short[2], " ".join(cells))
+    if short := _BLOCK_VALUES.search(code):
+        size = int(short["size"])
+        cells = [short["diagonal" if i == j else "other"] for i in range(size) for j in range(i + 1)]
+        code = code.replace(short["option"], " ".join(cells))
     parsed = record.parsed(code)
     root = parsed.root
     if same := root.find("same"):
@@ -147,8 +201,10 @@ def _blocks(record: Record) -> list[list[Value]]:
         blocks = parsed.parse()
     except (ModelSyntaxError, ValueError) as error:
         raise record.error(f"{str(error).splitlines()[0]}.") from None
+    # Fifteen digits drop the rounding error of converting SDs and correlations.
     values = [Value(float(f"{value:.15g}"), fixed) for _, triangle, fixed, _ in blocks for value in triangle]
-    is_block = bool(root.find("block"))
-    diagonal = [i * (i + 3) // 2 for i in range(math.isqrt(2 * len(values)))] if is_block else range(len(values))
-    values = _described(record, root, ("omega", "diag_item"), values, list(diagonal))
-    return [values] if is_block else [[value] for value in values]
+    rules = ("omega", "diag_item")
+    if root.find("block"):
+        diagonal = [i * (i + 3) // 2 for i in range(_size_of_triangle(values))]  # the last place of row i
+        return [_described(record, root, rules, values, diagonal)]
+    return [[value] for value in _described(record, root, rules, values, list(range(len(values))))]

@@ -4,29 +4,38 @@ import ast
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
 
 from nlmeval.formats.nonmem.terms import Term, bare, named, number, within
 
 _ARITHMETIC = {"+": ast.Add(), "-": ast.Sub(), "*": ast.Mult(), "/": ast.Div(), "^": ast.Pow()}
 _RELATIONS = {"==": ast.Eq(), "!=": ast.NotEq(), "<": ast.Lt(), "<=": ast.LtE(), ">": ast.Gt(), ">=": ast.GtE()}
+_LARGEST_PRINTED_INTEGER = 1e9  # from here on a whole number is printed as a float
+_LONGEST_INLINE_CHOICE = 80  # characters; a longer choice is easier to read as an `if` block
+_UNSET = "0 / 0"  # how a missing value is printed, since the language has no word for NaN
 
 
 def free_name(wanted: str, taken: Iterable[str]) -> str:
-    """
+    """Return the wanted name, numbered if it is taken in any letter case.
+
     >>> free_name("V", ["v", "V_1"])
     'V_2'
     """
     used = {name.upper() for name in taken}
-    return next(name for i in count() if (name := f"{wanted}_{i}" if i else wanted).upper() not in used)
+    name = wanted
+    suffix = 0
+    while name.upper() in used:
+        suffix += 1
+        name = f"{wanted}_{suffix}"
+    return name
 
 
 def expression(root: Term, names: Mapping[Term, str]) -> str:
-    """A variable without an entry in `names` is written out; a data item stands for itself."""
+    """Print a term. A variable without an entry in `names` is written out, and a data item stands for itself."""
     return ast.unparse(_tree(root, names)).replace(" ** ", "^")
 
 
 def _tree(term: Term, names: Mapping[Term, str]) -> ast.expr:
+    """Convert a term to Python's syntax tree, whose printer knows where brackets are needed."""
     if term in names or term.kind == "item":
         return ast.Name(names.get(term, term.text))
     parts = [_tree(part, names) for part in term.parts]
@@ -34,7 +43,8 @@ def _tree(term: Term, names: Mapping[Term, str]) -> ast.expr:
         case "number" if term.number < 0:
             return ast.UnaryOp(ast.USub(), _tree(number(-term.number), names))
         case "number":
-            return ast.Constant(int(term.number) if term.number.is_integer() and term.number < 1e9 else term.number)
+            is_integer = term.number.is_integer() and term.number < _LARGEST_PRINTED_INTEGER
+            return ast.Constant(int(term.number) if is_integer else term.number)
         case "unset":
             return ast.BinOp(ast.Constant(0), ast.Div(), ast.Constant(0))
         case "named":
@@ -58,43 +68,54 @@ class Equations:
     def __init__(self, roots: Iterable[Term], required: Mapping[str, Term], leaf_names: Mapping[Term, str]) -> None:
         self.names = dict(leaf_names)
         for name, term in required.items():
-            if self.names.get(bare(term)) != name:
-                renamable = term.kind == "named" and term not in self.names
-                self.names[term if renamable else named(name, term, math.inf)] = name
+            if self.names.get(bare(term)) == name:
+                continue
+            if term.kind == "named" and term not in self.names:
+                self.names[term] = name
+            else:  # it needs an assignment of its own, after all the others
+                self.names[named(name, term, math.inf)] = name
         roots = [*roots, *self.names]
         terms = within(*roots)
         uses = Counter([*roots, *(part for term in terms for part in term.parts)])
         variables = sorted((term for term in terms if term.kind == "named"), key=lambda term: term.number)
-        spoken_for = {term.text for term in variables}
+        authors_names = {term.text for term in variables}
         for term in reversed(variables):  # a variable's last value keeps its name
-            if term in self.names or leaf_names.get(term.parts[0]) == term.text:
+            value = term.parts[0]
+            if term in self.names or leaf_names.get(value) == term.text:
                 continue
+            is_computed = bool(value.parts) and value.kind != "named"
             if term.text not in self.names.values():
                 self.names[term] = term.text
-            elif term.parts[0].parts and term.parts[0].kind != "named" and uses[term] > 1:
-                self.names[term] = free_name(term.text, [*self.names.values(), *spoken_for])
+            elif is_computed and uses[term] > 1:  # any other earlier value is written out where it is used
+                self.names[term] = free_name(term.text, [*self.names.values(), *authors_names])
         self._assigned = [term for term in variables if term in self.names]
 
     def expression(self, term: Term) -> str:
+        """Print a term with the names that these equations define."""
         return expression(term, self.names)
 
     def text(self) -> str:
-        return "".join(f"{line}\n" for term in self._assigned for line in self._lines(self.names[term], term.parts[0]))
+        """Print all the assignments."""
+        lines = [line for term in self._assigned for line in self._lines(self.names[term], term.parts[0])]
+        return "".join(f"{line}\n" for line in lines)
 
     def _written_out(self, term: Term) -> Term:
+        """Replace a variable that has no assignment of its own by its value."""
         return self._written_out(term.parts[0]) if term.kind == "named" and term not in self.names else term
 
     def _lines(self, name: str, value: Term, keyword: str = "if") -> Iterator[str]:
+        """Print one assignment, as a line or as an `if` block that starts with `keyword`."""
         value = self._written_out(value)
         line = f"{name} = {self.expression(value)}"
-        is_simple = keyword == "if" and line.count(" if ") == 1 and len(line) <= 80 and "0 / 0" not in line
-        if value.kind != "if" or is_simple:
+        is_simple = line.count(" if ") == 1 and len(line) <= _LONGEST_INLINE_CHOICE and _UNSET not in line
+        if value.kind != "if" or (keyword == "if" and is_simple):
             yield line
             return
         condition, yes, no = value.parts
         yield f"{keyword} {self.expression(condition)}:"
         yield from (f"    {line}" for line in self._lines(name, yes))
-        if (no := self._written_out(no)).kind == "if":
+        no = self._written_out(no)
+        if no.kind == "if":
             yield from self._lines(name, no, "elif")
         elif no.kind != "unset":
             yield "else:"

@@ -30,10 +30,15 @@ from nlmeval.formats.nonmem.terms import (
 
 _DV = item("DV")
 _LARGEST_GUARD = 1e-6  # what code may add to a probability to keep it from zero
+_MOST_FLAG_ITEMS = 3  # every combination of their values is tried
+_TRIAL_POINTS = 20  # two different formulas will not agree at so many random points
+_SAME_WITHIN = 1e-6  # relative; allows for the tiny guards that authors add to an SD
 
 
 @dataclass(frozen=True)
 class Residual:
+    """One endpoint's normal distribution, and which of its levels are below which limit of quantification."""
+
     mean: Term
     sd: Term
     censored: Term = ZERO  # this and the limit depend on data items alone
@@ -41,18 +46,27 @@ class Residual:
 
 
 def read_residual(stream: ControlStream, parameters: Parameters, y: Term, flag: Term) -> Residual:
+    """Read Y and F_FLAG as a normal error, with or without levels below a limit.
+
+    The only likelihood accepted is method M3 of Beal (2001), J Pharmacokinet Pharmacodyn 28:481.
+    """
     if constant(flag) == 0:
         return _normal(stream, parameters, y)
     cases = _cases(stream, y, flag)
-    quantified = {bare(case) for kind, case in cases if kind == 0 and leaves("EPS", case)}
-    below = {case for kind, case in cases if kind == 1}
-    if len(quantified) != 1 or len(below) > 1 or any(kind not in (0, 1) for kind, _ in cases):
+    quantified = {bare(case) for flag_value, case in cases if flag_value == 0 and leaves("EPS", case)}
+    below = {case for flag_value, case in cases if flag_value == 1}
+    has_other_flags = any(flag_value not in (0, 1) for flag_value, _ in cases)
+    if len(quantified) != 1 or len(below) > 1 or has_other_flags:
         raise stream.refusal("F_FLAG makes Y a likelihood, other than that of a level below one limit (M3)")
     normal = _normal(stream, parameters, quantified.pop())
-    return Residual(normal.mean, normal.sd, flag, _limit(stream, parameters, normal, below.pop())) if below else normal
+    if not below:
+        return normal
+    limit = _limit(stream, parameters, normal, below.pop())
+    return Residual(normal.mean, normal.sd, censored=flag, limit=limit)
 
 
 def _normal(stream: ControlStream, parameters: Parameters, y: Term) -> Residual:
+    """Linearise Y about EPS = 0, as NONMEM does: the variance is wᵀ SIGMA w, with the weights w = ∂Y/∂EPS."""
     errors = sorted(leaves("EPS", y), key=lambda error: int(error.text))
     if not errors:
         raise stream.refusal("Y has no EPS, so it is a likelihood or has no residual error")
@@ -84,26 +98,34 @@ def _normal(stream: ControlStream, parameters: Parameters, y: Term) -> Residual:
         products = [TWO * sigma(j, i) * weights[i] * weights[j] for i, j in combinations(weights, 2)]
         sd = apply("sqrt", total(squares + products))
     mean = substitute(y, at_zero)
-    return Residual(mean.parts[0] if mean.text == "Y" and mean.parts[0].kind != "if" else mean, sd)
+    if mean.text == "Y" and mean.parts[0].kind != "if":  # a one-line Y need not remain as a variable
+        mean = mean.parts[0]
+    return Residual(mean, sd)
 
 
 def _cases(stream: ControlStream, y: Term, flag: Term) -> list[tuple[float | None, Term]]:
-    """F_FLAG and Y for a DV below, at and above its limit, and for each value of the items that F_FLAG tests."""
-    tests, cases = comparisons(_DV, flag, y), []
+    """List F_FLAG and Y for a DV below, at and above its limit, and for each value of the items that F_FLAG tests."""
+    tests = comparisons(_DV, flag, y)
+    cases = []
     for sign in (-1, 0, 1):
         assumed = {test: outcome(test, _DV, sign) for test in tests}
-        kind, case = substitute(flag, assumed), substitute(y, assumed)
-        columns = leaves("item", kind)
-        if len(columns) > 3:
+        assumed_flag = substitute(flag, assumed)
+        assumed_y = substitute(y, assumed)
+        columns = leaves("item", assumed_flag)
+        if len(columns) > _MOST_FLAG_ITEMS:
             raise stream.refusal("F_FLAG depends on more than three data items")
-        for values in product(*({0.0, 1.0, *compared_values(column, flag)} for column in columns)):
+        candidates = [{0.0, 1.0, *compared_values(column, flag)} for column in columns]
+        for values in product(*candidates):
             known = {column: number(value) for column, value in zip(columns, values, strict=True)}
-            cases.append((constant(substitute(kind, known)), substitute(case, known)))
+            cases.append((constant(substitute(assumed_flag, known)), substitute(assumed_y, known)))
     return cases
 
 
 def _limit(stream: ControlStream, parameters: Parameters, normal: Residual, below: Term) -> Term:
-    """The L for which `below` is PHI((L − mean) / sd). Authors write the SD in many ways, so numbers decide."""
+    """Find the L for which `below` is PHI((L − mean) / sd).
+
+    Authors write the SD in many ways, so the two formulas are compared by their values at random points.
+    """
     refusal = stream.refusal("the likelihood under F_FLAG=1 is not PHI((limit − prediction) / SD) of the same Y (M3)")
     probabilities = leaves("phi", below)
     score = bare(probabilities[0].parts[0]) if len(probabilities) == 1 else ZERO
@@ -111,41 +133,53 @@ def _limit(stream: ControlStream, parameters: Parameters, normal: Residual, belo
         raise refusal
     limit = bare(score.parts[0]).parts[0]
     inputs = [term for term in within(below, normal.mean, normal.sd) if not term.parts and term.kind != "number"]
-    stated = {
-        term: number(entry.value) for term in inputs if (entry := parameters.values.get(f"{term.kind}({term.text})"))
-    }
-    draws, checked = random.Random(0), 0
-    for _ in range(20):
-        point = {term: number(draws.choice((1, 2, draws.uniform(0.5, 50)))) for term in inputs} | stated
-        point |= {term: number(draws.gauss(0, 0.3)) for term in inputs if term.kind == "ETA"}
-        ours = (limit - normal.mean) / apply("abs", normal.sd)
-        guard = substitute(below, {probabilities[0]: number(probability := draws.uniform(0.1, 0.9))})
-        a, b, guarded = (constant(substitute(term, point)) for term in (score, ours, guard))
-        if a is None or b is None or guarded is None or math.isnan(a + b):
+    stated = {}
+    for term in inputs:
+        if entry := parameters.values.get(f"{term.kind}({term.text})"):
+            stated[term] = number(entry.value)
+    expected_score = (limit - normal.mean) / apply("abs", normal.sd)
+
+    rng = random.Random(0)
+    was_checked = False
+    for _ in range(_TRIAL_POINTS):
+        point = _trial_point(rng, inputs, stated)
+        probability = rng.uniform(0.1, 0.9)
+        with_known_phi = substitute(below, {probabilities[0]: number(probability)})
+        theirs = constant(substitute(score, point))
+        ours = constant(substitute(expected_score, point))
+        likelihood = constant(substitute(with_known_phi, point))
+        if theirs is None or ours is None or likelihood is None or math.isnan(theirs + ours):
             continue
-        if not math.isclose(a, b, rel_tol=1e-6) or abs(guarded - probability) > _LARGEST_GUARD:
+        if not math.isclose(theirs, ours, rel_tol=_SAME_WITHIN) or abs(likelihood - probability) > _LARGEST_GUARD:
             raise refusal
-        checked += 1
-    if not checked:
+        was_checked = True
+    if not was_checked:
         raise refusal
     return substitute(limit, stated)
 
 
+def _trial_point(rng: random.Random, inputs: list[Term], stated: dict[Term, Term]) -> dict[Term, Term]:
+    """Give each input a plausible value. Many are 1 or 2, so that code which tests a flag takes each branch."""
+    anything = {term: number(rng.choice((1, 2, rng.uniform(0.5, 50)))) for term in inputs}
+    effects = {term: number(rng.gauss(0, 0.3)) for term in inputs if term.kind == "ETA"}
+    return anything | stated | effects
+
+
 def exponential(mean: Term) -> Term | None:
-    """exp(mean), if it is a logarithm wherever it is not a guard's constant."""
+    """Return exp(mean) if the mean is a logarithm, apart from branches that guard against log 0; else None."""
     mean = bare(mean)
     if mean.kind == "log":
         return mean.parts[0]
     if mean.kind == "*":  # as in (1 - DEL) * LOG(F + DEL), where a condition sets DEL to 0 or 1
         switches = [term for term in leaves("if", mean) if {constant(part) for part in term.parts[1:]} == {0, 1}]
-        for condition, *_ in (switch.parts for switch in switches[-1:]):
-            mean = apply("if", condition, *(substitute(mean, {condition: truth}) for truth in (ONE, ZERO)))
+        if switches:
+            condition = switches[-1].parts[0]
+            mean = apply("if", condition, substitute(mean, {condition: ONE}), substitute(mean, {condition: ZERO}))
     if mean.kind != "if":
         return None
-    condition, *branches = mean.parts
-    logarithms = [exponential(branch) for branch in branches]
-    if not any(logarithms):
+    condition, yes, no = mean.parts
+    if_yes = exponential(yes)
+    if_no = exponential(no)
+    if if_yes is None and if_no is None:
         return None
-    return apply(
-        "if", condition, *(own or apply("exp", branch) for own, branch in zip(logarithms, branches, strict=True))
-    )
+    return apply("if", condition, if_yes or apply("exp", yes), if_no or apply("exp", no))

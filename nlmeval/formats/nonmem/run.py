@@ -7,7 +7,7 @@ from typing import Any
 from nlmeval.base.documents import parse_document, to_yaml
 from nlmeval.base.errors import InputError, NumericalError
 from nlmeval.base.files import replacing
-from nlmeval.data.dataset import OBSERVATION, Dataset
+from nlmeval.data.dataset import Dataset
 from nlmeval.data.reader import read_dataset
 from nlmeval.formats.nonmem.control import read_control_stream
 from nlmeval.formats.nonmem.description import data_file, describe_data
@@ -16,19 +16,23 @@ from nlmeval.formats.nonmem.items import read_items
 from nlmeval.formats.nonmem.model_file import model_content
 from nlmeval.formats.nonmem.outputs import find_estimates, find_table, read_estimates, read_predictions
 from nlmeval.formats.nonmem.parameters import read_parameters, with_estimates
-from nlmeval.formats.nonmem.proof import prove
+from nlmeval.formats.nonmem.proof import observed_records, prove
 from nlmeval.formats.nonmem.translation import Translation, translate
 from nlmeval.model.definition import Model
 
 
 class Run:
+    """A control stream with its estimates, table and data. Those not given are looked for where the stream says."""
+
     def __init__(self, control: Path, table: Path | None, estimates: Path | None) -> None:
         self.stream = stream = read_control_stream(control)
         self._must_prove = table is not None
-        self._table, self._data = table or find_table(stream), data_file(stream)
+        self._table = table or find_table(stream)
+        self._data = data_file(stream)
         ext = estimates or find_estimates(stream)
         self._inputs = [path for path in (control, ext, self._table, self._data) if path and path.exists()]
-        self._items, self._parameters = read_items(stream), read_parameters(stream)
+        self._items = read_items(stream)
+        self._parameters = read_parameters(stream)
         self.estimates = read_estimates(ext) if ext else None
         if self.estimates:
             self._parameters = with_estimates(self._parameters, self.estimates, stream)
@@ -39,10 +43,11 @@ class Run:
             stream.note(f"{reason}, so the model has the control stream's INITIAL values. Give the results with --ext.")
 
     def write(self, out: Path) -> tuple[Path | None, Proof | None]:
-        """The description, if there can be one, and the proof, if there can be one."""
+        """Translate, prove and write the model. Return the description's path and the proof, where there are such."""
         beside = out.with_name(f"{out.stem}.data.yaml")
         for path in (out, beside):
-            if path.is_dir() or (path.exists() and any(path.samefile(each) for each in self._inputs)):
+            is_an_input = path.exists() and any(path.samefile(each) for each in self._inputs)
+            if path.is_dir() or is_an_input:
                 raise InputError(f"{path}: is a folder or one of the run's own files.", "choose another --out.")
         translation = self._translation()
         texts = {out: to_yaml(self._heading() | model_content(translation))}
@@ -58,19 +63,24 @@ class Run:
                     draft.write_text(text, "utf-8")
         except OSError as error:
             raise InputError(f"{path}: cannot be written: {error.strerror}.", "choose another --out.") from None
-        return beside if beside in texts else None, proof
+        description = beside if beside in texts else None
+        return description, proof
 
     def _heading(self) -> dict[str, str]:
         title = " ".join(word for record in self.stream.all("PROBLEM") for word in record.code.split())
         values = f"final estimates from {self.estimates.path.name}" if self.estimates else "INITIAL values only"
         source = f"NONMEM control stream {self.stream.path.name}; {values}"
-        return {"name": self.stream.path.stem, "source": source} | ({"notes": title} if title else {})
+        heading = {"name": self.stream.path.stem, "source": source}
+        if title:
+            heading["notes"] = title
+        return heading
 
     def _translation(self) -> Translation:
-        """Which compartments are observed is the one thing that only the data can say."""
+        """Translate, and if the data has CMT translate again, since only the data says which ones are observed."""
         first = translate(self.stream, self._items, self._parameters, set())
         if not self._items.has("CMT"):
             return first
+        # Reading data needs a model. This one accepts any dose to any of the compartments.
         blank = {
             "name": "blank",
             "structure": {"odes": dict.fromkeys(first.compartments.names, 0)},
@@ -81,7 +91,7 @@ class Run:
             data = self._dataset(first, Model.from_content(blank, "blank"), without="derive")
         except InputError:
             return first
-        codes = data.table["CMT"].filter(data.is_level if data.is_level.any() else data.evid == OBSERVATION)
+        codes = data.table["CMT"].filter(observed_records(data))
         observed = {code or 0.0 for code in codes.cast(float, strict=False).unique()}
         return translate(self.stream, self._items, self._parameters, observed)
 
@@ -91,10 +101,12 @@ class Run:
         return describe_data(translation, self._data, folder)
 
     def _dataset(self, translation: Translation, model: Model, without: str = "") -> Dataset:
+        """Read the run's data through a temporary description, leaving out the key `without`."""
         if self._data and not self._data.is_file():
             raise InputError(f"{self._data}, the run's data, was not found.", "put it there, or correct $DATA.")
         with tempfile.TemporaryDirectory() as folder:
-            path, content = Path(folder, "data.yaml"), self._description(translation, Path(folder))
+            path = Path(folder, "data.yaml")
+            content = self._description(translation, Path(folder))
             content["file"] = str(Path(folder, content["file"]).resolve())
             path.write_text(to_yaml({key: value for key, value in content.items() if key != without}), "utf-8")
             try:
@@ -103,12 +115,13 @@ class Run:
                 raise InputError(error.message.replace(str(path), "the data description"), error.hint) from None
 
     def _proof(self, translation: Translation, model: Model) -> Proof | None:
-        """A table that was asked for must be compared; one that was merely found need not be."""
+        """Compare with the table. One that was asked for must be compared; one that was merely found need not be."""
         try:
             data = self._dataset(translation, model)
             if self._table is None:
                 raise InputError("no table with PRED for every record was found. Give one with --table.")
-            if not (printed := read_predictions(self.stream, self._table)):
+            printed = read_predictions(self.stream, self._table)
+            if not printed:
                 raise InputError(f"{self._table}: has no PRED column.", "add PRED to $TABLE.")
             return prove(self.stream, model, data, self._table, printed)
         except InputError as error:
@@ -116,7 +129,8 @@ class Run:
                 raise
             reason = error.message
         except NumericalError:
-            if self._must_prove or self.estimates or not (self._table and self._was_estimated()):
+            lacks_final_estimates = not self.estimates and self._table and self._was_estimated()
+            if self._must_prove or not lacks_final_estimates:
                 raise
             reason = "its table was computed from final estimates, which were not found."
         self.stream.note(f"The model was not checked against NONMEM's predictions: {reason}")

@@ -7,14 +7,31 @@ from dataclasses import dataclass
 from functools import cache
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
-    "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-}  # fmt: skip
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+# How to compute an operation on constants. Any other is the function of that name in `math`.
 _COMPUTED: dict[str, Callable[..., float]] = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": math.pow, "neg": operator.neg,
-    "and": lambda a, b: a and b, "or": lambda a, b: a or b, "not": operator.not_, "abs": abs, "min": min, "max": max,
-    "phi": lambda z: math.erfc(-z / math.sqrt(2)) / 2, **COMPARISONS,
-}  # fmt: skip
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "^": math.pow,
+    "neg": operator.neg,
+    "and": lambda a, b: a and b,
+    "or": lambda a, b: a or b,
+    "not": operator.not_,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "phi": lambda z: math.erfc(-z / math.sqrt(2)) / 2,
+    **COMPARISONS,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,60 +67,65 @@ class Term:
         return apply("neg", self)
 
 
-_term = cache(Term)
+_term = cache(Term)  # equal terms are one object, so they compare and hash by identity
 
 
 def number(value: float) -> Term:
+    """Return the term for a number."""
     return _term("number", (), "", float(value))
 
 
 def leaf(kind: str, text: object = "") -> Term:
+    """Return a term without parts, such as leaf("ETA", 1)."""
     return _term(kind, (), str(text), 0.0)
 
 
 def item(name: str) -> Term:
+    """Return the term for a column of the data."""
     return leaf("item", name)
 
 
 def named(name: str, value: Term, place: float) -> Term:
-    return value if (value.kind, value.text) == ("named", name) else _term("named", (value,), name, place)
+    """Return a value as a variable's. `place` orders the assignments as their author did."""
+    if value.kind == "named" and value.text == name:
+        return value
+    return _term("named", (value,), name, place)
 
 
-ZERO, ONE, TWO = number(0), number(1), number(2)
+ZERO = number(0)
+ONE = number(1)
+TWO = number(2)
 
 
 def bare(term: Term) -> Term:
+    """Return a term's value, without the names of the variables that hold it."""
     return bare(term.parts[0]) if term.kind == "named" else term
 
 
 @cache
 def constant(term: Term) -> float | None:
-    """The value of a term that depends on nothing; NaN if it has none."""
+    """Return the value of a term that depends on nothing (NaN if it is undefined), and None for any other term."""
     term = bare(term)
     if not term.parts:
         return term.number if term.kind == "number" else None
     values = [constant(part) for part in term.parts]
     if None in values:
         return None
+    compute = _COMPUTED.get(term.kind) or getattr(math, term.kind)
     try:
-        return float((_COMPUTED.get(term.kind) or getattr(math, term.kind))(*values))
+        return float(compute(*values))
     except (ArithmeticError, ValueError):
         return math.nan
 
 
 def apply(kind: str, *parts: Term) -> Term:
-    """The operation, without whatever a zero, a one or a settled condition makes idle."""
+    """Return an operation on terms, simplified where a zero, a one or a settled condition allows."""
     first, last = parts[0], parts[-1]
+    if kind == "if":
+        return _choice(*parts)
+    if kind in COMPARISONS and (simpler := _compared_choice(kind, first, last)):
+        return simpler
     match kind, *map(constant, parts):
-        case "if", float() as truth, _, _:
-            return parts[1] if truth else last
-        case "if", _, yes, no if parts[1] is last or (yes is not None and yes == no):
-            return last
-        case _, None, float() as value if kind in COMPARISONS and (switch := _switch(first)):
-            when, otherwise = (COMPARISONS[kind](each, value) for each in switch[1:])
-            return number(when) if when == otherwise else switch[0] if when else apply("not", switch[0])
-        case "if", *_ if (other := bare(last)).kind == "if" and other.parts[0] is _opposite(first):
-            return apply("if", first, parts[1], other.parts[1])
         case ("*", 0, _) | ("*", _, 0) | ("/", 0, _) | ("and", 0, _) | ("and", _, 0) | ("neg", 0) | ("sqrt", 0):
             return ZERO
         case ("or", 1, _) | ("or", _, 1) | ("exp", 0) | ("^", 1, _) | ("sqrt", 1):
@@ -117,13 +139,33 @@ def apply(kind: str, *parts: Term) -> Term:
     return _term(kind, parts, "", 0.0)
 
 
-def _switch(term: Term) -> tuple[Term, float, float] | None:
-    """The condition and both values of a choice between two constants."""
-    if bare(term).kind != "if":
+def _choice(condition: Term, yes: Term, no: Term) -> Term:
+    truth = constant(condition)
+    if truth is not None:
+        return yes if truth else no
+    if yes is no or (constant(yes) is not None and constant(yes) == constant(no)):
+        return no
+    inner = bare(no)
+    if inner.kind == "if" and inner.parts[0] is _opposite(condition):  # then the inner condition always holds
+        return _choice(condition, yes, inner.parts[1])
+    return _term("if", (condition, yes, no), "", 0.0)
+
+
+def _compared_choice(comparison: str, left: Term, right: Term) -> Term | None:
+    """Reduce a test such as `(1 if c else 0) == 1` to c. Return None unless a choice of constants meets a constant."""
+    threshold = constant(right)
+    if threshold is None or constant(left) is not None or bare(left).kind != "if":
         return None
-    condition, yes, no = bare(term).parts
-    when, otherwise = constant(yes), constant(no)
-    return None if when is None or otherwise is None else (condition, when, otherwise)
+    condition, yes, no = bare(left).parts
+    value_if_yes = constant(yes)
+    value_if_no = constant(no)
+    if value_if_yes is None or value_if_no is None:
+        return None
+    holds_if_yes = COMPARISONS[comparison](value_if_yes, threshold)
+    holds_if_no = COMPARISONS[comparison](value_if_no, threshold)
+    if holds_if_yes == holds_if_no:
+        return number(holds_if_yes)
+    return condition if holds_if_yes else apply("not", condition)
 
 
 def _opposite(condition: Term) -> Term | None:
@@ -131,11 +173,12 @@ def _opposite(condition: Term) -> Term | None:
 
 
 def total(terms: Iterable[Term]) -> Term:
+    """Return the sum of the terms."""
     return sum(terms, ZERO)
 
 
 def within(*roots: Term) -> list[Term]:
-    """Every term that the roots are made of, parts first."""
+    """List every term that the roots are made of, each after its parts."""
     seen: dict[Term, None] = {}
 
     def visit(term: Term) -> None:
@@ -150,47 +193,62 @@ def within(*roots: Term) -> list[Term]:
 
 
 def leaves(kind: str, *roots: Term) -> list[Term]:
+    """List the terms of one kind that the roots are made of."""
     return [term for term in within(*roots) if term.kind == kind]
 
 
 def substitute(root: Term, replacements: Mapping[Term, Term]) -> Term:
+    """Replace terms within the root, and simplify the result."""
     new: dict[Term, Term] = {}
     for term in within(root):
         parts = [new[part] for part in term.parts]
         if term in replacements or not parts:
             new[term] = replacements.get(term, term)
+        elif term.kind == "named":
+            new[term] = named(term.text, parts[0], term.number)
         else:
-            new[term] = named(term.text, parts[0], term.number) if term.kind == "named" else apply(term.kind, *parts)
+            new[term] = apply(term.kind, *parts)
     return new[root]
 
 
 def comparisons(subject: Term, *roots: Term) -> dict[Term, Term]:
-    """Each comparison of `subject`, and what it compares it with."""
-    return {
-        term: term.parts[1 - side]
-        for term in within(*roots)
-        if term.kind in COMPARISONS
-        for side in (0, 1)
-        if bare(term.parts[side]) is subject
-    }
+    """Map each comparison of `subject` to what it is compared with."""
+    found = {}
+    for term in within(*roots):
+        if term.kind in COMPARISONS:
+            left, right = term.parts
+            if bare(right) is subject:
+                found[term] = left
+            elif bare(left) is subject:
+                found[term] = right
+    return found
 
 
 def compared_values(subject: Term, *roots: Term) -> list[float]:
-    return sorted({value for other in comparisons(subject, *roots).values() if (value := constant(other)) is not None})
+    """List the constants that `subject` is compared with, in ascending order."""
+    values = {constant(other) for other in comparisons(subject, *roots).values()}
+    return sorted(value for value in values if value is not None)
 
 
 def outcome(comparison: Term, subject: Term, sign: int) -> Term:
-    """Its truth when `subject` is below (−1), at (0) or above (1) what it is compared with."""
-    return number(COMPARISONS[comparison.kind](*(sign * (bare(part) is subject) for part in comparison.parts)))
+    """Return a comparison's truth when `subject` is below (−1), at (0) or above (1) what it is compared with."""
+    left, right = (sign if bare(part) is subject else 0 for part in comparison.parts)
+    return number(COMPARISONS[comparison.kind](left, right))
 
 
 def derivative(term: Term, by: Term) -> Term | None:
-    """None if `by` passes through anything but arithmetic, exp, log, sqrt and the branches of a condition."""
-    if term is by or by not in within(term):
-        return number(term is by)
+    """Differentiate by the chain rule.
+
+    Return None if `by` passes through anything but arithmetic, exp, log, sqrt and the branches of a condition.
+    """
+    if term is by:
+        return ONE
+    if by not in within(term):
+        return ZERO
     if term.kind == "if" and by in within(term.parts[0]):
         return None
-    slopes = [slope for part in term.parts if (slope := derivative(part, by))]
+    # A part without a derivative leaves this list too short for any case below.
+    slopes = list(filter(None, (derivative(part, by) for part in term.parts)))
     match term.kind, term.parts, slopes:
         case "named", _, [slope]:
             return slope

@@ -19,6 +19,8 @@ _AS_A_COLUMN = "supply it as a column of the data instead, in a copy of the cont
 
 @dataclass(frozen=True)
 class Translation:
+    """All that was read from a control stream, from which the model file and the data description are written."""
+
     stream: ControlStream
     items: Items
     compartments: Compartments
@@ -30,22 +32,34 @@ class Translation:
 
     @property
     def terms(self) -> list[Term]:
+        """The terms that the model file must state."""
         observed = (term for residual in self.endpoints.by_code.values() for term in (residual.mean, residual.sd))
         return [*self.kinetics.terms, *observed]
 
     @property
     def order(self) -> list[int]:
-        """Our doses go to the first compartment by default. Without CMT in the data, the order is free."""
+        """NONMEM's compartment numbers, in the order of the model file.
+
+        Our doses go to the first compartment by default, so without CMT in the data, NONMEM's default comes first.
+        """
         numbers = range(1, len(self.compartments.names) + 1)
-        return sorted(numbers, key=lambda i: not self.items.has("CMT") and i != self.compartments.default_dose)
+        if self.items.has("CMT"):
+            return list(numbers)
+        return sorted(numbers, key=lambda i: i != self.compartments.default_dose)
 
 
 def translate(stream: ControlStream, items: Items, parameters: Parameters, observed: set[float]) -> Translation:
+    """Follow the stream's code, and raise InputError for whatever a model file cannot state exactly.
+
+    `observed` holds the CMT of the run's observations, if its data is at hand.
+    """
     compartments = read_compartments(stream)
     replacements = Replacements(stream, items, parameters.labels | compartments.labels)
     interpreter = Interpreter(stream, items, replacements)
     if stream.all("PRED"):
-        pk, error, kinetics = {}, interpreter.run("PRED", interpreter.start), Kinetics({}, {}, {}, {})
+        pk = {}
+        error = interpreter.run("PRED", interpreter.start)
+        kinetics = Kinetics(closed_form={}, derivatives={}, initial={}, dosing={})
     else:
         pk = _out_of_date(interpreter.run("PK", interpreter.start), "$PK")
         des = interpreter.run("DES", pk | {"T": TIME})
@@ -53,13 +67,15 @@ def translate(stream: ControlStream, items: Items, parameters: Parameters, obser
         error = interpreter.run("ERROR", handed_on | {"F": interpreter.assignment("F", PREDICTION)})
         kinetics = read_kinetics(stream, compartments, pk, des)
     endpoints = ErrorCode(stream, items, compartments, parameters, kinetics, pk, error).endpoints(observed)
-    levels = {code: level for code, residual in endpoints.by_code.items() if (level := exponential(residual.mean))}
-    is_logarithmic = len(levels) == len(endpoints.by_code)
+    exponentiated = {}
+    for code, residual in endpoints.by_code.items():
+        if mean := exponential(residual.mean):
+            exponentiated[code] = replace(residual, mean=mean)
+    is_logarithmic = len(exponentiated) == len(endpoints.by_code)
     if is_logarithmic:
-        by_code = {code: replace(residual, mean=levels[code]) for code, residual in endpoints.by_code.items()}
-        endpoints = replace(endpoints, by_code=by_code)
+        endpoints = replace(endpoints, by_code=exponentiated)
         stream.note("DV is a natural logarithm. The model predicts the level itself, with a lognormal error.")
-    elif levels or leaves("log10", *(residual.mean for residual in endpoints.by_code.values())):
+    elif exponentiated or leaves("log10", *(residual.mean for residual in endpoints.by_code.values())):
         stream.note("Predictions are on DV's own scale, logarithms included: percentage errors mean little there.")
     aliases = {new: old for old, new in replacements.texts.items() if old not in parameters.labels}
     translation = Translation(stream, items, compartments, parameters, aliases, kinetics, endpoints, is_logarithmic)
@@ -68,7 +84,10 @@ def translate(stream: ControlStream, items: Items, parameters: Parameters, obser
 
 
 def _out_of_date(variables: Variables, record: str) -> Variables:
-    """Amounts that $PK reads are an earlier record's, and $DES leaves behind those of the solver's last step."""
+    """Mark what these variables took from amounts or T as stale, so that a later use of it is refused.
+
+    Amounts that $PK reads are an earlier record's, and $DES leaves behind those of the solver's last step.
+    """
     moving = [*leaves("A", *variables.values()), TIME]
     return {
         name: substitute(term, dict.fromkeys(moving, leaf("stale", f"{name} in {record}")))
@@ -77,7 +96,10 @@ def _out_of_date(variables: Variables, record: str) -> Variables:
 
 
 def _require_stateable(translation: Translation) -> None:
-    stream, kinetics, parameters = translation.stream, translation.kinetics, translation.parameters
+    """Refuse a model that depends on anything but parameters, random effects, data items, amounts and time."""
+    stream = translation.stream
+    kinetics = translation.kinetics
+    parameters = translation.parameters
     limits = [term for each in translation.endpoints.by_code.values() for term in (each.censored, each.limit)]
     for term in within(*translation.terms, *limits):
         key = f"{term.kind}({term.text})"
@@ -96,7 +118,7 @@ def _require_stateable(translation: Translation) -> None:
                 raise stream.refusal(f"{key} is the output compartment, or no compartment at all")
             case "ETA" if f"OMEGA({term.text},{term.text})" not in parameters.values:
                 raise stream.refusal(f"{key} has no $OMEGA", "give the run's estimates with --ext.")
-            case "THETA" | "OMEGA" | "SIGMA" if (entry := parameters.values.get(key)) is None or entry.is_missing:
+            case "THETA" | "OMEGA" | "SIGMA" if key not in parameters.values or parameters.values[key].is_missing:
                 raise stream.refusal(f"{key} has no value", "give the run's estimates with --ext.")
             case "EPS":
                 raise stream.refusal(f"{key} is used outside Y")
