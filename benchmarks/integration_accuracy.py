@@ -10,9 +10,9 @@ from workloads import load_workload
 
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
-from nlmeval.prediction.request import Request
 from nlmeval.prediction.simulation import simulate
 from nlmeval.prediction.targets import predict
+from nlmeval.specs.request import Request
 
 
 def by_quadrature(engine, points):
@@ -40,7 +40,7 @@ def main():
         for name in ("tdm", "oral"):
             model, data = load_workload(Path(folder), name, 2000, seed)
             engine = Engine(model, data.take(np.arange(500)))
-            (result,), exact = predict(engine, Request(("posterior",))), by_quadrature(engine, 91)
+            (result,), exact = predict(engine, Request(target="posterior")), by_quadrature(engine, 91)
             errors = np.abs(result.prediction / exact - 1)
             ratio = np.sqrt(np.mean((result.prediction - exact) ** 2) / np.mean(result.columns["mc_error"] ** 2))
             print(f"{name}: error {np.percentile(errors, 99):.2%} at the 99th percentile, {errors.max():.2%} at worst;")
@@ -50,7 +50,7 @@ def main():
                 :, 0
             ]
             levels[data.is_level] = values
-            (result,) = predict(Engine(model, replace(data, level=levels)), Request(("posterior",)))
+            (result,) = predict(Engine(model, replace(data, level=levels)), Request(target="posterior"))
             for level in (0.5, 0.9, 0.95):
                 lower, upper = result.predictive.interval(level).T
                 print(f"  {level:.0%} intervals cover {np.mean((lower <= values) & (values <= upper)):.1%}")

@@ -23,7 +23,6 @@ from nlmeval.estimation.free import with_values
 from nlmeval.estimation.refit import intervals, refit
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
-from nlmeval.prediction.request import Request
 from nlmeval.prediction.simulation import measure
 from nlmeval.prediction.targets import predict
 from nlmeval.scoring.advice import advise
@@ -32,8 +31,11 @@ from nlmeval.scoring.bootstrap import interval
 from nlmeval.scoring.calibration import calibrate
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer
+from nlmeval.specs.commands import EvaluateSpec
+from nlmeval.specs.recipe import Procedure, Recipe
+from nlmeval.specs.request import Request, Targeting
 from nlmeval.updating.folds import cross_validate
-from nlmeval.updating.recipe import Recipe, recorded
+from nlmeval.updating.selection import Candidate
 
 ROOT = Path(__file__).parents[1]
 
@@ -195,9 +197,10 @@ def prior():
 
 def apparent_gains(seed):
     model, (used, held_out) = designs("oral")[0], (cohort("oral", 20, [6, seed, part]) for part in (0, 1))
-    new, recipe = updated(model, used), Recipe(kind="refit", request=recorded(Request()), free=["all"])
+    new = updated(model, used)
+    recipe = Recipe(kind="refit", request=Targeting(), procedure=Procedure(free="all"))
     gains = [scores_of(new, data)[1] - scores_of(model, data)[1] for data in (used, held_out)]
-    folds = cross_validate([(model, used)], recipe, Request(seed=seed), (), 5, 1, np.arange(20))
+    folds = cross_validate([Candidate(model, used)], recipe, EvaluateSpec(seed=seed, folds=5), np.arange(20))
     in_folds = [
         each.updated.frames["typical"]["log_score"] - each.frozen.frames["typical"]["log_score"] for each in folds
     ]
@@ -241,7 +244,7 @@ def log_scores(truth):
         scores = {}
         for name in (name for name in built_in_models() if name.startswith("vancomycin")):
             engine = Engine(model := load_model(name), read_dataset(path, model))
-            forecasts = predict(engine, Request(("typical", "posterior")), distributions=True)
+            forecasts = predict(engine, Request(target=["typical", "posterior"]), distributions=True)
             rows = [level_rows(engine, forecast) for forecast in forecasts]
             scores[name] = [mean_by_subject(each, each.terms()["log_score"][:, 0]) for each in rows]
     return scores

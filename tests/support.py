@@ -12,8 +12,8 @@ from nlmeval.base.documents import parse_document
 from nlmeval.data.reader import read_dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
-from nlmeval.prediction.request import Request
 from nlmeval.prediction.targets import predict
+from nlmeval.specs.request import Request
 
 ROOT = Path(__file__).parents[1]
 
@@ -77,7 +77,7 @@ def typical(model, table):
 
 
 def forecast(engine, target, distributions=False, **options):
-    return predict(engine, Request((target,), **options), distributions=distributions)[0]
+    return predict(engine, Request(target=target, **options), distributions=distributions)[0]
 
 
 def as_odes(model):

@@ -1,51 +1,38 @@
 """Whether a model and a dataset fit together. Of the fit it tells only the nearest power of ten."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, NumericalError, counted
-from nlmeval.data.cohort import describe_cohort
+from nlmeval.data.cohort import Characteristic, describe_cohort
 from nlmeval.data.covariates import looks_coded
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.findings import Findings, counted_lines
 from nlmeval.data.reader import read_dataset
+from nlmeval.data.source import DataSource
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
+from nlmeval.results.check import DataCheck
 
-_FEW_SUBJECTS = 10
+_FEW_SUBJECTS = 10  # resampling fewer says little
+# Each slip, with the factor on TIME that would undo it.
 _TIME_SLIPS = {"minutes for hours": 1 / 60, "hours for days": 1 / 24, "days for hours": 24.0}
 
 
-@dataclass(frozen=True)
-class CheckResult:
-    errors: tuple[str, ...]  # each with its hint
-    warnings: tuple[str, ...]
-    counts: tuple[tuple[str, int], ...]
-    cohort: tuple[dict[str, str], ...] = ()  # without the held-out subjects
-    power_of_ten: int | None = None  # nearest to the median of observed / typical prediction
-    n_held_out: int = 0
-
-    def as_json(self) -> dict[str, Any]:
-        lists = {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
-        return lists | {"counts": dict(self.counts)}
-
-
-def check(model: Model, path: Path, held_out: Callable[[Dataset], Bools]) -> CheckResult:
-    """`held_out` flags the subjects whose outcomes must not bear on the result."""
+def check(model: Model, source: DataSource, held_out: Callable[[Dataset], Bools] | None = None) -> DataCheck:
+    """Gather every fault rather than raise. `held_out` flags those whose outcomes must not bear on the result."""
     findings = Findings()
     try:
-        data = read_dataset(path, model, findings)
+        data = read_dataset(source, model, findings)
     except InputError as error:
         # A fault that stops the reading is not among those gathered before it.
         if not findings.errors or not error.message.endswith(findings.errors[-1].message):
             findings.errors.append(error)
-        return _result(findings)
-    sealed = held_out(data)
+        return _result(findings, [], None, 0)
+    sealed = held_out(data) if held_out else np.zeros(data.n_subjects, np.bool_)
     if sealed.any():
         data = data.take(np.flatnonzero(~sealed))
     power = None
@@ -57,15 +44,17 @@ def check(model: Model, path: Path, held_out: Callable[[Dataset], Bools]) -> Che
             findings.error(error.message, error.hint)
         if power:
             findings.warnings.append(_unit_warning(model, data, power))
-    cohort = tuple({"characteristic": row.characteristic, "value": row.value} for row in describe_cohort(model, data))
-    return replace(_result(findings), cohort=cohort, power_of_ten=power, n_held_out=int(sealed.sum()))
+    return _result(findings, describe_cohort(model, data), power, int(sealed.sum()))
 
 
-def _result(findings: Findings) -> CheckResult:
-    return CheckResult(
-        tuple(map(str, findings.errors)),
-        tuple(findings.warnings),
-        tuple((count.what, count.number) for count in findings.counts),
+def _result(findings: Findings, cohort: list[Characteristic], power_of_ten: int | None, n_held_out: int) -> DataCheck:
+    return DataCheck(
+        errors=[str(error) for error in findings.errors],
+        warnings=findings.warnings,
+        adjustments=findings.counts,
+        cohort=cohort,
+        power_of_ten=power_of_ten,
+        n_held_out=n_held_out,
     )
 
 
@@ -89,7 +78,8 @@ def _power_of_ten(model: Model, data: Dataset) -> int | None:
     """That of the endpoint that is furthest off."""
     predicted = Engine(model, data).typical().mean
     usable = (data.level > 0) & ~data.censored & (predicted > 0)
-    gaps, endpoint = np.log10(data.level[usable]) - np.log10(predicted[usable]), data.endpoint[usable]
+    gaps = np.log10(data.level[usable]) - np.log10(predicted[usable])
+    endpoint = data.endpoint[usable]
     return max((round(float(np.median(gaps[endpoint == each]))) for each in np.unique(endpoint)), key=abs, default=None)
 
 

@@ -3,43 +3,65 @@
 Every task is a pure function of its item, so results depend on neither the place nor the number of workers.
 """
 
-import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Generic, TypeVar
 
+from nlmeval.base import spelling
+from nlmeval.base.blas import ONE_THREAD, one_blas_thread
 from nlmeval.base.errors import InputError
-from nlmeval.base.progress import silence, tracked
+from nlmeval.base.progress import tracked
+from nlmeval.base.settings import Settings, adopt, settings, using
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORTH_NEW_PROCESSES_SECONDS = 1.5
+_WORTH_NEW_PROCESSES_SECONDS = 1.5  # starting them, with their imports, takes about half of this
+_REPETITIONS_IN_FLIGHT = 256  # enough to keep a large cluster busy
+
+# The engine keeps working memory for each thread, so a call's threads last as long as the call does.
+_threads: ContextVar[Executor | None] = ContextVar("nlmeval_threads", default=None)
 
 
-@dataclass
-class Resources:
-    workers: int = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    scheduler: str | None = None
+@contextmanager
+def workers(count: int | None = None, scheduler: str | None = None) -> Iterator[None]:
+    """Run the block's parallel work on so many workers, and its repetitions on the cluster if one is named."""
+    chosen = replace(settings(), workers=count or settings().workers, scheduler=scheduler)
+    with using(chosen), one_blas_thread(), _new_threads() as pool:
+        token = _threads.set(pool)
+        try:
+            yield
+        finally:
+            _threads.reset(token)
 
 
-resources = Resources()
-_this_thread = threading.local()
+def _new_threads() -> Executor:
+    return ThreadPoolExecutor(settings().workers, initializer=adopt, initargs=(settings().for_worker(),))
 
 
-def _work_alone() -> None:
-    _this_thread.alone = True
+def streamed(task: Callable[[T], R], items: Sequence[T], label: str = "", ahead: int = 1) -> Iterator[R]:
+    """Results in order, from threads that stay at most `ahead` items each in front of the reader."""
+    if len(items) < 2 or settings().workers == 1:
+        return tracked(map(task, items), label, len(items))
+    return tracked(_on_threads(task, items, ahead * settings().workers), label, len(items))
 
 
-@cache
-def _threads(workers: int) -> Executor:
-    return ThreadPoolExecutor(workers, initializer=_work_alone)
+def in_threads(task: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
+    """Run the task on each item, on all threads."""
+    return list(streamed(task, items, label, ahead=len(items)))
+
+
+def _on_threads(task: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    if pool := _threads.get():
+        yield from _in_order(pool, task, items, ahead)
+        return
+    with _new_threads() as pool:
+        yield from _in_order(pool, task, items, ahead)
 
 
 def _in_order(pool: Executor, task: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
@@ -56,26 +78,14 @@ def _in_order(pool: Executor, task: Callable[[T], R], items: Sequence[T], ahead:
             future.cancel()
 
 
-def streamed(task: Callable[[T], R], items: Sequence[T], label: str = "", ahead: int = 1) -> Iterator[R]:
-    """Results in order, from threads that stay at most `ahead` items each in front of the reader."""
-    if len(items) < 2 or resources.workers == 1 or getattr(_this_thread, "alone", False):
-        return tracked(map(task, items), label, len(items))
-    results = _in_order(_threads(resources.workers), task, items, ahead * resources.workers)
-    return tracked(results, label, len(items))
-
-
-def in_threads(task: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
-    return list(streamed(task, items, label, ahead=len(items)))
-
-
 @dataclass(frozen=True)
 class _InWorker(Generic[T, R]):
     task: Callable[[T], R]
+    settings: Settings
 
     def __call__(self, item: T) -> R:
-        _work_alone()
-        silence()
-        return self.task(item)
+        with using(self.settings):
+            return self.task(item)
 
 
 def repetitions(task: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
@@ -84,37 +94,41 @@ def repetitions(task: Callable[[T], R], items: Sequence[T], label: str) -> list[
 
 
 def _repetitions(task: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    if getattr(_this_thread, "alone", False) or (resources.workers == 1 and not resources.scheduler):
+    if settings().workers == 1 and not settings().scheduler:
         yield from map(task, items)
         return
-    done, started = 0, monotonic()
-    while not resources.scheduler and done < len(items):
+    done = 0
+    started = monotonic()
+    while not settings().scheduler and done < len(items):
         yield task(items[done])
         done += 1
         left = len(items) - done
-        if done > 1 and left > 1 and (monotonic() - started) / done * left > _WORTH_NEW_PROCESSES_SECONDS:
+        seconds_left = (monotonic() - started) / done * left
+        if done > 1 and left > 1 and seconds_left > _WORTH_NEW_PROCESSES_SECONDS:
             break
     if done < len(items):
         with _other_processes() as pool:
-            yield from _in_order(pool, _InWorker(task), items[done:], ahead=256)
+            yield from _in_order(pool, _InWorker(task, settings().for_worker()), items[done:], _REPETITIONS_IN_FLIGHT)
 
 
 @contextmanager
 def _other_processes() -> Iterator[Executor]:
-    if resources.scheduler is None:
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
+    scheduler = settings().scheduler
+    if scheduler is None:
+        # Unlike the standard library's, these processes do not run the user's script again as they start.
+        from loky import ProcessPoolExecutor
 
-        with ProcessPoolExecutor(resources.workers, get_context("spawn")) as pool:
+        with ProcessPoolExecutor(settings().workers, env=ONE_THREAD) as pool:
             yield pool
         return
     try:
         from distributed import Client
 
-        client = Client(resources.scheduler, timeout=10, set_as_default=False)
+        client = Client(scheduler, timeout=10, set_as_default=False)
     except ImportError:
-        raise InputError("--scheduler needs Dask.", "install nlmeval with its `cluster` extra.") from None
+        fault = f"{spelling.option('scheduler')} needs Dask."
+        raise InputError(fault, "install nlmeval with its `cluster` extra.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"--scheduler {resources.scheduler}: {error}", "check that it is running.") from None
+        raise InputError(f"{spelling.option('scheduler', scheduler)}: {error}", "check that it is running.") from None
     with client:
         yield client.get_executor(pure=False)

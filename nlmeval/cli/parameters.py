@@ -1,85 +1,93 @@
-"""The arguments and options that commands share, each declared once."""
+"""From a spec's options to a command's parameters."""
 
-from enum import StrEnum
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import Annotated, Any
 
-from typer import Argument, Option
+import typer
 
-from nlmeval.model import choices
+from nlmeval.api.study import DEFAULT_FOLDER, FOLDER_VARIABLE, Study
+from nlmeval.base import spelling
+from nlmeval.base.errors import Exit, NlmevalError
+from nlmeval.base.settings import settings, using
+from nlmeval.specs.request import RUNNING
+from nlmeval.specs.spec import Option, Spec
+from nlmeval.specs.values import Choice, Several, Switch
 
-if TYPE_CHECKING:
-    _Target = str
-else:
-    _Target = StrEnum("_Target", {name: name for name in get_args(choices.Target)})
-
-DEFAULT_STUDY = Path("nlmeval-study")
-_WHAT, _SCORING, _SPLIT, _RUNNING = "What to predict", "Scoring", "Hold-out", "Files and resources"
-
-
-def _option(text: str, panel: str | None = None, *names: str, metavar: str | None = None) -> object:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False)
-
-
-Model = Annotated[str, Argument(metavar="MODEL", help="A YAML file, or the name of a built-in model.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="A table, or a YAML description that points to one.")]
-
-Study = Annotated[
-    Path, Option(envvar="NLMEVAL_STUDY", metavar="DIR", help="The study folder.", rich_help_panel=_RUNNING)
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A YAML file, or the name of a built-in model.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a YAML description that points to one.")]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.", rich_help_panel=RUNNING)
 ]
-Out = Annotated[Path | None, _option("Also copy the main file here.", _RUNNING, metavar="FILE")]
-Json = Annotated[bool, _option("Print the summary as JSON, and nothing else.", _RUNNING, "--json")]
-Junit = Annotated[Path | None, _option("Write the criteria as JUnit XML.", _RUNNING, metavar="FILE")]
-Seed = Annotated[int | None, _option("For every random choice. The default is fixed.", _RUNNING, metavar="N")]
-Workers = Annotated[
-    int | None, Option(min=1, max=1024, metavar="N", help="Default: every core.", rich_help_panel=_RUNNING)
-]
-Scheduler = Annotated[str | None, _option("Run repetitions on this Dask cluster.", _RUNNING, metavar="ADDRESS")]
-
-Targets = Annotated[list[_Target] | None, _option("Repeatable; the first is the primary one.", _WHAT, "--target")]
-Using = Annotated[
-    str | None,
-    _option(
-        "The levels that an individual target may use: previous (default), first:N, last:N, before:TIME, "
-        "earlier:COLUMN, or all (a fit, not a forecast).",
-        _WHAT,
-        metavar="RULE",
-    ),
-]
-Lead = Annotated[float | None, _option("Use only results available this long before.", _WHAT, metavar="HOURS")]
-Covariates = Annotated[choices.CovariateRule | None, _option("Default: known for forecasts, else recorded.", _WHAT)]
-Point = Annotated[choices.Point | None, _option("For marginal and posterior. Default: latent-mean.", _WHAT)]
-Level = Annotated[float | None, _option("The level of every interval. Default: 0.95.", _WHAT, metavar="SHARE")]
-Auc = Annotated[str | None, _option("Also give the AUC over this window.", _WHAT, metavar="START:END")]
-Bands = Annotated[str | None, _option("Limits between AUC bands, such as 400,600.", _WHAT, metavar="LIMITS")]
-
-Weight = Annotated[choices.Weight | None, _option("What counts once. Default: subject.", _SCORING)]
-By = Annotated[
-    list[str] | None, _option("Also score each value of this column. Repeatable.", _SCORING, metavar="COLUMN")
-]
-Require = Annotated[list[str] | None, _option("Such as 'abs(mdpe) <= 20'. Repeatable.", _SCORING, metavar="EXPR")]
-PrimaryMetric = Annotated[
-    str | None, _option("Default: rms_log_residual, or log_score for a dispersion update.", _SCORING, metavar="METRIC")
+_StudyFolder = Annotated[
+    Path, typer.Option(envvar=FOLDER_VARIABLE, metavar="DIR", help="The study folder.", rich_help_panel=RUNNING)
 ]
 
-Holdout = Annotated[float | None, _option("Seal this share of the subjects for `evaluate`.", _SPLIT, metavar="SHARE")]
-HoldoutWhere = Annotated[str | None, _option("Seal the subjects for whom this holds.", _SPLIT, metavar="EXPR")]
-Stratify = Annotated[str | None, _option("Seal that share of each value of this column.", _SPLIT, metavar="COLUMN")]
-Revises = Annotated[str | None, _option("DATA is a corrected version of that step's.", _SPLIT, metavar="STEP")]
+Perform = Callable[[str, Path, bool, Mapping[str, object]], Exit]
 
-Method = Annotated[choices.Method | None, _option("Default: offset.")]
-DfCorrection = Annotated[bool, _option("Widen dispersion for the estimated offset and slope.", None, "--df-correction")]
-Free = Annotated[
-    list[str],
-    _option("Parameters, random effects or covariances (a:b), or structural, random, residual or all.", metavar="A,B"),
-]
-Prior = Annotated[bool, _option("Shrink toward the frozen values, by their `se`.", None, "--prior")]
-PriorWidth = Annotated[float | None, _option("Shrink with this relative SD where there is no `se`.", metavar="SHARE")]
-Bootstrap = Annotated[int | None, _option("Also refit on this many resamples of the subjects.", metavar="N")]
-Folds = Annotated[int | None, _option("Repeat the update inside this many folds of subjects.", metavar="K")]
-Repeats = Annotated[int | None, _option("Draw the folds this many times.", metavar="R")]
-Average = Annotated[bool, _option("Add the per-subject average of the models as a candidate.", None, "--average")]
-Replicates = Annotated[int | None, _option("Default: 1.", metavar="N")]
-ObservationsOnly = Annotated[bool, _option("Write just REPLICATE, ID, TIME and DV.", None, "--observations-only")]
-Figures = Annotated[Path | None, _option("Also save each figure here, as SVG and PNG.", metavar="DIR")]
-NoIndividuals = Annotated[bool, _option("Leave out IDs and single-patient values.", None, "--no-individuals")]
+
+def command_of(
+    name: str, arguments: Mapping[str, object], spec: type[Spec] | None, perform: Perform
+) -> Callable[..., None]:
+    """The function from which typer makes the command for a method of `Study`."""
+    method = name.replace("-", "_")
+
+    def command(study: Path, json: bool, **given: object) -> None:
+        with reporting_errors():
+            code = perform(method, study, json, {key: value for key, value in given.items() if value is not False})
+        raise typer.Exit(code)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [inspect.Parameter(key, keyword, annotation=each) for key, each in arguments.items()]
+    parameters += [_parameter(option) for option in (spec.options() if spec else ()) if option.help]
+    parameters.append(inspect.Parameter("study", keyword, default=Path(DEFAULT_FOLDER), annotation=_StudyFolder))
+    parameters.append(inspect.Parameter("json", keyword, default=False, annotation=Json))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__doc__ = getattr(Study, method).__doc__.partition("\n")[0]
+    return command
+
+
+def _parameter(option: Option[Any]) -> inspect.Parameter:
+    """Values stay text here: the spec parses them, as it does for Python and for plans."""
+    kind = option.kind.each if isinstance(option.kind, Several) else option.kind
+    text = option.help
+    if isinstance(kind, Choice) and not option.metavar:
+        text += f" One of {', '.join(kind.choices)}."
+    if option.default and "Default" not in text:
+        default = option.store(option.default)
+        text += f" Default: {', '.join(map(str, default)) if isinstance(default, list) else default}."
+    is_switch = isinstance(kind, Switch)
+    declared = typer.Option(
+        spelling.flag(option.alias),
+        help=text,
+        metavar=None if is_switch else option.metavar or "NAME",
+        rich_help_panel=option.panel,
+        show_default=False,
+    )
+    given: Any = bool if is_switch else list[str] | None if isinstance(option.kind, Several) else str | None
+    return inspect.Parameter(
+        option.alias,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=False if is_switch else None,
+        annotation=Annotated[given, declared],
+    )
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Inside the block messages name options as flags, and a failure ends the command with its exit code."""
+    try:
+        with using(replace(settings(), on_command_line=True)):
+            yield
+    except NlmevalError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(error.exit_code) from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        print(f"error: {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
+        raise typer.Exit(Exit.INVALID_INPUT) from None

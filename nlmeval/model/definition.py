@@ -45,7 +45,7 @@ class Model:
     def from_document(cls, document: Document) -> "Model":
         """Validate a model file that has been parsed."""
         version = document.content.get("provenance")
-        if isinstance(version, dict) and version.get("format", FORMAT_VERSION) != FORMAT_VERSION:
+        if isinstance(version, dict) and version.get("format", 1) not in range(1, FORMAT_VERSION + 1):
             raise document.error(("provenance", "format"), "is from a later release.", "upgrade nlmeval.")
         spec = document.validate(ModelFile)
         for endpoint in spec.calibration.endpoints if spec.calibration else ():

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from nlmeval.base.documents import Number, Section, Text, unquoted
 from nlmeval.model.choices import CovariateRule, Method, Point, Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of an updated model's provenance
 
 _LARGEST_CV = 5  # 500%; anything larger was surely meant as a percentage
 _LARGEST_VARIANCE = 1e100  # products of a few variances must not overflow
@@ -198,13 +198,22 @@ class Calibration(Section):
     endpoints: dict[str, Adjustment]
 
 
+class SubjectGroup(Section):
+    """The fingerprints of subjects whose outcomes an update was estimated from, or that had been seen by then."""
+
+    role: Literal["used", "seen"] = "used"
+    count: int
+    fingerprints: str
+    coarse: str | None = None
+
+
 class Provenance(Section):
     """How an updated model was made. `subjects` covers every earlier update too."""
 
-    format: int = FORMAT_VERSION
-    update: dict[str, Any]
-    frozen: dict[str, Any]
-    subjects: list[dict[str, Any]]
+    format: int = 1
+    update: dict[str, Any]  # see `specs.recipe.Recipe`
+    frozen: dict[str, Any]  # the content of the frozen model's file
+    subjects: list[SubjectGroup]
 
 
 class ModelFile(Section):

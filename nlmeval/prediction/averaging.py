@@ -9,8 +9,8 @@ from nlmeval.base.arrays import Floats, owners
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.layout import KNOTS
 from nlmeval.prediction.predictive import Predictive
-from nlmeval.prediction.request import INTEGRATED_TARGETS, Request
 from nlmeval.prediction.targets import Forecast
+from nlmeval.specs.request import INTEGRATED_TARGETS, Request
 
 _SCORES = np.linspace(-5.2, 5.2, KNOTS)  # of the mixture's knots: within the reach of its members' tables
 _BISECTIONS = 12  # a knot need only be near its aim, since its tail is then computed where it lies
@@ -42,7 +42,7 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
 
     columns = {name: mean([forecast.columns[name] for forecast in forecasts]) for name in forecasts[0].columns}
     columns["measured_median"] = predictive.median()
-    columns["lower"], columns["upper"] = predictive.interval(request.level).T
+    columns["lower"], columns["upper"] = predictive.interval(request.confidence).T
     prediction = mean([forecast.prediction for forecast in forecasts])
     if forecasts[0].target in INTEGRATED_TARGETS:
         prediction = columns[request.point.replace("-", "_")]

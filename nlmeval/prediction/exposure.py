@@ -1,96 +1,97 @@
 """The area under a subject's predicted curve over a window of time."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
+from nlmeval.base import spelling
+from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.definition import Model
-from nlmeval.prediction.request import Request
 from nlmeval.prediction.targets import STATUSES, predict
+from nlmeval.results.scores import BandDisagreement
+from nlmeval.specs.phrases import Window
+from nlmeval.specs.request import Request
 
 
-@dataclass(frozen=True)
-class Window:
-    start: float
-    end: float
-    limits: tuple[float, ...] = ()  # between bands
+def exposures(model: Model, data: Dataset, request: Request, window: Window, limits: tuple[float, ...]) -> pl.DataFrame:
+    """A row for each subject, endpoint and target. A forecast knows what was available when the window opened.
 
-    @classmethod
-    def parse(cls, window: str, bands: str | None) -> "Window":
-        try:
-            start, end = map(float, window.split(":"))
-            limits = tuple(map(float, bands.split(","))) if bands else ()
-        except ValueError:
-            start, end, limits = math.nan, math.nan, ()
-        if not (start < end and np.isfinite([start, end, *limits]).all() and (np.diff(limits) > 0).all()):
-            hint = "write --auc START:END, and --bands as ascending limits, such as --auc 48:72 --bands 400,600."
-            raise InputError(f"--auc {window}{f' --bands {bands}' if bands else ''}: cannot be read.", hint)
-        return cls(start, end, limits)
-
-    @property
-    def bands(self) -> list[str]:
-        names = [f"{limit:g}" for limit in self.limits]
-        inner = [f"{low} to {high}" for low, high in zip(names, names[1:], strict=False)]  # noqa: RUF007
-        return [f"below {names[0]}", *inner, f"above {names[-1]}"] if names else []
-
-
-def exposures(model: Model, data: Dataset, request: Request, window: Window) -> pl.DataFrame:
-    """A row for each subject, endpoint and target. A forecast knows what was available when the window opened."""
-    for record in np.flatnonzero((np.diff(data.time) < 0) & (np.diff(data.subject) == 0))[:1]:
-        raise InputError(
-            f"{data.place(record + 1)}: the clock restarts, so --auc's window is ambiguous.", "let TIME run on."
-        )
+    With `limits`, each AUC is also put in one of the bands that they divide.
+    """
+    _require_one_clock(data)
     extended = _with_closing_records(data, window.end)
-    rows = extended.starts[1:] - 1
+    closing = extended.starts[1:] - 1
+    # Complex numbers order by real part first, so these are in order of subject and then of time.
     moments = extended.subject + 1j * extended.time
     opening = np.searchsorted(moments, np.arange(data.n_subjects) + 1j * window.start, side="right") - 1
-    asked_at = (np.maximum(opening, extended.starts[:-1]), np.full(len(rows), window.start))
+    asked_at = (np.maximum(opening, extended.starts[:-1]), np.full(len(closing), window.start))
     tables = []
     for position, endpoint in enumerate(model.endpoints):
-        extended.endpoint[rows] = position
+        extended.endpoint[closing] = position
         engine = Engine(model, extended, (window.start, window.end, position))
-        for forecast in predict(engine, request, rows, distributions=True, asked_at=asked_at):
-            area = forecast.prediction
+        for forecast in predict(engine, request, closing, distributions=True, asked_at=asked_at):
             table = pl.DataFrame({"id": data.ids}).with_columns(
-                endpoint=pl.lit(endpoint), target=pl.lit(forecast.target), start=window.start, end=window.end,
-                n_used=forecast.information.n_used, auc=area, lower=forecast.columns["latent_lower"],
-                upper=forecast.columns["latent_upper"], status=pl.Series(STATUSES).gather(forecast.status),
-            )  # fmt: skip
-            if window.limits:
-                band = np.searchsorted(window.limits, area, side="right") - (area == window.limits[-1]) * (
-                    len(window.limits) > 1
-                )
-                table = table.with_columns(
-                    band=pl.when(pl.col("auc").is_not_nan()).then(pl.Series(window.bands).gather(band))
-                )
+                endpoint=pl.lit(endpoint),
+                target=pl.lit(forecast.target),
+                start=window.start,
+                end=window.end,
+                n_used=forecast.information.n_used,
+                auc=forecast.prediction,
+                lower=forecast.columns["latent_lower"],
+                upper=forecast.columns["latent_upper"],
+                status=pl.Series(STATUSES).gather(forecast.status),
+            )
+            if limits:
+                band = pl.when(pl.col("auc").is_not_nan()).then(_bands(forecast.prediction, limits))
+                table = table.with_columns(band=band)
             tables.append(table)
     return pl.concat(tables)
+
+
+def _require_one_clock(data: Dataset) -> None:
+    restarts = np.flatnonzero((np.diff(data.time) < 0) & (np.diff(data.subject) == 0)) + 1
+    if len(restarts):
+        fault = f"the clock restarts, so the window of {spelling.option('auc')} is ambiguous."
+        raise InputError(f"{data.place(restarts[0])}: {fault}", "let TIME run on.")
+
+
+def _bands(areas: Floats, limits: tuple[float, ...]) -> pl.Series:
+    """A range such as 400 to 600 includes both of its ends."""
+    names = [f"{limit:g}" for limit in limits]
+    labels = [f"below {names[0]}", *(f"{low} to {high}" for low, high in pairwise(names)), f"above {names[-1]}"]
+    band = np.searchsorted(limits, areas, side="right")
+    if len(limits) > 1:
+        band[areas == limits[-1]] -= 1
+    return pl.Series(labels).gather(band)
 
 
 def _with_closing_records(data: Dataset, end: float) -> Dataset:
     """After each subject's last record, a copy that runs time on to the window's end and reports the area."""
     starts = data.starts + np.arange(len(data.starts))
     records = np.insert(np.arange(len(data.time)), data.starts[1:], data.starts[1:] - 1)
-    extended, added = data.with_records(records, starts, data.ids), starts[1:] - 1
+    extended = data.with_records(records, starts, data.ids)
+    added = starts[1:] - 1
     extended.time[added] = np.maximum(extended.time[added], end)
-    extended.evid[added], extended.level[added], extended.censored[added] = EXPOSURE, np.nan, False
+    extended.evid[added] = EXPOSURE
+    extended.level[added] = np.nan
+    extended.censored[added] = False
     for column in (extended.amount, extended.rate, extended.duration, extended.additional, extended.steady_state):
         column[added] = 0
-    return replace(extended)
+    return replace(extended)  # a fresh object, without the cached flags of the records as they were
 
 
-def band_disagreement(first: pl.DataFrame, second: pl.DataFrame) -> list[dict[str, object]]:
-    """For each endpoint and target, how often two models put a subject in different bands."""
+def band_disagreement(first: pl.DataFrame, second: pl.DataFrame) -> list[BandDisagreement]:
+    """For each endpoint and target, how often two models' `exposures` put a subject in different bands."""
     pairs = first.select("endpoint", "target", "band").with_columns(other=second["band"]).drop_nulls()
-    return (
+    table = (
         pairs.group_by("endpoint", "target", maintain_order=True)
         .agg(n_subjects=pl.len(), n_different=(pl.col("band") != pl.col("other")).sum())
         .with_columns(share=pl.col("n_different") / pl.col("n_subjects"))
-        .to_dicts()
     )
+    return [BandDisagreement.model_validate(row) for row in table.iter_rows(named=True)]

@@ -7,43 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints, first_alike, owners, ranges, select_lists, starts_of
-from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.errors import InputError
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import CovariateRule
+from nlmeval.specs.phrases import Using
 
 MAX_LEVELS_PER_SUBJECT = 5_000  # forecasts from all earlier levels take quadratic time
-_RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "all")
 _ROUNDING = 1e-9
 
 # Complex numbers order by real part and then by imaginary part, so period + i·time orders moments across resets.
 Moments = NDArray[Any]
-
-
-@dataclass(frozen=True)
-class Using:
-    kind: str
-    number: float = 0.0
-    column: str = ""
-
-    @classmethod
-    def parse(cls, text: str) -> "Using":
-        kind, colon, argument = text.partition(":")
-        if not colon and kind in ("previous", "all"):
-            return cls(kind)
-        if kind == "earlier" and argument:
-            return cls(kind, column=argument)
-        if kind in ("first", "last") and argument.isdecimal():
-            return cls(kind, int(argument))
-        try:
-            if kind == "before" and math.isfinite(float(argument)):
-                return cls(kind, float(argument))
-        except ValueError:
-            pass
-        raise InputError(f"--using {text}: not a rule.", f"{near_miss(text, _RULES)} N is a whole number.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +104,9 @@ def _permitted_levels(
     level_starts = np.searchsorted(levels, data.starts)
     if (counts := np.diff(level_starts)).max(initial=0) > MAX_LEVELS_PER_SUBJECT:
         fault = f"has {counts.max():,} levels; forecasts take at most {MAX_LEVELS_PER_SUBJECT:,} a subject."
-        raise InputError(f"{data.place(data.starts[counts.argmax()])}: {fault}", "use --target typical.")
+        raise InputError(
+            f"{data.place(data.starts[counts.argmax()])}: {fault}", f"use {spelling.option('target', 'typical')}."
+        )
     period = _clock_number(data, data.is_reset)
     first = level_starts[data.subject[anchor]]
     stop = np.searchsorted((period + 1j * data.time)[levels], period[anchor] + 1j * (time - _ROUNDING))
@@ -149,7 +129,8 @@ def _group_openings(data: Dataset, column: str, needed: Ints) -> Ints:
     """For each record, the subject's first record with the same value in the column."""
     values = text_column(data, column, carried=True)
     for record in needed[values.is_null().to_numpy()[needed]][:1]:
-        raise InputError(f"{data.place(record)}: {column} is missing, and --using earlier:{column} needs it.")
+        rule = spelling.option("using", f"earlier:{column}")
+        raise InputError(f"{data.place(record)}: {column} is missing, and {rule} needs it.")
     return first_alike(data.subject, values.fill_null("").rank("dense").to_numpy().astype(np.int64))
 
 

@@ -13,8 +13,8 @@ from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.choices import Target
 from nlmeval.model.schema import Adjustment
 from nlmeval.prediction.inference import Inference, infer, require_possible_levels
-from nlmeval.prediction.information import Information, Using, what_is_known
-from nlmeval.prediction.request import INDIVIDUAL_TARGETS, INTEGRATED_TARGETS, Request
+from nlmeval.prediction.information import Information, what_is_known
+from nlmeval.specs.request import INDIVIDUAL_TARGETS, INTEGRATED_TARGETS, Request
 
 if TYPE_CHECKING:
     from nlmeval.prediction.predictive import Predictive
@@ -61,7 +61,6 @@ def predict(
     simulated levels for each row. For `asked_at`, see `what_is_known`.
     """
     data = engine.data
-    using = Using.parse(request.using)
     wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
     require_carry_rule(engine.model, data, any(request.covariate_rule(t) != "recorded" for t in request.targets))
     forecasts: dict[Target, Forecast] = {}
@@ -72,18 +71,18 @@ def predict(
         rule = request.covariate_rule(targets[0])
         if rule == "recorded":
             engine.typical()
-        known = what_is_known(engine, wanted, using, request.lead, rule, individual, asked_at)
+        known = what_is_known(engine, wanted, request.using, request.lead, rule, individual, asked_at)
         integrate = distributions or not set(targets) <= {"typical", "map"}
         inference = None
         if integrate or individual:
             simulated = replicates if individual else 0
-            inference = infer(engine, known.jobs, integrate, request.seed, request.level, simulated)
+            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, simulated)
             if not inference.found.all():
                 failed = known.jobs.take(np.flatnonzero(~inference.found))
                 require_possible_levels(engine, np.unique(failed.used))
         for target in targets:
             forecast = _forecast(engine, request, target, known, inference, distributions)
-            forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.level)
+            forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.confidence)
     return [forecasts[target] for target in request.targets]
 
 

@@ -1,1 +1,1 @@
-"""Finished steps as terminal tables, figures and a page."""
+"""Results as terminal text, notebook output, figures and a page."""

@@ -1,8 +1,8 @@
-"""What a page is made of. All text is plain: only the template writes markup."""
+"""What a page or a printed result is made of. All text is plain: only the renderers write markup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from nlmeval.report.evidence import Look
 
@@ -10,29 +10,53 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Phrase = str | Look | list[str | Look]
+Cells = Sequence[Phrase]
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a part of a section, or of a result."""
+
     text: str
     anchor: str = ""
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Running text, which a terminal wraps."""
+
     text: Phrase
     lead: str = ""  # set in bold before the text
     anchor: str = ""
 
 
 @dataclass(frozen=True)
+class Line:
+    """Text that a terminal must not wrap, such as a path or a command to copy."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Message:
+    """A note, warning or error that goes with a result."""
+
+    kind: Literal["note", "warning", "error"]
+    text: str
+
+
+@dataclass(frozen=True)
 class Bullets:
+    """A list under a bold lead."""
+
     items: Sequence[Phrase]
     lead: str = ""
 
 
 @dataclass(frozen=True)
 class Listing:
+    """Preformatted text, such as equations."""
+
     caption: str
     text: str
     folded: bool = False
@@ -40,17 +64,19 @@ class Listing:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a header. The page shows only the caption of a folded table until it is opened."""
+
     caption: str
-    header: Sequence[Phrase]
-    rows: Sequence[Sequence[Phrase]]  # a row of one cell heads the rows below it
+    header: Cells
+    rows: Sequence[Cells]  # a row of one cell heads the rows below it
     n_labels: int = 1  # the leading columns that hold words rather than numbers
     note: Phrase = ""
     folded: bool = False
 
     @property
-    def groups(self) -> list[list[Sequence[Phrase]]]:
-        """Rows under their heading, which print together so that none loses its evidence label."""
-        groups: list[list[Sequence[Phrase]]] = []
+    def groups(self) -> list[list[Cells]]:
+        """Group the rows under their headings. A group prints together, so that none loses its evidence label."""
+        groups: list[list[Cells]] = []
         for row in self.rows:
             if len(row) == 1 or not groups:
                 groups.append([])
@@ -60,17 +86,28 @@ class Table:
 
 @dataclass(frozen=True)
 class Plate:
+    """A figure with its title and caption."""
+
     name: str  # of its files, so never user text
     title: str
     caption: str
     figure: "Figure"
 
 
-Block = Heading | Paragraph | Bullets | Listing | Table | Plate
+Block = Heading | Paragraph | Bullets | Listing | Table | Plate  # on the page
+ResultBlock = Heading | Paragraph | Line | Message | Table  # in a terminal or a notebook
+Passage = list[ResultBlock]  # blocks with no blank line between them
 
 
 @dataclass(frozen=True)
 class Section:
+    """A numbered part of the page."""
+
     anchor: str
     title: str
     blocks: list[Block]
+
+
+def parts_of(phrase: Phrase) -> list[str | Look]:
+    """List the pieces of text and the evidence labels that a phrase is made of."""
+    return phrase if isinstance(phrase, list) else [phrase]

@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+from nlmeval.specs.evidence import Evidence
+
 
 class Look(NamedTuple):
-    label: str
+    """The words, colour and marker of one evidence label."""
+
+    label: Evidence
     words: str
     colour: str
     marker: str  # matplotlib's name for the glyph

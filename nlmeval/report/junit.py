@@ -1,23 +1,34 @@
 """Criteria as JUnit XML, which CI systems display."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 
-from nlmeval.report.wording import Summary, criterion_values
+from nlmeval.report.wording import criterion_values
+from nlmeval.results.base import StepResult
+from nlmeval.results.evaluation import Evaluation
+from nlmeval.results.frozen import FrozenScore
 
 # An inconclusive criterion must not show as green, and is no failure either.
 _TAGS = {"fail": "failure", "inconclusive": "error"}
 
 
-def junit_xml(summaries: list[Summary]) -> bytes:
+def junit_xml(results: Sequence[StepResult]) -> bytes:
+    """Write a suite for each frozen score and evaluation, with a test case for each criterion and endpoint."""
     root = ElementTree.Element("testsuites", name="nlmeval")
-    for summary in (each for each in summaries if "criteria" in each):
-        outcomes = [result["outcome"] for result in summary["criteria"]]
-        counts = {f"{tag}s": str(outcomes.count(outcome)) for outcome, tag in _TAGS.items()}
-        suite = ElementTree.SubElement(root, "testsuite", counts, name=summary["directory"], tests=str(len(outcomes)))
-        for result in summary["criteria"]:
-            place = f"{summary['command']}.{result['endpoint']}"
-            case = ElementTree.SubElement(suite, "testcase", name=result["criterion"], classname=place)
-            if tag := _TAGS.get(result["outcome"]):
-                ElementTree.SubElement(case, tag, type=result["outcome"], message=criterion_values(result))
+    root.extend([_suite(result) for result in results if isinstance(result, FrozenScore | Evaluation)])
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+
+
+def _suite(result: FrozenScore | Evaluation) -> ElementTree.Element:
+    outcomes: list[str] = [each.outcome for each in result.criteria]
+    counts = {f"{tag}s": str(outcomes.count(outcome)) for outcome, tag in _TAGS.items()}
+    name = Path(result.directory).name if result.directory else result.command
+    suite = ElementTree.Element("testsuite", counts, name=name, tests=str(len(outcomes)))
+    for each in result.criteria:
+        place = f"{result.command}.{each.endpoint}"
+        case = ElementTree.SubElement(suite, "testcase", name=each.criterion, classname=place)
+        if each.outcome in _TAGS:
+            ElementTree.SubElement(case, _TAGS[each.outcome], type=each.outcome, message=criterion_values(each))
+    return suite

@@ -2,85 +2,117 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from nlmeval.base.errors import counted, listing
 from nlmeval.report.blocks import Plate, Section
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.figures.canvas import as_png, as_svg, house_style, inline
-from nlmeval.report.records import Study
-from nlmeval.report.sections import frozen, inputs, methods, timeline, updates
+from nlmeval.report.figures.files import as_png, as_svg, inline
+from nlmeval.report.figures.style import house_style
+from nlmeval.report.sections import cohort, comparisons, evaluations, frozen, methods, models, timeline, updates
 from nlmeval.report.sections.answers import answers
-from nlmeval.study.manifest import Entry
+from nlmeval.report.steps import ReportedStudy, data_name
+from nlmeval.study.history import History
 
 _SECTIONS = (
-    ("cohort", "Cohort", inputs.cohort),
-    ("model", "Model", inputs.models),
-    ("comparison", "Models compared", frozen.comparisons),
-    ("frozen", "The frozen model", frozen.frozen_scores),
-    ("updates", "Updates", updates.changes),
-    ("evaluation", "Updated against frozen", updates.evaluations),
-    ("methods", "Methods", methods.methods),
-    ("record", "The study's record", timeline.timeline),
+    ("cohort", "Cohort", cohort.blocks),
+    ("model", "Model", models.blocks),
+    ("comparison", "Models compared", comparisons.blocks),
+    ("frozen", "The frozen model", frozen.blocks),
+    ("updates", "Updates", updates.blocks),
+    ("evaluation", "Updated against frozen", evaluations.blocks),
+    ("methods", "Methods", methods.blocks),
+    ("record", "The study's record", timeline.blocks),
 )
+_NAMES_SHOWN = 3  # of models or data files, so that the title and the byline stay short
 
 
 @dataclass(frozen=True)
-class Report:
+class Page:
+    """The report's HTML, and its figures as separate files if they were asked for."""
+
     html: str
     figures: dict[str, bytes]  # by file name
 
 
-def build_report(root: Path, entries: list[Entry], individuals: bool, figure_files: bool) -> Report:
-    study = Study(root, entries, individuals)
-    files: dict[str, bytes] = {}
+def build_page(history: History, individuals: bool, figure_files: bool) -> Page:
+    """Write a study's report. Without `individuals`, it holds no ID and no single patient's value."""
+    study = ReportedStudy(history, individuals)
+    drawings = {}
+    files = {}
     with house_style():
-        sections = [Section(anchor, title, blocks) for anchor, title, write in _SECTIONS if (blocks := [*write(study)])]
+        sections = _sections(study)
         plates = [block for section in sections for block in section.blocks if isinstance(block, Plate)]
-        drawings = {plate.name: as_svg(plate) for plate in plates}
-        for plate in plates if figure_files else ():
-            files |= {f"{plate.name}.svg": drawings[plate.name], f"{plate.name}.png": as_png(plate)}
-    templates = Environment(
-        loader=PackageLoader("nlmeval.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True,
-        lstrip_blocks=True,
-    )  # fmt: skip
-    templates.filters |= {"kind": lambda value: type(value).__name__, "typeset": _typeset}
-    html = templates.get_template("page.html").render(
+        for plate in plates:
+            svg = as_svg(plate)
+            drawings[plate.name] = Markup(inline(svg))  # matplotlib has escaped its text
+            if figure_files:
+                files[f"{plate.name}.svg"] = svg
+                files[f"{plate.name}.png"] = as_png(plate)
+    html = _template().render(
         title=_title(study),
         byline=_byline(study),
         answers=answers(study),
         sections=sections,
         looks=LOOKS.values(),
-        drawings={name: Markup(inline(svg)) for name, svg in drawings.items()},  # matplotlib escapes their text
+        drawings=drawings,
     )
-    return Report(html, files)
+    return Page(html, files)
+
+
+def _sections(study: ReportedStudy) -> list[Section]:
+    sections = [Section(anchor, title, list(write(study))) for anchor, title, write in _SECTIONS]
+    return [section for section in sections if section.blocks]
+
+
+def _template() -> Template:
+    templates = Environment(
+        loader=PackageLoader("nlmeval.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda value: type(value).__name__
+    templates.filters["typeset"] = _typeset
+    return templates.get_template("page.html")
 
 
 def _typeset(text: str) -> str:
-    """
+    """Give negative numbers a true minus sign.
+
     >>> _typeset("voller-2017: -0.5 (-1e-05 to 2)")
     'voller-2017: −0.5 (−1e-05 to 2)'
     """
     return re.sub(r"(?<![^\s(])-(?=\d)", "−", text)
 
 
-def _title(study: Study) -> str:
-    names = list(dict.fromkeys(each.summary["model_name"] for each in study.of("score-frozen")))
-    names = names or [each.summary["frozen_name"] for each in study.of("evaluate")[-1:]]
-    names = names or [counted(len(each.models), "model") for each in study.of("compare")[-1:]]
-    return f"External evaluation of {listing(names, 3)}" if names else "External evaluation"
+def _title(study: ReportedStudy) -> str:
+    if study.frozen_scores:
+        names = list(dict.fromkeys(step.result.model_name for step in study.frozen_scores))
+        return f"External evaluation of {listing(names, _NAMES_SHOWN)}"
+    if study.evaluations:
+        return f"External evaluation of {study.evaluations[-1].result.frozen_name}"
+    if study.comparisons:
+        return f"External evaluation of {counted(len(study.comparisons[-1].models), 'model')}"
+    return "External evaluation"
 
 
-def _byline(study: Study) -> list[str]:
-    """Dated by the last step rather than by the clock, so that the same study gives the same page."""
-    if not study.everything:
+def _byline(study: ReportedStudy) -> list[str]:
+    """Date the page by the last step rather than by the clock, so that the same study gives the same page."""
+    entries = study.history.entries
+    if not entries:
         return ["No steps yet"]
-    parts = [listing(list(dict.fromkeys(map(inputs.data_name, study.everything))), 3)]
-    parts.append(f"{counted(len(study.everything), 'step')}, the last on {timeline.when(study.everything[-1])} UTC")
-    if study.of("plan"):
-        n = len(study.history.deviations())
-        parts.append(f"{counted(n, 'deviation')} from the plan" if n else "no deviation from the plan")
-    return parts + ["IDs and single-patient values left out"] * (not study.individuals)
+    parts = [
+        listing(list(dict.fromkeys(map(data_name, entries))), _NAMES_SHOWN),
+        f"{counted(len(entries), 'step')}, the last on {timeline.when(entries[-1])} UTC",
+    ]
+    if study.plans:
+        n_deviations = len(study.history.deviations())
+        deviations = counted(n_deviations, "deviation") if n_deviations else "no deviation"
+        parts.append(f"{deviations} from the plan")
+    if not study.individuals:
+        parts.append("IDs and single-patient values left out")
+    return parts

@@ -1,79 +1,87 @@
-"""Taking IDs and single-patient values out of a step's results."""
+"""Taking IDs and single-patient values out of a step's result."""
 
-import re
-from typing import Any
+from collections import Counter
+from dataclasses import replace
 
 import polars as pl
 
 from nlmeval.base.errors import counted
-from nlmeval.report.wording import Summary
+from nlmeval.data.cohort import SMALLEST_GROUP
+from nlmeval.data.findings import Count
+from nlmeval.results.base import Analysis, StepResult
+from nlmeval.results.comparison import Comparison
+from nlmeval.results.frozen import FrozenScore
+from nlmeval.results.records import Remark, note, reason, warning
+from nlmeval.results.scores import WHOLE
+from nlmeval.results.study import RegisteredPlan
+from nlmeval.results.updates import FailedRefit
 
-SMALLEST_GROUP = 5  # subjects
-_LEFT_OUT = "(left out: it may identify subjects)"
-
-# Warnings and notes quote the data in many ways, so only those known to be about the whole cohort are kept.
-_IMPERSONAL = re.compile(
-    r"[\d,]+ (held-out subjects?|subjects? new to the study|levels? (cannot enter|left out)|bootstrap fits) "
-    r"|With only \d+ subjects|The update (rests on only|failed in) |The \w+, \S+, is implausibly large"
-    r"|On a bound, |These data cannot identify |Poorly determined, |The estimates are ill-conditioned"
-    r"|The objective jumps "
-)
-_PERSONAL = re.compile(r"\blines? \d|:\d+:|\b(for|of) subject \S|\bIDs? ")
-# Any test for a value but a 0/1 flag may pick out one person.
-_PERSONAL_RULE = re.compile(r"`[^`]*(\bID\b|[=!]=(?!\s*[01](?![\d.]))|\bin\b)[^`]*`", re.IGNORECASE)
-_RARE_CATEGORY = re.compile(rf"(^|, | and ).*?: [1-{SMALLEST_GROUP - 1}] \(\d+%\)")
+LEFT_OUT = "(left out: it may identify subjects)"
 
 
-def without_personal_warnings(summary: Summary, key: str = "warnings") -> Summary:
-    kept = [text for text in summary.get(key, ()) if _IMPERSONAL.match(text)]
-    if n_dropped := len(summary.get(key, ())) - len(kept):
-        kept.append(
-            f"{counted(n_dropped, key.removesuffix('s'))} not shown here, in case subjects are named: "
-            f"see {summary['directory']}/summary.json."
-        )
-    return summary | {key: kept}
+def without_personal_warnings(result: StepResult, directory: str) -> StepResult:
+    """Count the warnings that may name subjects, in place of quoting them. `directory` is the step's, in the study."""
+    if not isinstance(result, Analysis):
+        return result
+    others = [remark for remark in result.remarks if remark.kind != "warning"]
+    warnings = [warning(text, shareable=True) for text in _shareable_texts(result.remarks, "warning", directory)]
+    return result.updated(remarks=others + warnings)
 
 
-def _message(text: str) -> str:
-    return _LEFT_OUT if _PERSONAL.search(text) else text
+def without_individuals(result: StepResult, directory: str) -> StepResult:
+    """Make a copy whose fields point to no subject.
 
-
-def _characteristic(value: str) -> str:
+    Its tables and options stay whole: whatever shows them must ask whether individuals may be shown.
     """
-    >>> _characteristic("median 70, range 41 to 188"), _characteristic("F: 39 (98%), X: 1 (2%)")
-    ('median 70', 'not shown: a category has fewer than 5 subjects')
-    """
-    if _RARE_CATEGORY.search(value):
-        return f"not shown: a category has fewer than {SMALLEST_GROUP} subjects"
-    return re.sub(r",? \(?range .*", "", value)
-
-
-def _without_split_rule(options: Any) -> Any:
-    return options | {"holdout_where": _LEFT_OUT} if options.get("holdout_where") else options
-
-
-def without_individuals(summary: Summary) -> Summary:
-    summary = without_personal_warnings(without_personal_warnings(summary), "notes")
-    counts: dict[str, int] = {}
-    for what, count in summary.get("counts", {}).items():
-        label = _PERSONAL_RULE.sub("a rule that may identify them", what)
-        counts[label] = counts.get(label, 0) + count
-    changes: Summary = {
-        "counts": counts,
-        "cohort": [row | {"value": _characteristic(row["value"])} for row in summary.get("cohort", ())],
-        "advice_reasons": [_message(text) for text in summary.get("advice_reasons", ())],
-        "advice_command": None,  # it holds paths
-        "error": _message(summary.get("error", "")),
-        "failures": dict.fromkeys(summary.get("failures", ()), _LEFT_OUT),
-        "options": _without_split_rule(summary.get("options", {})),
-        "plan": _without_split_rule(summary.get("plan", {})),
+    if isinstance(result, RegisteredPlan) and result.plan.get("holdout_where"):
+        return result.updated(plan=result.plan | {"holdout_where": LEFT_OUT})
+    if not isinstance(result, Analysis):
+        return result
+    changes: dict[str, object] = {
+        "remarks": _shareable_remarks(result.remarks, directory),
+        "adjustments": _shareable_counts(result.adjustments),
     }
-    return summary | {key: value for key, value in changes.items() if key in summary}
+    if isinstance(result, FrozenScore | Comparison):
+        changes["cohort"] = [replace(row, value=row.shareable) for row in result.cohort]
+    if isinstance(result, FrozenScore):
+        changes["advice_command"] = None  # it holds paths
+    if isinstance(result, Comparison):
+        changes["failures"] = dict.fromkeys(result.failures, LEFT_OUT)
+    if isinstance(result, FailedRefit):
+        changes["error"] = LEFT_OUT
+    return result.updated(**changes)
 
 
-def without_small_groups(table: pl.DataFrame) -> pl.DataFrame:
-    if "stratum" not in table.columns:
-        return table
-    return table.filter(
-        (pl.col("n_subjects") >= SMALLEST_GROUP) | (pl.col("n_subjects") == 0) & (pl.col("stratum") == "all")
-    )
+def without_small_groups(scores: pl.DataFrame) -> pl.DataFrame:
+    """Drop the scores of strata with few subjects. An overall score of nobody stays, to be shown as missing."""
+    n_subjects = pl.col("n_subjects")
+    of_nobody = (n_subjects == 0) & (pl.col("stratum") == WHOLE)
+    return scores.filter((n_subjects >= SMALLEST_GROUP) | of_nobody)
+
+
+def _shareable_remarks(remarks: list[Remark], directory: str) -> list[Remark]:
+    reasons = [remark.text if remark.shareable else LEFT_OUT for remark in remarks if remark.kind == "reason"]
+    return [
+        *(warning(text, shareable=True) for text in _shareable_texts(remarks, "warning", directory)),
+        *(note(text, shareable=True) for text in _shareable_texts(remarks, "note", directory)),
+        *(reason(text, shareable=True) for text in reasons),
+    ]
+
+
+def _shareable_texts(remarks: list[Remark], kind: str, directory: str) -> list[str]:
+    """List the shareable remarks of one kind, and then a sentence that counts the others."""
+    of_kind = [remark for remark in remarks if remark.kind == kind]
+    texts = [remark.text for remark in of_kind if remark.shareable]
+    n_dropped = len(of_kind) - len(texts)
+    if n_dropped:
+        dropped = counted(n_dropped, kind)
+        texts.append(f"{dropped} not shown here, in case subjects are named: see {directory}/summary.json.")
+    return texts
+
+
+def _shareable_counts(counts: list[Count]) -> list[Count]:
+    """Add up the counts that can no longer be told apart."""
+    totals: Counter[str] = Counter()
+    for count in counts:
+        totals[count.shareable] += count.number
+    return [Count(what, total, shareable=what) for what, total in totals.items()]

@@ -1,6 +1,7 @@
 """One piece of advice: the smallest update that fits the pattern in the residuals."""
 
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 import numpy as np
 
@@ -8,32 +9,29 @@ from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NlmevalError, counted, listing
 from nlmeval.data.columns import text_column
 from nlmeval.engine.core import Engine
-from nlmeval.prediction.request import INDIVIDUAL_TARGETS
+from nlmeval.results.records import Remark, reason
 from nlmeval.scoring.assessment import Assessment, of_population
 from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked
 from nlmeval.scoring.residuals import time_after_dose
 from nlmeval.scoring.rows import Rows
+from nlmeval.specs.advice import Advice
+from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
 FEWEST_SUBJECTS = 10
-# From least to most pressing, for choosing among endpoints.
-ADVICE = (
-    "none", "inconclusive", "offset", "dispersion", "offset+dispersion", "slope", "slope+dispersion", "refit",
-    "no-simple-update", "check-data",
-)  # fmt: skip
 _IMPLAUSIBLE_BIAS, _UNDETECTED_BIAS = np.log([4, 1.25])
 _TIME_UNITS = {1 / 60: "minutes", 24.0: "days", 1 / 24: "hours where the model has days", 60.0: "hours for minutes"}
 Features = dict[tuple[str, str], Floats]
 
 
 @dataclass(frozen=True)
-class Advice:
-    advice: str
-    reasons: list[str]
+class Recommendation:
+    advice: Advice
+    reasons: list[Remark]
     free: list[str] = field(default_factory=list)  # for a refit
     checks: dict[str, list[Check]] = field(default_factory=dict)  # by endpoint
 
 
-def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment | None = None) -> Advice:
+def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment | None = None) -> Recommendation:
     """A forecast corrects itself as levels arrive, which can hide a fault or mimic a trend: judge the population."""
     engine, primary = assessment.engine, assessment.request.targets[0]
     if primary in INDIVIDUAL_TARGETS and not engine.model.spec.calibration:
@@ -45,21 +43,24 @@ def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment |
         own = np.flatnonzero(rows.data.endpoint[rows.records] == endpoint)
         each[names[endpoint]] = _advise_endpoint(engine, rows if len(own) == len(rows.records) else rows.take(own), by)
     verdicts = {advice.advice for advice, _ in each.values()}
-    verdict = max(verdicts, key=ADVICE.index)
+    verdict = max(verdicts, key=get_args(Advice).index)
     if (
         verdict in ("dispersion", "slope")
         and any("dispersion" in v for v in verdicts)
         and verdicts & {"offset", "slope"}
     ):
-        verdict = f"{'slope' if verdict == 'slope' else 'offset'}+dispersion"
+        verdict = "slope+dispersion" if verdict == "slope" else "offset+dispersion"
     reasons = [
-        f"{name}: {text}" if len(each) > 1 else text for name, (advice, _) in each.items() for text in advice.reasons
+        reason(f"{name}: {remark.text}", shareable=remark.shareable) if len(each) > 1 else remark
+        for name, (advice, _) in each.items()
+        for remark in advice.reasons
     ]
-    free = list(dict.fromkeys(name for advice, _ in each.values() for name in advice.free))
-    return Advice(verdict, reasons, free, {name: checks for name, (_, checks) in each.items()})
+    wanted = [name for advice, _ in each.values() for name in advice.free]
+    free = list(dict.fromkeys(wanted)) if verdict == "refit" else []
+    return Recommendation(verdict, reasons, free, {name: checks for name, (_, checks) in each.items()})
 
 
-def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[Advice, list[Check]]:
+def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[Recommendation, list[Check]]:
     residuals = LogResiduals(rows)
     n = residuals.n_subjects
     if (
@@ -67,37 +68,46 @@ def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[A
         and np.isfinite(rows.pivot).all()
         and (rows.pivot <= 0).any()
     ):
-        return Advice("check-data", ["Most levels have no predicted drug: doses or their times may be missing."]), []
+        return Recommendation(
+            "check-data", _reasons(["Most levels have no predicted drug: doses or their times may be missing."])
+        ), []
     if n == 0:
-        return Advice("inconclusive", ["No level and prediction are both above zero, so no pattern can be judged."]), []
+        return Recommendation(
+            "inconclusive", _reasons(["No level and prediction are both above zero, so no pattern can be judged."])
+        ), []
     features, offset, bias = _features(engine, rows, residuals, by), residuals.explain([]), residuals.bias()
     departures = residuals.departures(offset)
     trends = residuals.trends(departures, features, []) if n > 2 else []
     spread = residuals.spread(offset)
     checks = [bias, spread, *trends]
     if suspicions := _suspicions(engine, rows, residuals, bias, offset, any(check.flagged for check in checks)):
-        return Advice("check-data", suspicions), checks
+        return Recommendation("check-data", suspicions), checks
     if n < FEWEST_SUBJECTS:
-        return Advice("inconclusive", [_describe(bias), f"{counted(n, 'subject')} cannot support an update."]), checks
+        return Recommendation(
+            "inconclusive", _reasons([_describe(bias), f"{counted(n, 'subject')} cannot support an update."])
+        ), checks
     patterns = [check for check in trends if check.flagged]
     if patterns:
         return _advise_on_patterns(engine, rows, residuals, features, [bias, spread, *patterns], departures), checks
     if bias.flagged or spread.flagged:
-        method = "+".join(name for name, check in (("offset", bias), ("dispersion", spread)) if check.flagged)
+        with_bias: Advice = "offset+dispersion" if spread.flagged else "offset"
+        method: Advice = with_bias if bias.flagged else "dispersion"
         reasons = [_describe(check) for check in (bias, spread) if check.flagged]
-        return Advice(method, [*reasons, "No trend with the prediction, time or a covariate stands out."]), checks
+        return Recommendation(
+            method, _reasons([*reasons, "No trend with the prediction, time or a covariate stands out."])
+        ), checks
     if 2 * bias.se > _UNDETECTED_BIAS or (bias.p < 0.05 and abs(bias.effect) > 1.5 * BIAS_MARGIN):
-        return Advice(
-            "inconclusive", [_describe(bias), "These data can neither show nor rule out a bias that matters."]
+        return Recommendation(
+            "inconclusive", _reasons([_describe(bias), "These data can neither show nor rule out a bias that matters."])
         ), checks
     hints = [f"Worth watching: {_describe(c)}" for c in checks[1:] if c.p < 0.05 and abs(c.effect) > c.margin]
     verdict = "No bias, spread or trend is both clear and large enough to matter."
-    return Advice("none", [_describe(bias), verdict, *hints]), checks
+    return Recommendation("none", _reasons([_describe(bias), verdict, *hints])), checks
 
 
 def _advise_on_patterns(
     engine: Engine, rows: Rows, residuals: LogResiduals, features: Features, found: list[Check], departures: Floats
-) -> Advice:
+) -> Recommendation:
     _, spread, *patterns = found
     reasons = [_describe(check) for check in found if check.flagged]
     level = features.get(("slope", "the prediction"))
@@ -112,20 +122,26 @@ def _advise_on_patterns(
             reasons = [
                 _describe(check) for check in (*patterns, spread) if check.flagged and check.kind in ("slope", "spread")
             ]
-            method = "slope+dispersion" if spread.flagged else "slope"
-            return Advice(method, [*reasons, "Allowing for that slope leaves no other trend."])
+            method: Advice = "slope+dispersion" if spread.flagged else "slope"
+            return Recommendation(method, _reasons([*reasons, "Allowing for that slope leaves no other trend."]))
     free, left = _parameters_that_explain(engine, rows, residuals, features, patterns, departures)
     if spread.flagged:  # the typical curve's sensitivities cannot settle this
         left = [check for check in left if check.kind == "group"]
     if engine.model.spec.calibration:
-        return Advice("no-simple-update", [*reasons, "A recalibrated model cannot be refitted; score its frozen one."])
+        return Recommendation(
+            "no-simple-update", _reasons([*reasons, "A recalibrated model cannot be refitted; score its frozen one."])
+        )
     if left or not free:
         names = listing([check.name for check in left or patterns])
-        return Advice("no-simple-update", [*reasons, f"No parameter of this model can remove the trend with {names}."])
+        return Recommendation(
+            "no-simple-update", _reasons([*reasons, f"No parameter of this model can remove the trend with {names}."])
+        )
     spread = residuals.spread(residuals.explain(list(free.values())), least_shifted=True)
     variability = ["random", "residual"] if spread.flagged else []
-    return Advice(
-        "refit", [*reasons, f"A change in {', '.join(free)} would follow this pattern."], [*free, *variability]
+    return Recommendation(
+        "refit",
+        _reasons([*reasons, f"A change in {', '.join(free)} would follow this pattern."]),
+        [*free, *variability],
     )
 
 
@@ -193,9 +209,14 @@ def _features(engine: Engine, rows: Rows, residuals: LogResiduals, by: tuple[str
     return {key: values for key, values in features.items() if apart[key] >= 5}
 
 
+def _reasons(texts: list[str]) -> list[Remark]:
+    """Reasons that are about the whole cohort."""
+    return [reason(text, shareable=True) for text in texts]
+
+
 def _suspicions(
     engine: Engine, rows: Rows, residuals: LogResiduals, bias: Check, offset: Floats, misfit: bool
-) -> list[str]:
+) -> list[Remark]:
     reasons = []
     if misfit and (unit := _better_time_unit(engine, rows, residuals)):
         reasons.append(f"The levels fit far better if TIME is read as {unit}: check its unit.")
@@ -206,16 +227,18 @@ def _suspicions(
             f"Levels are {np.exp(bias.effect):.3g} times the expected{near}. Populations rarely differ so much: check "
             "the units of levels, doses, times and covariates, and that no doses are missing."
         )
+    remarks = _reasons(reasons)
     outlying, sizes = residuals.outlying_subjects(offset)
     if len(outlying) and not reasons:
         subjects = np.unique(rows.subject[residuals.kept])[outlying]
         if 200 * len(outlying) >= residuals.n_subjects or np.abs(sizes).sum() > 0.02 * residuals.n_subjects:
             lines = listing(sorted(rows.data.line[rows.data.starts[subjects]].tolist()))
-            reasons.append(
+            text = (
                 f"The levels of {counted(len(outlying), 'subject')} are up to {np.exp(np.abs(sizes).max()):.3g} times "
                 f"off, far beyond what the model allows: check the records that start on line {lines}."
             )
-    return reasons
+            remarks.append(reason(text, shareable=False))
+    return remarks
 
 
 def _better_time_unit(engine: Engine, rows: Rows, residuals: LogResiduals) -> str | None:

@@ -10,10 +10,10 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import Target
 from nlmeval.prediction.inference import require_possible_levels
-from nlmeval.prediction.request import INDIVIDUAL_TARGETS, Request
 from nlmeval.prediction.targets import STATUSES, Forecast, predict
 from nlmeval.scoring.npde import SIMULATIONS, Replicates, simulate_levels
 from nlmeval.scoring.rows import Rows
+from nlmeval.specs.request import INDIVIDUAL_TARGETS, Request
 
 _SIMULATED_LEVELS = 400_000  # scoring this many takes a fraction of a second
 _FEWEST_REPLICATES = 200  # five then lie beyond each end of a 95% range
@@ -50,7 +50,7 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
         raise InputError(f"{data.source}: has no levels to score.", "observations need EVID 0, a DV, and MDV not 1.")
     require_possible_levels(engine, levels)
     kept = kept_replicates(len(levels)) if expected else 0
-    is_fit = request.using == "all"  # a fit has seen its own levels, so no simulation gives their expected range
+    is_fit = request.using.kind == "all"  # a fit has seen its own levels, so no simulation gives their expected range
     wanted = levels if levels_only else None
     forecasts = predict(engine, request, wanted, distributions=True, replicates=0 if is_fit else kept)
     rows = {}
@@ -77,7 +77,7 @@ def of_population(assessment: Assessment) -> Assessment:
     if engine.model.spec.calibration:
         content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
         engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
-    return assess(engine, Request(level=request.level, seed=request.seed), levels_only=True)
+    return assess(engine, Request(level=request.confidence, seed=request.seed), levels_only=True)
 
 
 def level_rows(engine: Engine, forecast: Forecast) -> Rows:

@@ -68,9 +68,9 @@ def central_range(values: NDArray[Any], tail: float) -> tuple[float, float]:
     return float(lower), float(upper)
 
 
-def interval(resampled: Floats, level: float, n_subjects: int) -> tuple[float, float]:
+def interval(resampled: Floats, confidence: float, n_subjects: int) -> tuple[float, float]:
     """Percentiles, moved out as a t interval would be: plain ones are too narrow for small cohorts."""
     if n_subjects < 2:
         return np.nan, np.nan
-    reach = stdtrit(n_subjects - 1, (1 + level) / 2) * (n_subjects / (n_subjects - 1)) ** 0.5
+    reach = stdtrit(n_subjects - 1, (1 + confidence) / 2) * (n_subjects / (n_subjects - 1)) ** 0.5
     return central_range(resampled, float(ndtr(-reach)))

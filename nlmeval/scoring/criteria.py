@@ -1,55 +1,49 @@
 """Criteria such as `abs(mdpe) <= 20`, judged on the metrics' whole intervals."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
-from nlmeval.base.errors import Exit, InputError, near_miss
-from nlmeval.model.equations import Origin
-from nlmeval.model.formula import Formula
-from nlmeval.scoring.catalogue import METRICS
+from nlmeval.base.errors import Exit
+from nlmeval.results.scores import WHOLE, CriterionResult, Interval
+from nlmeval.specs.phrases import Criterion
 
-_GRID_POINTS = 200_000
+_GRID_POINTS = 200_000  # over all of a criterion's metrics together; takes a few milliseconds
 
 
-@dataclass(frozen=True)
-class Criterion:
-    formula: Formula
-
-    @classmethod
-    def parse(cls, text: str) -> "Criterion":
-        formula = Formula(text, Origin(f"--require {text!r}"))
-        for name in formula.names:
-            if name not in METRICS:
-                raise InputError(f"--require {text!r}: {name} is not a metric.", near_miss(name, METRICS))
-        probe = formula.evaluate(lambda name: np.array([-7.3, 0.37, 41.9]))
-        if not 0 < len(formula.names) <= 6 or not np.isin(probe[np.isfinite(probe)], (0, 1)).all():
-            raise InputError(
-                f"--require {text!r}: is not a comparison of one to six metrics.", "try `abs(mdpe) <= 20`."
-            )
-        return cls(formula)
-
-    def judge(self, scores: pl.DataFrame) -> list[dict[str, Any]]:
-        """For each endpoint of one model's and target's scores: pass or fail only if that holds throughout."""
-        results, names = [], self.formula.names
-        whole = scores.filter(pl.col("stratum") == "all", pl.col("metric").is_in(names))
-        for (endpoint,), rows in whole.group_by("endpoint", maintain_order=True):
-            metrics = {row.pop("metric"): row for row in rows.select("metric", "estimate", "lower", "upper").to_dicts()}
-            points = int(_GRID_POINTS ** (1 / len(names)))
-            axes = [np.append(np.linspace(m["lower"], m["upper"], points), m["estimate"]) for m in metrics.values()]
-            grid = dict(zip(metrics, np.meshgrid(*axes, sparse=True), strict=True))
-            truth = self.formula.evaluate(lambda name, grid=grid: grid.get(name, np.nan))  # type: ignore[misc]
-            outcome = "pass" if (truth == 1).all() else "fail" if (truth == 0).all() else "inconclusive"
+def judge(criteria: Sequence[Criterion], scores: pl.DataFrame) -> list[CriterionResult]:
+    """Each criterion, for each endpoint of one model's and one target's scores."""
+    results = []
+    for criterion in criteria:
+        needed = scores.filter(pl.col("metric").is_in(criterion.formula.names), stratum=WHOLE)
+        for (endpoint,), rows in needed.group_by("endpoint", maintain_order=True):
+            metrics = {row["metric"]: Interval.model_validate(row) for row in rows.iter_rows(named=True)}
+            outcome = _outcome(criterion, metrics)
             results.append(
-                {"criterion": self.formula.text, "endpoint": endpoint, "outcome": outcome, "metrics": metrics}
+                CriterionResult(criterion=criterion.text, endpoint=str(endpoint), outcome=outcome, metrics=metrics)
             )
-        return results
+    return results
 
 
-def exit_code(results: list[dict[str, Any]]) -> Exit:
-    outcomes = {result["outcome"] for result in results}
+def _outcome(criterion: Criterion, metrics: dict[str, Interval]) -> Literal["pass", "fail", "inconclusive"]:
+    """A criterion passes, or fails, only if it does so at every point of a grid over the intervals."""
+    points = int(_GRID_POINTS ** (1 / len(criterion.formula.names)))
+    axes = []
+    for each in metrics.values():
+        lower, upper, estimate = np.array([each.lower, each.upper, each.estimate], np.float64)
+        axes.append(np.append(np.linspace(lower, upper, points), estimate))
+    grid = dict(zip(metrics, np.meshgrid(*axes, sparse=True), strict=True))
+    truth = criterion.formula.evaluate(lambda name: grid.get(name, np.array(np.nan)))
+    if (truth == 1).all():
+        return "pass"
+    return "fail" if (truth == 0).all() else "inconclusive"
+
+
+def exit_code(results: list[CriterionResult]) -> Exit:
+    """A failure outranks an inconclusive outcome."""
+    outcomes = {result.outcome for result in results}
     if "fail" in outcomes:
         return Exit.CRITERION_FAILED
     return Exit.CRITERION_INCONCLUSIVE if "inconclusive" in outcomes else Exit.DONE

@@ -15,6 +15,7 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.simulation import simulate, stream
+from nlmeval.results.frozen import NpdeTests
 from nlmeval.scoring.rows import assay_limits
 
 SIMULATIONS = 1000
@@ -143,14 +144,14 @@ def _impute(simulated: Floats, limit: float, censored: bool, observed: float, rn
     return float(rng.choice(simulated[below])) if censored and len(below) else observed
 
 
-def npde_tests(npde: Floats) -> dict[str, float]:
+def npde_tests(npde: Floats) -> NpdeTests:
     """Mean 0, variance 1 and normality; each p-value is tripled for the three tests."""
     from scipy import stats
 
     values = npde[np.isfinite(npde)]
     n = len(values)
     if n < 3 or np.ptp(values) == 0:
-        return {"n": n}
+        return NpdeTests(n=n)
     mean, variance = values.mean(), values.var(ddof=1)
     standard, chi = (values - mean) / values.std(), stats.chi2.cdf((n - 1) * variance, n - 1)
     thinned = values[:: -(-n // 5000)]  # Shapiro-Wilk's p-value holds up to 5,000
@@ -160,14 +161,16 @@ def npde_tests(npde: Floats) -> dict[str, float]:
         "p_normality_adjusted": stats.shapiro(thinned).pvalue,
     }
     adjusted = {name: min(3 * float(value), 1.0) for name, value in p.items()}
-    return {
-        "n": n,
-        "mean": float(mean),
-        "se_mean": float(variance / n) ** 0.5,
-        "variance": float(variance),
-        "se_variance": float(variance) * (2 / (n - 1)) ** 0.5,
-        "skewness": float(np.mean(standard**3)),
-        "excess_kurtosis": float(np.mean(standard**4)) - 3,
-        **adjusted,
-        "p_global": min(adjusted.values()),
-    }
+    return NpdeTests.model_validate(
+        {
+            "n": n,
+            "mean": float(mean),
+            "se_mean": float(variance / n) ** 0.5,
+            "variance": float(variance),
+            "se_variance": float(variance) * (2 / (n - 1)) ** 0.5,
+            "skewness": float(np.mean(standard**3)),
+            "excess_kurtosis": float(np.mean(standard**4)) - 3,
+            **adjusted,
+            "p_global": min(adjusted.values()),
+        }
+    )

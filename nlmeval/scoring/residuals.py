@@ -13,6 +13,7 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.focei import Objective
 from nlmeval.prediction.inference import Inference, infer
+from nlmeval.results.frozen import RandomEffectCheck
 from nlmeval.scoring.npde import inverse_root, runs_by_length
 
 _STEP = 1e-4
@@ -66,7 +67,7 @@ def subject_places(engine: Engine) -> tuple[Ints, Ints]:
     return owners(jobs.coordinate_starts), ranges(0 * jobs.dimensions, jobs.dimensions)
 
 
-def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> list[dict[str, Any]]:
+def check_random_effects(engine: Engine, fits: IndividualFits, confidence: float) -> list[RandomEffectCheck]:
     """Under the model, posterior means average 0 and mean² + SD² averages the variance, however great the shrinkage.
 
     Shrinkage damps any departure from that, so each is divided by the share that would come through.
@@ -89,12 +90,16 @@ def check_random_effects(engine: Engine, fits: IndividualFits, level: float) -> 
         for key, departures, ideal, response in moments if learnt.mean() > 0.02 else ():
             sums = np.bincount(np.unique(subject[own], return_inverse=True)[1], departures - departures.mean())
             reach = (
-                stdtrit(len(sums) - 1, (1 + level) / 2) * sums.std(ddof=1) * len(sums) ** 0.5 / len(means) / response
+                stdtrit(len(sums) - 1, (1 + confidence) / 2)
+                * sums.std(ddof=1)
+                * len(sums) ** 0.5
+                / len(means)
+                / response
             )
             estimate = ideal + departures.mean() / response
             row |= {key: estimate, f"{key}_lower": estimate - reach, f"{key}_upper": estimate + reach}
             consistent &= bool(abs(estimate - ideal) <= max(reach, 0.25 * (ideal or variance**0.5)))
-        table.append(row | {"consistent": consistent})
+        table.append(RandomEffectCheck(**row, consistent=consistent))
     return table
 
 

@@ -12,7 +12,6 @@ from nlmeval.base.arrays import Floats, Ints, batches, run_starts, select_lists
 from nlmeval.base.executor import in_threads, streamed
 from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples, central_range, interval
-from nlmeval.scoring.catalogue import METRICS
 from nlmeval.scoring.metrics import (
     FAMILIES,
     MEDIANS,
@@ -24,6 +23,7 @@ from nlmeval.scoring.metrics import (
     weighted_median,
 )
 from nlmeval.scoring.rows import Rows, assay_limits
+from nlmeval.specs.metrics import METRICS
 
 Stratum = tuple[int, str]  # an endpoint, and a label
 _CELLS_AT_ONCE = 60_000
@@ -62,11 +62,11 @@ class Scorer:
     ids: tuple[str, ...]
     resamples: Resamples
     weight: Weight
-    level: float
+    confidence: float
 
     @classmethod
-    def of(cls, ids: tuple[str, ...], weight: Weight, level: float, seed: int) -> "Scorer":
-        return cls(ids, Resamples.draw(len(ids), seed), weight, level)
+    def of(cls, ids: tuple[str, ...], weight: Weight, confidence: float, seed: int) -> "Scorer":
+        return cls(ids, Resamples.draw(len(ids), seed), weight, confidence)
 
     def score(self, frame: pl.DataFrame) -> Scores:
         """A level may have several rows, one for each repeat of a cross-validation."""
@@ -144,7 +144,7 @@ class Scorer:
         for key, members in strata.items():
             metrics = from_totals(sums[key], len(members))
             metrics |= {name: np.concatenate([part[key][name] for part in medians]) for name in MEDIANS}
-            ranges[key] = {name: central_range(values, (1 - self.level) / 2) for name, values in metrics.items()}
+            ranges[key] = {name: central_range(values, (1 - self.confidence) / 2) for name, values in metrics.items()}
         return ranges
 
     def table(self, scores: Scores, endpoints: tuple[str, ...], target: str, expected: Ranges) -> pl.DataFrame:
@@ -152,7 +152,7 @@ class Scorer:
             [
                 (
                     *(endpoints[key[0]], target, key[1], name, score.estimate),
-                    *interval(score.resampled, self.level, score.n_subjects),
+                    *interval(score.resampled, self.confidence, score.n_subjects),
                     *expected.get(key, {}).get(name, (np.nan, np.nan)),
                     *(score.n_subjects, score.n_observations),
                 )

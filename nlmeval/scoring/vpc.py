@@ -1,10 +1,9 @@
 """The table behind a prediction-corrected visual predictive check."""
 
-from typing import Any
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.bootstrap import central_range
 from nlmeval.scoring.rows import Rows, assay_limits
 
@@ -27,10 +26,12 @@ def assign_bins(x: Floats, edges: Floats) -> Ints:
     return np.searchsorted(edges[1:-1], x, side="right")
 
 
-def vpc_table(rows: Rows, chosen: Ints, x: Floats, level: float, edges: Floats | None = None) -> list[dict[str, Any]]:
+def vpc_table(
+    rows: Rows, chosen: Ints, x: Floats, confidence: float, edges: Floats | None = None, *, endpoint: str, axis: str
+) -> list[VpcRow]:
     """Of the chosen rows, at x. Percentiles are R's type 7; one that falls among censored levels is left empty."""
     edges = default_edges(x) if edges is None else edges
-    bins, limits, tail, table = assign_bins(x, edges), assay_limits(rows.data), (1 - level) / 2, []
+    bins, limits, tail, table = assign_bins(x, edges), assay_limits(rows.data), (1 - confidence) / 2, []
     for index in range(len(edges) - 1):
         members = np.flatnonzero(bins == index)
         if not len(members):
@@ -51,9 +52,21 @@ def vpc_table(rows: Rows, chosen: Ints, x: Floats, level: float, edges: Floats |
             statistics["below_limit"] = below.mean(axis=0)
         for name, row in statistics.items():
             lower, upper = central_range(row[1:], tail)
-            table.append({
-                "bin_lower": edges[index], "bin_upper": edges[index + 1], "x": np.median(x[members]),
-                "n": len(members), "statistic": name, "observed": row[0],
-                "simulated": central_range(row[1:], 0.5)[0], "simulated_lower": lower, "simulated_upper": upper,
-            })  # fmt: skip
+            table.append(
+                VpcRow.model_validate(
+                    {
+                        "endpoint": endpoint,
+                        "axis": axis,
+                        "bin_lower": edges[index],
+                        "bin_upper": edges[index + 1],
+                        "x": np.median(x[members]),
+                        "n": len(members),
+                        "statistic": name,
+                        "observed": row[0],
+                        "simulated": central_range(row[1:], 0.5)[0],
+                        "simulated_lower": lower,
+                        "simulated_upper": upper,
+                    }
+                )
+            )
     return table

@@ -1,77 +1,119 @@
-"""What the manifest says has happened to whom. People are numbers, given out as the study first meets them."""
+"""What the manifest says has happened, and to whom."""
 
 import json
+from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.files import file_hash
-from nlmeval.study.manifest import Entry, require_intact, step_folder, unpack_people
+from nlmeval.results.base import StepResult
+from nlmeval.specs.evidence import Evidence
+from nlmeval.study.entry import Entry
+from nlmeval.study.manifest import Link, existing_study, require_intact, step_folder
 from nlmeval.study.roster import Roster
+from nlmeval.study.summaries import read_result
 
 ROSTER_FILE = "subjects.json"
 
 
-def people(entry: Entry, *roles: str) -> set[int]:
-    """`scored` and `updated_on` had their outcomes used; `sealed` and `open` are the two sides of a split."""
-    return set().union(*(unpack_people(entry.get("subjects", {}).get(role, "")) for role in roles))
+class KnownRoster(NamedTuple):
+    """One version of one dataset, as a step registered it."""
+
+    entry: Entry
+    roster: Roster
+    people: Ints  # each subject's number in the study
+
+
+def union(sets: Iterable[Set[int]]) -> set[int]:
+    return set().union(*sets)
 
 
 class History:
-    def __init__(self, root: Path, entries: list[Entry]) -> None:
-        self.root, self.entries = root, entries
+    """A study's finished steps, for reading."""
 
-    def everyone(self, *roles: str, before: int | None = None) -> set[int]:
-        return set().union(
-            *(people(entry, *roles) for entry in self.entries if before is None or entry["step"] < before)
-        )
+    def __init__(self, root: Path, links: list[Link]) -> None:
+        self.root = root
+        self.entries = [Entry.model_validate_json(link.line) for link in links]
+
+    @classmethod
+    def read(cls, root: Path, verify_files: bool = False) -> "History":
+        """Of a study that must already be there."""
+        return cls(root, existing_study(root, verify_files))
+
+    def result(self, entry: Entry) -> StepResult:
+        """What the step found."""
+        return read_result(self.root, entry)
+
+    def input_files(self) -> list[Path]:
+        """The models and data that steps were given."""
+        used = (each for entry in self.entries for each in (entry.model, entry.data, *entry.models))
+        return [Path(each.file) for each in used if each and each.file]
+
+    def of(self, *commands: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.command in commands]
+
+    def used(self, before: int | None = None) -> set[int]:
+        """The people whose outcomes any step has seen, or any before this one."""
+        return union(entry.subjects.used for entry in self.entries if before is None or entry.step < before)
 
     @cached_property
     def sealed(self) -> set[int]:
-        return self.everyone("sealed")
+        return union(entry.subjects.sealed for entry in self.entries)
+
+    def looks_at(self, people: Set[int]) -> int:
+        """How many evaluations, other than in folds, have scored any of these people."""
+        return sum(bool(entry.subjects.scored & people) for entry in self.of("evaluate") if not entry.options["folds"])
 
     @cached_property
-    def rosters(self) -> list[tuple[Entry, Roster, Ints]]:
-        """Each version of each dataset, newest first, with its subjects' numbers."""
+    def rosters(self) -> list[KnownRoster]:
+        """Each version of each dataset, newest first."""
         found = []
         for entry in reversed(self.entries):
-            if ROSTER_FILE in entry["outputs"]:
-                path = step_folder(self.root, entry) / ROSTER_FILE
-                intact = path.is_file() and file_hash(path) == entry["outputs"][ROSTER_FILE]
-                require_intact(self.root, [] if intact else [f"{entry['directory']}/{ROSTER_FILE}: was changed."])
+            if ROSTER_FILE in entry.outputs:
+                path = step_folder(self.root, entry.directory) / ROSTER_FILE
+                if not path.is_file() or file_hash(path) != entry.outputs[ROSTER_FILE]:
+                    require_intact(self.root, [f"{entry.directory}/{ROSTER_FILE}: was changed."])
                 content = json.loads(path.read_bytes())
-                found.append((entry, Roster.from_json(content, str(path)), np.array(content["people"], np.int64)))
+                roster = Roster.from_json(content, str(path))
+                found.append(KnownRoster(entry, roster, np.array(content["people"], np.int64)))
         return found
 
     @property
     def n_people(self) -> int:
-        return max((int(numbers.max(initial=0)) for *_, numbers in self.rosters), default=0)
+        return max((int(known.people.max(initial=0)) for known in self.rosters), default=0)
 
     def frozen_scores(self, model_hash: str) -> list[Entry]:
-        return [entry for entry in self.entries if model_hash in entry.get("scored_frozen", ())]
+        return [entry for entry in self.entries if model_hash in entry.scored_frozen]
 
     def origin(self, model_hash: str) -> Entry | None:
         """The step that first made this model."""
-        return next((entry for entry in self.entries if entry.get("made") == model_hash), None)
+        return next((entry for entry in self.entries if entry.made == model_hash), None)
 
-    def selections(self, model_hash: str, among: set[int]) -> list[Entry]:
+    def selections(self, model_hash: str, among: Set[int]) -> list[Entry]:
         """The comparisons that this model won with the help of any of these people."""
-        return [
-            entry for entry in self.entries if entry.get("winner") == model_hash and people(entry, "scored") & among
-        ]
+        return [entry for entry in self.entries if entry.winner == model_hash and entry.subjects.scored & among]
+
+    def frozen_evidence(self, model_hash: str, people: Set[int], before: int | None = None) -> Evidence:
+        """The label of this model's frozen scores on these people, now or as of an earlier step."""
+        won = any(before is None or entry.step < before for entry in self.selections(model_hash, people))
+        return "selected" if won else "frozen_external"
 
     def deviations(self) -> list[str]:
         """Where the study has left its first plan."""
-        plans = [entry for entry in self.entries if entry["command"] == "plan"]
+        plans = self.of("plan")
+        if not plans:
+            return []
+        first = plans[0].step
         found = []
-        for entry in self.entries if plans else ():
-            name, first = entry["directory"], plans[0]["step"]
-            if entry["command"] == "plan" and entry["step"] > first:
-                found.append(f"{name} replaced the plan, or ran it on another model or other data.")
-            elif entry["step"] < first and people(entry, "scored", "updated_on"):
-                found.append(f"{name} used outcomes before the plan was registered.")
-            elif entry["step"] > first and entry.get("plan") is None and people(entry, "scored", "updated_on"):
-                found.append(f"{name} was not in the plan.")
+        for entry in self.entries:
+            if entry.command == "plan" and entry.step > first:
+                found.append(f"{entry.directory} replaced the plan, or ran it on another model or other data.")
+            elif entry.step < first and entry.subjects.used:
+                found.append(f"{entry.directory} used outcomes before the plan was registered.")
+            elif entry.step > first and entry.plan is None and entry.subjects.used:
+                found.append(f"{entry.directory} was not in the plan.")
         return found

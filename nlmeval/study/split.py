@@ -1,95 +1,126 @@
 """Sealing a hold-out. A subject's side is settled once."""
 
 import hashlib
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, RuleError, counted
 from nlmeval.data.columns import column_formula, evaluate_formula, text_column
+from nlmeval.data.dataset import Dataset
 from nlmeval.model.equations import Origin
-from nlmeval.study.history import people
-from nlmeval.study.store import Draft
-from nlmeval.study.visit import Visit
+from nlmeval.results.records import note
+from nlmeval.specs.groups import Split
+from nlmeval.specs.phrases import Condition
+from nlmeval.study.enrolment import Enrolment
+from nlmeval.study.entry import SplitRule, Subjects, Usage
+from nlmeval.study.history import union
 
 
-def _rule(visit: Visit) -> dict[str, Any] | None:
-    options = visit.options
-    if options.holdout_where is not None:
-        return {"where": "".join(options.holdout_where.split())}
-    return None if options.holdout is None else {"share": options.holdout, "seed": options.seed, "by": options.stratify}
+@dataclass(frozen=True)
+class DrawnSplit:
+    """The sides that one step settles. Without a rule it settles none."""
 
+    rule: SplitRule | None
+    sealed: Bools
+    open: Bools
 
-def draw_split(visit: Visit) -> Bools:
-    """The subjects that this step seals."""
-    rule, present = _rule(visit), visit.numbers(visit.has_levels)
-    undecided = _undecided(visit)
-    if rule is None:
-        return np.zeros_like(undecided)
-    for entry in visit.history.entries:
-        if people(entry, "sealed", "open") & present and entry["split"] != rule:
-            raise RuleError(
-                f"{entry['directory']} has already split these subjects, and a split cannot be redrawn.",
-                f"leave out the hold-out options to keep that split: `{visit.command('score-frozen')}`.",
-            )
-    if "where" in rule:
-        chosen = _by_condition(visit) & undecided
-    else:  # a person who is in the file twice is drawn once
-        chosen = _by_lot(
-            visit, np.intersect1d(np.flatnonzero(undecided), np.unique(visit.people, return_index=True)[1])
+    def recorded(self, usage: Usage, enrolment: Enrolment) -> Usage:
+        """The step's usage, with this split."""
+        if self.rule is None:
+            return usage
+        subjects = Subjects(
+            scored=usage.subjects.scored,
+            sealed=frozenset(enrolment.people[self.sealed].tolist()),
+            open=frozenset(enrolment.people[self.open].tolist()),
         )
-    sealed = visit.among(visit.people[chosen].tolist())
-    n_sealed, n = int((sealed & visit.has_levels).sum()), int(visit.has_levels.sum())
-    if undecided[visit.has_levels].all() and n_sealed in (0, n):
-        raise InputError(f"the split holds out {n_sealed} of {counted(n, 'subject')}.", "each side needs at least one.")
-    return sealed
+        return usage.model_copy(update={"split": self.rule, "subjects": subjects})
 
 
-def _undecided(visit: Visit) -> Bools:
-    """A rule also settles the side of a subject whose levels are still to come."""
-    eligible = visit.has_levels | (visit.options.holdout_where is not None)
-    return eligible & ~visit.among(visit.history.everyone("sealed", "open"))
+def draw_split(enrolment: Enrolment, spec: Split) -> DrawnSplit:
+    """Settle the side of each subject that has none yet, if a hold-out is asked for."""
+    nobody = np.zeros(len(enrolment.people), np.bool_)
+    if not spec.seals:
+        return DrawnSplit(None, nobody, nobody)
+    _require_same_rule(enrolment, spec)
+    undecided = ~enrolment.among(union(entry.subjects.split for entry in enrolment.history.entries))
+    if spec.holdout_where:  # a condition also settles the side of a subject whose levels are still to come
+        chosen = _by_condition(enrolment, spec.holdout_where) & undecided
+    else:
+        undecided &= enrolment.has_levels
+        once_each = np.unique(enrolment.people, return_index=True)[1]  # a person may be in the file twice
+        chosen = _by_lot(enrolment.inputs.data, np.intersect1d(np.flatnonzero(undecided), once_each), spec)
+    sealed = enrolment.among(enrolment.people[chosen].tolist())
+    n_sealed = int((sealed & enrolment.has_levels).sum())
+    n_subjects = int(enrolment.has_levels.sum())
+    if undecided[enrolment.has_levels].all() and n_sealed in (0, n_subjects):
+        fault = f"the split holds out {n_sealed} of {counted(n_subjects, 'subject')}."
+        raise InputError(fault, "each side needs at least one.")
+    return DrawnSplit(_rule(spec), sealed, undecided & ~sealed)
 
 
-def record_split(visit: Visit, draft: Draft, sealed: Bools) -> None:
-    if rule := _rule(visit):
-        draft.record["split"] = rule
-        draft.record["subjects"] |= {"sealed": visit.people[sealed], "open": visit.people[_undecided(visit) & ~sealed]}
-        draft.summary["n_held_out"] += int(sealed.sum())
+def _rule(spec: Split) -> SplitRule:
+    if spec.holdout_where:
+        return SplitRule(where=spec.holdout_where.canonical)
+    return SplitRule(share=spec.holdout, seed=spec.seed, by=spec.stratify)
 
 
-def _by_lot(visit: Visit, subjects: Ints) -> Bools:
-    """Subjects in a seeded order within their strata, sampled at even steps so that every stratum gives its share."""
-    data, options, sealed = visit.data, visit.options, np.zeros(visit.data.n_subjects, np.bool_)
-    strata = [""] * data.n_subjects
-    if options.stratify:
-        _require_no_outcome([options.stratify], "--stratify")
-        strata = text_column(data, options.stratify, carried=True).gather(data.starts[:-1]).fill_null("").to_list()
-    order = sorted(
-        subjects, key=lambda i: (strata[i], hashlib.sha256(f"{options.seed} {data.ids[i]}".encode()).digest())
-    )
-    count = int((options.holdout or 0) * len(order) + 0.5 + 1e-9)
+def _require_same_rule(enrolment: Enrolment, spec: Split) -> None:
+    same = [_rule(spec)]
+    if spec.holdout_where:  # format 1 stored a condition as it was typed, without its blanks
+        same.append(SplitRule(where="".join(spec.holdout_where.text.split())))
+    present = enrolment.numbers(enrolment.has_levels)
+    for entry in enrolment.history.entries:
+        if entry.subjects.split & present and entry.split not in same:
+            raise RuleError(
+                f"{entry.directory} has already split these subjects, and a split cannot be redrawn.",
+                f"leave out the hold-out options to keep that split: `{enrolment.command('score-frozen')}`.",
+            )
+
+
+def strata_of(data: Dataset, column: str | None) -> list[str]:
+    """Each subject's value of the column on its first record."""
+    if column is None:
+        return [""] * data.n_subjects
+    _require_no_outcome([column], "stratify")
+    return text_column(data, column, carried=True).gather(data.starts[:-1]).fill_null("").to_list()
+
+
+def _by_lot(data: Dataset, subjects: Ints, spec: Split) -> Bools:
+    """A systematic sample: subjects in a seeded order within their strata, taken at even steps."""
+    assert spec.holdout is not None
+    strata = strata_of(data, spec.stratify)
+    order = sorted(subjects, key=lambda i: (strata[i], hashlib.sha256(f"{spec.seed} {data.ids[i]}".encode()).digest()))
+    count = int(spec.holdout * len(order) + 0.5 + 1e-9)  # a half rounds up, whatever the share's last digit
+    sealed = np.zeros(data.n_subjects, np.bool_)
     sealed[[order[(2 * k + 1) * len(order) // (2 * count)] for k in range(count)]] = True
     return sealed
 
 
-def _by_condition(visit: Visit) -> Bools:
-    data, formula = visit.data, column_formula(visit.options.holdout_where or "", Origin("--holdout-where"))
-    _require_no_outcome(formula.names, "--holdout-where")
+def _by_condition(enrolment: Enrolment, condition: Condition) -> Bools:
+    """The first record on which the condition has a value decides."""
+    data = enrolment.inputs.data
+    name = spelling.option("holdout_where")
+    formula = column_formula(condition.text, Origin(name))
+    _require_no_outcome(formula.names, "holdout_where")
     truth = evaluate_formula(data, formula)
-    known, first = np.flatnonzero(~np.isnan(truth))[::-1], np.full(data.n_subjects, np.nan)
+    known = np.flatnonzero(~np.isnan(truth))[::-1]  # backwards, so that the first record is written last
+    first = np.full(data.n_subjects, np.nan)
     first[data.subject[known]] = truth[known]
-    if (unclear := np.isnan(first) & visit.has_levels).any():
-        raise InputError(f"--holdout-where: subject {visit.names(unclear)} has no value for it.", "fill in the column.")
-    if varying := len(set(data.subject[known[(truth[known] != 0) != (first[data.subject[known]] != 0)]].tolist())):
-        visit.notes.append(f"--holdout-where changes within {counted(varying, 'subject')}; the first record decides.")
+    unclear = np.isnan(first) & enrolment.has_levels
+    if unclear.any():
+        raise InputError(f"{name}: subject {enrolment.names(unclear)} has no value for it.", "fill in the column.")
+    differs = (truth[known] != 0) != (first[data.subject[known]] != 0)
+    if n_varying := len(np.unique(data.subject[known[differs]])):
+        text = f"The hold-out's condition changes within {counted(n_varying, 'subject')}; the first record decides."
+        enrolment.notes.append(note(text, shareable=True))
     return np.asarray(np.abs(first) > 0)
 
 
-def _require_no_outcome(names: list[str], option: str) -> None:
-    for name in names:
-        if name.upper() in ("DV", "CENS"):
-            raise InputError(
-                f"{option}: a split that reads {name} is chosen by the outcomes.", "use a site, a date or the like."
-            )
+def _require_no_outcome(columns: list[str], option: str) -> None:
+    for column in columns:
+        if column.upper() in ("DV", "CENS"):
+            fault = f"{spelling.option(option)}: a split that reads {column} is chosen by the outcomes."
+            raise InputError(fault, "use a site, a date or the like.")

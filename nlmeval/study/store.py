@@ -1,70 +1,47 @@
 """Writing steps: one writer at a time, and each step whole or not at all."""
 
 import json
-import math
 import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar, cast
 
 from nlmeval import __version__
-from nlmeval.base.errors import Exit, InputError
-from nlmeval.base.files import file_hash, flush_to_disk
+from nlmeval.base.errors import InputError
+from nlmeval.base.files import digest, file_hash, flush_to_disk
 from nlmeval.base.progress import note
+from nlmeval.results.base import StepResult
+from nlmeval.specs.values import Json
 from nlmeval.study import manifest
-from nlmeval.study.manifest import HEAD, MANIFEST, PENDING, Entry
+from nlmeval.study.entry import DataUsed, Entry, Usage
+from nlmeval.study.history import ROSTER_FILE, History
+from nlmeval.study.manifest import HEAD, LOCK, MANIFEST, PENDING, Link
+from nlmeval.study.summaries import read_result, write_result
+
+R = TypeVar("R", bound=StepResult)
 
 # So that git neither stores the lock nor changes line endings under the hashes.
-_GIT_FILES = {".gitignore": f".lock\n{PENDING}*\n", ".gitattributes": "* -text\n"}
+_GIT_FILES = {".gitignore": f"{LOCK}\n{PENDING}*\n", ".gitattributes": "* -text\n"}
+_SILENT_WAIT_SECONDS = 2  # most steps of a small study finish sooner
 
 
 @dataclass(frozen=True)
-class Step:
-    """A finished step, as commands and the report read it."""
+class NewStep(Generic[R]):
+    """A result, and what the manifest must say of it."""
 
-    root: Path
-    entry: Entry
-    repeated: bool = False
-
-    @property
-    def folder(self) -> Path:
-        return manifest.step_folder(self.root, self.entry)
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        content: dict[str, Any] = json.loads((self.folder / "summary.json").read_bytes())
-        return content
-
-    @property
-    def exit_code(self) -> Exit:
-        return Exit(self.entry["exit_code"])
-
-
-@dataclass
-class Draft:
-    """A step being written. `record` goes into the manifest, and `summary` into summary.json."""
-
-    folder: Path
-    summary: dict[str, Any] = field(default_factory=dict)
-    record: Entry = field(default_factory=dict)
-    exit_code: Exit = Exit.DONE
-
-
-def plain(value: Any) -> Any:
-    """For JSON, which has no NumPy types and no NaN."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    result: R
+    usage: Usage
+    options: Mapping[str, Json]
+    seed: int
+    data: DataUsed
+    plan: int | None = None
+    roster: Mapping[str, Json] = field(default_factory=dict)  # empty if the step used no outcomes
 
 
 @cache
@@ -74,10 +51,13 @@ def _versions() -> dict[str, str]:
 
 
 class Store:
+    """A study that is locked for writing."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.entries, faults = manifest.read_manifest(root)
-        manifest.require_intact(root, faults)
+        self._links = manifest.read_manifest(root)
+        self._recover()
+        self.history = History(root, self._links)
 
     @classmethod
     @contextmanager
@@ -87,79 +67,109 @@ class Store:
 
         try:
             root.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(root / ".lock")
+            lock = FileLock(root / LOCK)
             try:
-                lock.acquire(timeout=2)
+                lock.acquire(timeout=_SILENT_WAIT_SECONDS)
             except Timeout:
                 note(f"waiting for another command that is writing to {root}")
                 lock.acquire()
             try:
-                store = cls(root)
-                store._recover()
-                yield store
+                yield cls(root)
             finally:
                 lock.release()
         except OSError as error:
-            hint = "see to its space or permissions, or choose another --study; finished steps are intact."
+            hint = "see to its space or permissions, or choose another study folder; finished steps are intact."
             raise InputError(f"{root}: cannot be written: {error.strerror or error}.", hint) from None
+
+    @property
+    def next_step(self) -> int:
+        return len(self._links) + 1
+
+    def step(self, command: str, identity: Json, compute: Callable[[], NewStep[R]]) -> R:
+        """The step with this identity: the one that exists, whichever release made it, or else a new one."""
+        for entry in self.history.entries:
+            if entry.key == digest([command, identity, entry.versions["nlmeval"]]):
+                return cast(R, self.existing(entry))
+        return self._add(command, digest([command, identity, __version__]), compute)
+
+    def existing(self, entry: Entry) -> StepResult:
+        """The result of a step that is asked for again."""
+        manifest.require_intact(self.root, manifest.changed_files(self.root, self._links[entry.step - 1]))
+        if entry.versions["nlmeval"] != __version__:
+            note(
+                f"{entry.directory} was made by nlmeval {entry.versions['nlmeval']}; a new study would compute it anew."
+            )
+        return read_result(self.root, entry, repeated=True)
+
+    def _add(self, command: str, key: str, compute: Callable[[], NewStep[R]]) -> R:
+        directory = f"{self.next_step:03}-{command}"
+        draft = self.root / (PENDING + directory)
+        try:
+            draft.mkdir()  # first, so that a study that cannot be written is found before any work
+            result, link = self._write_draft(compute(), draft, directory, key)
+            links = [*self._links, link]
+            for name, text in _GIT_FILES.items():
+                if not (self.root / name).exists():
+                    self._staged(name, text.encode()).replace(self.root / name)
+            new_manifest = self._staged(MANIFEST, b"".join(each.line + b"\n" for each in links))
+            new_head = self._staged(HEAD, manifest.head_text(links).encode())
+        except BaseException:
+            self._discard_drafts()
+            raise
+        new_manifest.replace(self.root / MANIFEST)  # from here on, the step exists
+        draft.rename(self.root / directory)
+        new_head.replace(self.root / HEAD)
+        flush_to_disk(self.root)
+        return result.located(self.root / directory, list(link.outputs))
+
+    def _write_draft(self, new: NewStep[R], draft: Path, directory: str, key: str) -> tuple[R, Link]:
+        roster = digest(new.roster) if new.roster else None
+        if roster and all(entry.roster != roster for entry in self.history.entries):
+            (draft / ROSTER_FILE).write_text(json.dumps(new.roster))
+        result = write_result(new.result, draft, self.next_step, directory)
+        files = sorted(draft.iterdir())
+        for path in (*files, draft):
+            flush_to_disk(path)
+        entry = {
+            "command": result.command,
+            "step": self.next_step,
+            "directory": directory,
+            "exit_code": int(result.exit_code),
+            "key": key,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "versions": _versions(),
+            "options": new.options,
+            "seed": new.seed,
+            "data": new.data.model_dump(),
+            "plan": new.plan,
+            "parents": [],
+            **new.usage.model_dump(mode="json", exclude_unset=True),
+            "roster": roster,
+            "outputs": {path.name: file_hash(path) for path in files},
+        }
+        return result, Link.following(self._links, entry)
 
     def _recover(self) -> None:
         """Finish a step that was recorded but not yet in place, and clear away drafts."""
-        if self.entries:
-            last = self.entries[-1]
-            if (folder := manifest.step_folder(self.root, last)).name != last["directory"]:
-                folder.rename(self.root / last["directory"])
-            if not (self.root / HEAD).exists() or (self.root / HEAD).read_text() != manifest.head_text(self.entries):
-                self._staged(HEAD, manifest.head_text(self.entries).encode()).replace(self.root / HEAD)
+        if self._links:
+            last = self._links[-1].directory
+            folder = manifest.step_folder(self.root, last)
+            if folder.name != last:
+                folder.rename(self.root / last)
+            head = manifest.head_text(self._links)
+            if not (self.root / HEAD).exists() or (self.root / HEAD).read_text() != head:
+                self._staged(HEAD, head.encode()).replace(self.root / HEAD)
         self._discard_drafts()
 
     def _discard_drafts(self) -> None:
         for path in self.root.glob(f"{PENDING}*"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def _staged(self, name: str, content: bytes) -> Path:
         path = self.root / (PENDING + name)
         path.write_bytes(content)
         flush_to_disk(path)
         return path
-
-    def step(self, command: str, identity: Entry, write: Callable[[Draft], None]) -> Step:
-        """The step with this identity: the one that exists, or else a new one that `write` fills."""
-        key = manifest.digest(plain([command, identity, __version__]))
-        for entry in self.entries:
-            if entry["key"] == key:
-                manifest.require_intact(self.root, manifest.changed_files(self.root, entry))
-                return Step(self.root, entry, repeated=True)
-        number = len(self.entries) + 1
-        directory = f"{number:03}-{command}"
-        draft = Draft(self.root / (PENDING + directory))
-        try:
-            draft.folder.mkdir()
-            write(draft)
-            names = sorted([*(path.name for path in draft.folder.iterdir()), "summary.json"])
-            heading = {"command": command, "step": number, "directory": directory, "exit_code": int(draft.exit_code)}
-            files = {Path(name).stem: f"{directory}/{name}" for name in names}
-            summary = json.dumps(plain(heading | {"files": files} | draft.summary), indent=2, ensure_ascii=False)
-            (draft.folder / "summary.json").write_bytes(summary.encode() + b"\n")
-            for path in (*draft.folder.iterdir(), draft.folder):
-                flush_to_disk(path)
-            details = {"key": key, "time": datetime.now(UTC).isoformat(timespec="seconds"), "versions": _versions()}
-            outputs = {name: file_hash(draft.folder / name) for name in names}
-            entry = manifest.chained(plain(heading | details | draft.record | {"outputs": outputs}), self.entries)
-            for name, text in _GIT_FILES.items():
-                if not (self.root / name).exists():
-                    self._staged(name, text.encode()).replace(self.root / name)
-            lines = b"".join(json.dumps(each).encode() + b"\n" for each in (*self.entries, entry))
-            record, head = (
-                self._staged(MANIFEST, lines),
-                self._staged(HEAD, manifest.head_text([*self.entries, entry]).encode()),
-            )
-        except BaseException:
-            self._discard_drafts()
-            raise
-        record.replace(self.root / MANIFEST)  # from here on, the step exists
-        draft.folder.rename(self.root / directory)
-        head.replace(self.root / HEAD)
-        flush_to_disk(self.root)
-        self.entries.append(entry)
-        return Step(self.root, entry)

@@ -1,34 +1,40 @@
 """Cross-validation of a whole update, with any selection and advice that led to it, over folds of subjects."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError, counted
 from nlmeval.base.executor import repetitions
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.free import with_values
+from nlmeval.estimation.refit import refit
 from nlmeval.model.definition import Model
-from nlmeval.prediction.request import Request
 from nlmeval.prediction.simulation import stream
+from nlmeval.results.evaluation import FoldOutcome
+from nlmeval.scoring.advice import advise
 from nlmeval.scoring.assessment import assess
 from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.outputs import Scored, scored
 from nlmeval.scoring.tables import Scorer, on_common_rows
-from nlmeval.updating.recipe import Recipe, apply_recipe, request_from
-from nlmeval.updating.selection import rank
+from nlmeval.specs.advice import UpdateSpec, advised_update
+from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec, RefitSpec
+from nlmeval.specs.recipe import Recipe, Selection
+from nlmeval.specs.request import Request
+from nlmeval.updating.recalibration import recalibrate
+from nlmeval.updating.selection import Candidate, rank
 
-Candidate = tuple[Model, Dataset]
 
-
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     repeat: int
     number: int
     tested: Bools  # [subject]
-    candidate: int
+    candidate: int = 0  # the frozen model that it starts from
 
 
 @dataclass(frozen=True)
@@ -36,72 +42,93 @@ class FoldResult:
     fold: Fold
     frozen: Scored
     updated: Scored
-    outcome: str
+    outcome: FoldOutcome
+
+
+def cross_validate(candidates: list[Candidate], recipe: Recipe, spec: EvaluateSpec, people: Ints) -> list[FoldResult]:
+    """Every subject must have a level. Subjects with the same number in `people` are one person, and share a fold."""
+    folds = _draw_folds(spec, people)
+    if recipe.selection:
+        folds = _with_winners(folds, candidates, recipe.selection, spec)
+    results = repetitions(_FoldTask(candidates, recipe, spec), folds, "folds")
+    if all(result.outcome == "update failed" for result in results):
+        raise NumericalError("the update failed in every fold.", "use more folds, or a smaller update.")
+    return results
+
+
+def _draw_folds(spec: EvaluateSpec, people: Ints) -> list[Fold]:
+    assert spec.folds is not None
+    _, first_subject, person = np.unique(people, return_index=True, return_inverse=True)
+    n_people = len(first_subject)
+    # People are counted in the data's order, so that folds do not depend on when the study met them.
+    person = np.argsort(np.argsort(first_subject))[person]
+    if spec.folds > n_people:
+        fault = f"{spelling.option('folds', spec.folds)}: is more than the {counted(n_people, 'subject')} here."
+        raise InputError(fault, "each fold needs one.")
+    folds = []
+    for repeat in range(spec.repeats):
+        fold_of = stream(spec.seed, "folds", repeat).permutation(n_people)[person] % spec.folds
+        folds += [Fold(repeat + 1, number + 1, fold_of == number) for number in range(spec.folds)]
+    return folds
+
+
+def _with_winners(folds: list[Fold], candidates: list[Candidate], selection: Selection, like: Request) -> list[Fold]:
+    """Frozen predictions do not depend on the fold, so they are made once and ranked on each training set."""
+    request = like.retargeted(selection.request)
+    assessments = (assess(Engine(*each), request, expected=False, levels_only=True) for each in candidates)
+    frames = on_common_rows([assessment.rows[request.primary].frame() for assessment in assessments])
+    ids = candidates[0].data.ids
+    no_intervals = Resamples.draw(len(ids), like.seed, 1)
+    scorer = Scorer(ids, no_intervals, selection.weight, like.confidence)
+    chosen = []
+    for fold in folds:
+        in_training = pl.col("id").is_in(pl.Series(ids).filter(~fold.tested).implode())
+        scores = {}
+        for position, frame in enumerate(frames):
+            of_first_endpoint = next(iter(scorer.score(frame.filter(in_training)).values()))
+            scores[str(position)] = of_first_endpoint[selection.metric]
+        winner = rank(scores, selection.metric, like.confidence)[0]
+        chosen.append(fold._replace(candidate=int(winner.model)))
+    return chosen
 
 
 @dataclass(frozen=True)
 class _FoldTask:
     candidates: list[Candidate]
     recipe: Recipe
-    request: Request
-    by: tuple[str, ...]
+    spec: EvaluateSpec
 
     def __call__(self, fold: Fold) -> FoldResult:
-        model, data = self.candidates[fold.candidate]
+        frozen, data = self.candidates[fold.candidate]
+        outcome: FoldOutcome
         try:
-            updated = apply_recipe(self.recipe, model, data.take(np.flatnonzero(~fold.tested)), self.request)
-            outcome = "updated" if updated is not model else "no update advised"
+            updated = repeat_update(self.recipe, frozen, data.take(np.flatnonzero(~fold.tested)), self.spec)
+            outcome = "updated" if updated else "no update advised"
         except NlmevalError:  # an analyst would be left with the frozen model, so that is what is scored
-            updated, outcome = model, "update failed"
+            updated = None
+            outcome = "update failed"
         tested = data.take(np.flatnonzero(fold.tested))
-        before, after = (
-            scored(assess(Engine(each, tested), self.request, expected=False), self.by) for each in (model, updated)
-        )
-        return FoldResult(fold, before, after, outcome)
+        return FoldResult(fold, self._score(frozen, tested), self._score(updated or frozen, tested), outcome)
+
+    def _score(self, model: Model, data: Dataset) -> Scored:
+        return scored(assess(Engine(model, data), self.spec, expected=False), self.spec.by)
 
 
-def cross_validate(
-    candidates: list[Candidate],
-    recipe: Recipe,
-    request: Request,
-    by: tuple[str, ...],
-    folds: int,
-    repeats: int,
-    people: Ints,
-) -> list[FoldResult]:
-    """Every candidate's dataset holds the same subjects, each with a level. Those that are one person share a fold."""
-    _, first, person = np.unique(people, return_index=True, return_inverse=True)
-    n, person = len(first), np.argsort(np.argsort(first))[person]
-    if folds > n:
-        raise InputError(f"--folds {folds}: is more than the {counted(n, 'subject')} here.", "each fold needs one.")
-    splits = [
-        (repeat + 1, number + 1, stream(request.seed, "folds", repeat).permutation(n)[person] % folds == number)
-        for repeat in range(repeats)
-        for number in range(folds)
-    ]
-    winners = _winners(candidates, recipe, request, [~tested for *_, tested in splits])
-    plan = [Fold(*split, winner) for split, winner in zip(splits, winners, strict=True)]
-    results = repetitions(_FoldTask(candidates, recipe, request, by), plan, "folds")
-    if all(result.outcome == "update failed" for result in results):
-        raise NumericalError("the update failed in every fold.", "use more folds, or a smaller update.")
-    return results
-
-
-def _winners(candidates: list[Candidate], recipe: Recipe, like: Request, training: list[Bools]) -> list[int]:
-    """Frozen predictions do not depend on the fold, so they are made once and ranked on each training set."""
-    if recipe.selection is None:
-        return [0] * len(training)
-    request, metric = request_from(recipe.selection["request"], like), recipe.selection["metric"]
-    frames = on_common_rows([
-        assess(Engine(*candidate), request, expected=False, levels_only=True).rows[request.targets[0]].frame()
-        for candidate in candidates
-    ])  # fmt: skip
-    ids, winners = candidates[0][1].ids, []
-    scorer = Scorer(ids, Resamples.draw(len(ids), like.seed, 1), recipe.selection["weight"], like.level)
-    for flags in training:
-        chosen = pl.col("id").is_in(pl.Series(ids).filter(flags).implode())
-        scores = {
-            str(i): next(iter(scorer.score(frame.filter(chosen)).values()))[metric] for i, frame in enumerate(frames)
-        }
-        winners.append(int(rank(scores, metric, like.level)[0]["model"]))
-    return winners
+def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request) -> Model | None:
+    """The model that the recipe makes of these data, without provenance; None if the advice is not to update."""
+    request = like.retargeted(recipe.request).replace(targets=recipe.request.primary)
+    update: UpdateSpec | None
+    if recipe.advised:
+        recommendation = advise(assess(Engine(model, data), request, levels_only=True), tuple(recipe.advised.by))
+        update = advised_update(recommendation.advice, recommendation.free, request)
+    elif recipe.kind == "refit":
+        update = recipe.procedure.part(RefitSpec)
+    else:
+        update = recipe.procedure.part(RecalibrateSpec)
+    if update is None:
+        return None
+    update = update.with_defaults(request).with_defaults(recipe.procedure)
+    if isinstance(update, RecalibrateSpec):
+        return recalibrate(model, data, update).model
+    fit = refit(model, data, update.free, update.prior, update.prior_width)
+    return Model.from_content(with_values(model, fit.free, fit.values), model.document.source)

@@ -11,7 +11,7 @@ import pytest
 from support import ROOT, as_model
 
 from nlmeval.base.documents import parse_document
-from nlmeval.study.plan import Plan
+from nlmeval.specs.plan import Plan
 
 
 def blocks(page, language):
@@ -38,7 +38,7 @@ def test_the_tutorial(desk):
 
 def test_the_example_model_and_plan_are_valid():
     assert as_model(blocks("docs/model-file.md", "yaml")[0]).omega[1, 1] == pytest.approx(0.666, abs=5e-4)
-    assert len(parse_document(blocks("docs/study.md", "yaml")[0], "plan").validate(Plan).updates) == 3
+    assert len(Plan.parse(parse_document(blocks("docs/study.md", "yaml")[0], "plan")).updates) == 3
 
 
 def test_links_lead_somewhere():

@@ -102,11 +102,11 @@ def test_check_names_a_suspected_unit_error(tmp_path):
 
 def test_check_tells_nothing_of_sealed_outcomes_and_only_the_magnitude_of_others(tmp_path):
     results = [
-        run_check(tmp_path, f"ID,TIME,AMT,DV / 1,0,100, / 1,2,,{seen} / sealed,0,100, / sealed,2,,{sealed}").as_json()
+        run_check(tmp_path, f"ID,TIME,AMT,DV / 1,0,100, / 1,2,,{seen} / sealed,0,100, / sealed,2,,{sealed}").summary()
         for seen, sealed in [(4, 4), (6, 9999), (3, "<1"), (4, 0)]
     ]
     assert len({json.dumps(result) for result in results}) == 1
-    assert results[0]["cohort"][0] == {"characteristic": "Subjects", "value": "1"}
+    assert results[0]["cohort"][0] == {"characteristic": "Subjects", "value": "1", "shareable": "1"}
 
 
 def test_check_lists_errors_beside_warnings(tmp_path):
@@ -121,4 +121,4 @@ def test_the_sample_data():
     assert (real.n_subjects, real.is_level.sum()) == (59, 155)
     model = load_model("vancomycin-thomson-2009")
     result = check(model, ROOT / "sample_data/vancomycin_hospital.yaml", lambda data: np.zeros(data.n_subjects, bool))
-    assert (result.errors, result.power_of_ten, result.cohort[0]["value"]) == ((), 0, "60")
+    assert (result.errors, result.power_of_ten, result.cohort[0].value) == ([], 0, "60")

@@ -9,7 +9,7 @@ import pytest
 from reading import WEIGHT, levels, load, refusal, warned
 
 from nlmeval.data import grid
-from nlmeval.data.writing import write_csv
+from nlmeval.results.table_files import write_csv
 
 CLEAN = "ID,TIME,AMT,DV,WT\n1,0,1000,.,70.5\n1,2.5,.,4.25,70.5\n1,24,.,<0.5,70.5\n"
 GERMAN = "ID;TIME;AMT;DV;WT\n1;0;1.000;;70,5\n1;2,5;;4,250;70,5\n1;24;;<0,5;70,5\n"

@@ -13,11 +13,12 @@ from support import LOG, ROOT
 
 from nlmeval.estimation.refit import FitFailure
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.page import build_report
-from nlmeval.report.wording import with_span
-from nlmeval.scoring.catalogue import EVIDENCE
+from nlmeval.report.formatting import estimate_text
+from nlmeval.report.page import build_page
+from nlmeval.results.scores import Interval
+from nlmeval.specs.evidence import EVIDENCE
+from nlmeval.study.history import History
 from nlmeval.study.manifest import existing_study
-from nlmeval.study.steps import update
 
 UPDATED = "nlmeval-study/002-recalibrate/model.yaml"
 
@@ -29,7 +30,7 @@ def test_every_kind_of_evidence_has_its_own_words_colour_and_shape():
 
 
 def test_an_empty_study(tmp_path):
-    result = build_report(tmp_path, [], True, True)
+    result = build_page(History(tmp_path, []), True, True)
     assert "no steps yet" in result.html and result.figures == {}
 
 
@@ -48,7 +49,7 @@ def test_the_answers_follow_the_study(desk):
     desk.run("recalibrate model.yaml data.csv")
     page = report(desk)
     assert page.verdicts == ["No.", "One update was made.", "Not tested yet."]
-    assert with_span(frozen.score("mdape")) in page.text
+    assert estimate_text(Interval(**frozen.score("mdape"))) in page.text
     assert "Post-update fit" in page.text and "Held out" not in page.text
     assert "Post-update fit" not in page.between("<dl", "</dl>")
 
@@ -57,7 +58,7 @@ def test_the_answers_follow_the_study(desk):
     held_out = desk.json(f"evaluate {UPDATED} data.csv")
     page = report(desk)
     assert page.verdicts[2] == "Yes."
-    assert with_span(held_out.score("mdape", model="updated")) in page.text
+    assert estimate_text(Interval(**held_out.score("mdape", model="updated"))) in page.text
     for label in ("frozen_external", "post_update_fit", "cross_validated", "held_out"):
         forest = page.figure("003-frozen-updated")
         assert LOOKS[label].words in forest and LOOKS[label].colour.lower() in forest
@@ -76,7 +77,7 @@ def test_a_failed_refit(desk, monkeypatch):
     def fail(*_):
         raise FitFailure("the refit did not converge.", "free fewer parameters.")
 
-    monkeypatch.setattr(update, "refit", fail)
+    monkeypatch.setattr("nlmeval.estimation.refit.refit", fail)
     desk.write(model=LOG, data=log_cohort(12))
     desk.run("score-frozen model.yaml data.csv --target typical")
     desk.run("refit model.yaml data.csv --free A", code=6)
@@ -197,7 +198,7 @@ def test_a_plan_alone(desk):
     desk.write(model=LOG, data=log_cohort(8), plan={"models": "model.yaml", "data": "data.csv", "targets": ["typical"]})
     desk.run("run plan.yaml")
     root = desk.folder / "nlmeval-study"
-    html = build_report(root, existing_study(root)[:1], True, False).html
+    html = build_page(History(root, existing_study(root)[:1]), True, False).html
     assert "The plan registered in step 1" in html and "<svg" not in html
 
 

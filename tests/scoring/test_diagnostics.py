@@ -8,6 +8,7 @@ from scipy import stats
 from support import IV, LOG, engine_for, read, reference
 from workloads import workload, workload_model
 
+from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.npde import SingularCovariance, decorrelate, normal_scores, npde_tests
 from nlmeval.scoring.residuals import time_after_dose
 from nlmeval.scoring.rows import Rows
@@ -22,7 +23,7 @@ def test_npde_from_given_simulations(root):
     npde = normal_scores(*decorrelate(observed, simulated, root)).ravel()
     assert_allclose(npde, table[column], atol=1e-8)
     assert_allclose(stats.norm.cdf(normal_scores(observed, simulated)).ravel(), table["PD"], atol=1e-8)
-    assert npde_tests(npde) == pytest.approx(cases.expected("theophylline_npde")[column], rel=1e-4)
+    assert npde_tests(npde).model_dump() == pytest.approx(cases.expected("theophylline_npde")[column], rel=1e-4)
 
 
 def test_phenobarbital_residuals(desk):
@@ -65,7 +66,8 @@ def vpc_of(table, edges, prediction=None):
     n = len(data.time)
     prediction = np.ones(n) if prediction is None else np.array(prediction, float)
     rows = Rows(data, np.arange(n), prediction, prediction, simulated=np.tile(data.level[:, None], 5))
-    return pl.DataFrame(vpc_table(rows, np.arange(n), data.time, 0.95, edges and np.array(edges, float)))
+    edges = edges and np.array(edges, float)
+    return VpcRow.frame(vpc_table(rows, np.arange(n), data.time, 0.95, edges, endpoint="c", axis="time"))
 
 
 def test_vpc_bins_hold_every_level_once():

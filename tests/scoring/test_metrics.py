@@ -9,8 +9,8 @@ from scipy import stats
 from support import IV, LOG
 
 from nlmeval.scoring.bootstrap import Resamples
-from nlmeval.scoring.catalogue import METRICS
 from nlmeval.scoring.metrics import weighted_median
+from nlmeval.specs.metrics import METRICS
 
 
 def directly(table, weights):

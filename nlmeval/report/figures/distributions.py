@@ -1,4 +1,4 @@
-"""Do levels and random effects scatter as the model says?"""
+"""Whether the NPDE and the random effects scatter as the model says."""
 
 from collections.abc import Iterator
 from statistics import NormalDist
@@ -7,127 +7,114 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from nlmeval.report import wording
+from nlmeval.base.arrays import Floats
+from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
-from nlmeval.report.figures.canvas import (
-    GUIDE,
-    INK,
-    Topic,
-    band_key,
-    key_of,
-    line_key,
-    marks,
-    panels,
-    roomy,
-    step_heading,
-)
-from nlmeval.report.figures.clouds import normal_quantiles, nothing_to_show
-from nlmeval.report.figures.fit import has_time_after_dose
-from nlmeval.report.records import Record
-from nlmeval.report.sharing import SMALLEST_GROUP
+from nlmeval.report.figures.layout import make_room_for_ticks, n_columns_for, panels, say_too_few_values
+from nlmeval.report.figures.style import GUIDE, INK, evidence_key, line_key, marks
+from nlmeval.report.figures.topic import Topic, page_name, step_heading
+from nlmeval.report.formatting import number, p_value, share
+from nlmeval.report.steps import ScoredStep
+from nlmeval.results.frozen import FrozenScore
 
-_MEDIAN_BAND, _OUTER_BAND = "#a8a8a8", "#d9d9d9"
-_EFFECTS_PER_FIGURE = 9
+_EFFECTS_PER_FIGURE = 9  # three rows of three fill a page
+_FEWEST_IN_A_SHARED_HISTOGRAM = 4 * SMALLEST_GROUP  # with fewer values, most bars would be single ones
+_NPDE_REACH = 3.5  # all but 0.05% of a standard normal distribution lies within this
+# A quantile plot shows every value in its tails, where departures matter, and only about so many between them.
+_TAIL_POINTS = 60
+_CENTRAL_POINTS = 200
+_SHARED_PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 
 
-def _percentile(axes: Axes, bins: pl.DataFrame, look: Look, central: bool) -> None:
-    x, colour = bins["x"].to_numpy(), _MEDIAN_BAND if central else _OUTER_BAND
-    lower, upper = bins["simulated_lower"].to_numpy(), bins["simulated_upper"].to_numpy()
-    if len(bins) > 1:
-        axes.fill_between(x, lower, upper, color=colour, alpha=0.7, lw=0, zorder=1 + central / 2)
-    else:
-        axes.vlines(x, lower, upper, color=colour, alpha=0.7, lw=24, zorder=1 + central / 2)
-    axes.plot(x, bins["observed"], **marks(look, 4 if central else 3, ls="-" if central else "--", clip_on=False))
+def npde(topic: Topic[FrozenScore]) -> Plate:
+    """Draw the NPDE as a histogram and as a normal quantile plot."""
+    values = topic.rows_of(topic.result.residuals)["npde"]
+    look = topic.step.population_look
+    keys = [evidence_key(look), line_key("Standard normal distribution", color=GUIDE)]
+    figure, (left, right) = panels(topic.heading, ["", ""], keys, columns=2, height=1.8)
+    histogram(left, values, np.linspace(-_NPDE_REACH, _NPDE_REACH, 15).tolist(), look, topic.step.individuals)
+    grid = np.linspace(-_NPDE_REACH, _NPDE_REACH, 71)
+    left.plot(grid, [NormalDist().pdf(x) for x in grid], color=GUIDE)
+    left.set(xlabel="NPDE", ylabel="Density")
+    _quantile_plot(right, values, look, topic.step.individuals, sd=1.0)
+    right.set(xlabel="Standard normal quantile", ylabel="NPDE quantile")
+    caption = "If the model holds, they are standard normal."
+    tests = topic.result.npde.tests.get(topic.endpoint)
+    if tests and tests.mean is not None:
+        caption += (
+            f" Over levels, their mean is {number(tests.mean)} ({p_value(tests.p_mean_adjusted)}) and their variance "
+            f"{number(tests.variance)} ({p_value(tests.p_variance_adjusted)}); for normality, "
+            f"{p_value(tests.p_normality_adjusted)}. Each p is adjusted for the three tests."
+        )
+    return topic.plate("npde", "Normalised prediction distribution errors (NPDE)", caption, figure)
 
 
-def predictive_check(topic: Topic) -> Iterator[Plate]:
-    record, table = topic.record, topic.table("vpc")
-    labels = {"time": topic.time()}
-    labels |= {"time_after_dose": topic.time("Time after dose")} if has_time_after_dose(topic) else {}
-    if not record.individuals and len(table):  # a bin's levels must come from enough subjects
-        levels = topic.table("residuals")
-        enough = [
-            levels.filter(pl.col(row["axis"]).is_between(row["bin_lower"], row["bin_upper"]))["id"].n_unique()
-            >= SMALLEST_GROUP
-            for row in table.to_dicts()
-        ]
-        table = table.filter(pl.Series(enough))
-    if not len(table):
-        return
-    look, censoring = record.population_look, "below_limit" in table["statistic"]
-    keys = [key_of(look), line_key("Observed median", color=look.colour)]
-    keys += [line_key("Observed 5th, 95th", color=look.colour, ls="--")]
-    keys += [band_key("Simulated median", _MEDIAN_BAND, 0.7), band_key("Simulated 5th, 95th", _OUTER_BAND, 0.7)]
-    shown = [(below, axis) for below in (False, True)[: 1 + censoring] for axis in labels]
-    figure, all_axes = panels(topic.heading, [""] * len(shown), keys, min(len(shown), 2), 1.7 if censoring else 2.2)
-    for axes, (below, axis) in zip(all_axes, shown, strict=True):
-        for statistic in ("below_limit",) if below else ("p5", "p95", "p50"):
-            bins = table.filter(axis=axis, statistic=statistic)
-            bins = bins.with_columns(pl.col("^(observed|simulated.*)$") * (100 if below else 1))
-            _percentile(axes, bins, look, statistic in ("p50", "below_limit"))
-        axes.set(xlabel=labels[axis], ylabel="Below the limit (%)" if below else topic.level("Corrected level"))
-        axes.set_ylim(bottom=0 if axes.dataLim.y0 >= 0 else None)
+def random_effects(step: ScoredStep[FrozenScore]) -> Iterator[Plate]:
+    """Draw each random effect's posterior modes against the model's distribution."""
+    effects = step.result.random_effects
+    look = step.population_look
+    keys = [evidence_key(look), line_key("The model's distribution, without shrinkage", color=GUIDE, lw=0.7)]
     caption = (
-        "Percentiles of prediction-corrected levels, at the median time of each bin. Bands hold "
-        f"{wording.level(record.summary)} of the same percentiles in cohorts simulated from the model."
+        "Quantiles of the subjects' posterior modes, given all of their levels, against the model's distribution. "
+        "Points that lie flatter than the line show shrinkage (1 − SD of the modes / the model's SD): thin data, "
+        "not average subjects."
     )
-    caption += " A percentile among censored levels is left out; the last row shows their share." * censoring
-    caption += " Where doses were adjusted to earlier levels, even a correct model can miss the bands."
-    yield topic.plate("vpc", "Prediction-corrected visual predictive check", caption, figure)
+    for page, first in enumerate(range(0, len(effects), _EFFECTS_PER_FIGURE), start=1):
+        shown = effects[first : first + _EFFECTS_PER_FIGURE]
+        titles = [each.effect for each in shown]
+        figure, all_axes = panels(step_heading(step.result), titles, keys, n_columns_for(len(shown)), height=1.6)
+        for axes, each in zip(all_axes, shown, strict=True):
+            modes = step.result.effects.filter(effect=each.effect)["mode"]
+            _quantile_plot(axes, modes, look, step.individuals, sd=each.variance**0.5)
+            shrinkage = f"Shrinkage {share(each.shrinkage)}"
+            axes.text(0.04, 0.97, shrinkage, transform=axes.transAxes, va="top", size=7, color=INK)
+            axes.set(xlabel="Quantile under the model", ylabel="Posterior mode")
+        make_room_for_ticks(figure)
+        name = page_name(f"{step.number:03}-random-effects", page)
+        yield Plate(name, "Random effects and their shrinkage", caption, figure)
 
 
 def histogram(axes: Axes, values: pl.Series, edges: list[float], look: Look, individuals: bool) -> None:
-    """As a density. Values beyond the edges count in the outer bars."""
+    """Draw a histogram as a density. Values beyond the edges count in the outer bars."""
     finite = values.filter(values.is_finite()).to_numpy()
-    if len(finite) < (1 if individuals else 4 * SMALLEST_GROUP):
-        nothing_to_show(axes)
+    fewest = 1 if individuals else _FEWEST_IN_A_SHARED_HISTOGRAM
+    if len(finite) < fewest:
+        say_too_few_values(axes)
         return
-    heights = np.histogram(np.clip(finite, edges[0], edges[-1]), edges, density=True)[0]
+    heights, _ = np.histogram(np.clip(finite, edges[0], edges[-1]), edges, density=True)
     axes.stairs(heights, edges, fill=True, color=look.colour, alpha=0.3, lw=0)
     axes.stairs(heights, edges, color=look.colour, lw=0.8)
 
 
-def npde(topic: Topic) -> Iterator[Plate]:
-    record, values = topic.record, topic.table("residuals")["npde"]
-    look = record.population_look
-    keys = [key_of(look), line_key("Standard normal distribution", color=GUIDE)]
-    figure, (left, right) = panels(topic.heading, ["", ""], keys, 2, 1.8)
-    histogram(left, values, np.linspace(-3.5, 3.5, 15).tolist(), look, record.individuals)
-    grid = np.linspace(-3.5, 3.5, 71)
-    left.plot(grid, [NormalDist().pdf(x) for x in grid], color=GUIDE)
-    left.set(xlabel="NPDE", ylabel="Density")
-    normal_quantiles(right, values, look, record.individuals)
-    right.set(xlabel="Standard normal quantile", ylabel="NPDE quantile")
-    caption = "If the model holds, they are standard normal."
-    if "mean" in (tests := record.summary["npde"]["tests"].get(topic.endpoint, {})):
-        p = {name: wording.p_value(tests[f"p_{name}_adjusted"]) for name in ("mean", "variance", "normality")}
-        caption += (
-            f" Over levels, their mean is {wording.number(tests['mean'])} ({p['mean']}) and their variance "
-            f"{wording.number(tests['variance'])} ({p['variance']}); for normality, {p['normality']}. Each p is "
-            "adjusted for the three tests."
-        )
-    yield topic.plate("npde", "Normalised prediction distribution errors (NPDE)", caption, figure)
+def _quantile_plot(axes: Axes, values: pl.Series, look: Look, individuals: bool, sd: float) -> None:
+    """Draw the values' quantiles against those of a normal distribution with mean 0 and this SD."""
+    ordered = np.sort(values.filter(values.is_finite()).to_numpy())
+    probabilities, quantiles = _single_values(ordered) if individuals else _inner_quantiles(ordered)
+    if not len(probabilities):
+        say_too_few_values(axes)
+        return
+    expected = sd * np.array([NormalDist().inv_cdf(probability) for probability in probabilities])
+    style = marks(look, 3.6, mew=0, alpha=0.6) if individuals else marks(look)
+    axes.plot(expected, quantiles, **style)
+    reach = max(expected.max(), 2 * sd)
+    axes.plot([-reach, reach], [-reach, reach], color=GUIDE, lw=0.7, zorder=1)
 
 
-def random_effects(record: Record) -> Iterator[Plate]:
-    effects, look = record.summary["random_effects"], record.population_look
-    heading = step_heading(record)
-    keys = [key_of(look), line_key("The model's distribution, without shrinkage", color=GUIDE, lw=0.7)]
-    for page, first in enumerate(range(0, len(effects), _EFFECTS_PER_FIGURE)):
-        shown = effects[first : first + _EFFECTS_PER_FIGURE]
-        columns = 2 if len(shown) in (1, 2, 4) else 3
-        figure, all_axes = panels(heading, [each["effect"] for each in shown], keys, columns, 1.6)
-        for axes, each in zip(all_axes, shown, strict=True):
-            modes = record.table("effects").filter(effect=each["effect"])["mode"]
-            normal_quantiles(axes, modes, look, record.individuals, each["variance"] ** 0.5)
-            shrinkage = f"Shrinkage {wording.share(each['shrinkage'])}"
-            axes.text(0.04, 0.97, shrinkage, transform=axes.transAxes, va="top", size=7, color=INK)
-            axes.set(xlabel="Quantile under the model", ylabel="Posterior mode")
-        caption = (
-            "Quantiles of the subjects' posterior modes, given all of their levels, against the model's distribution. "
-            "Points that lie flatter than the line show shrinkage (1 − SD of the modes / the model's SD): thin data, "
-            "not average subjects."
-        )
-        name = f"{record.number:03}-random-effects" + f"-{page + 1}" * bool(page)
-        yield Plate(name, "Random effects and their shrinkage", caption, roomy(figure))
+def _single_values(ordered: Floats) -> tuple[Floats, Floats]:
+    """Choose the values to draw, each with its plotting position (i − 0.5) / n for rank i from 1."""
+    n = len(ordered)
+    ranks = np.arange(n)
+    in_a_tail = np.minimum(ranks, n - 1 - ranks) < _TAIL_POINTS
+    stride = n // _CENTRAL_POINTS + 1
+    shown = ranks[in_a_tail | (ranks % stride == 0)]
+    return (shown + 0.5) / max(n, 1), ordered[shown]
+
+
+def _inner_quantiles(ordered: Floats) -> tuple[Floats, Floats]:
+    """Compute only the quantiles that have a whole group of values on either side."""
+    percentiles = [each for each in _SHARED_PERCENTILES if min(each, 100 - each) * len(ordered) >= 100 * SMALLEST_GROUP]
+    if not percentiles:
+        return np.empty(0), np.empty(0)
+    probabilities = np.array(percentiles) / 100
+    return probabilities, np.quantile(ordered, probabilities)

@@ -5,176 +5,225 @@ from dataclasses import dataclass, field
 from nlmeval.base.errors import counted
 from nlmeval.report import wording
 from nlmeval.report.blocks import Phrase
-from nlmeval.report.evidence import LOOKS, Look
-from nlmeval.report.records import Record, Study, Update
-from nlmeval.report.wording import number, with_span
+from nlmeval.report.evidence import LOOKS
+from nlmeval.report.formatting import estimate_text, number, series, span
+from nlmeval.report.steps import ReportedStep, ReportedStudy, ReportedUpdate, ScoredStep
+from nlmeval.results.base import StepResult
+from nlmeval.results.evaluation import Evaluation
+from nlmeval.results.frozen import FrozenScore
+from nlmeval.results.scores import Scored
+from nlmeval.results.updates import EstimateRow, Refit
 
-_MOST_FINDINGS, _MOST_PARAMETERS = 2, 4  # so that the answers fit one screen
-_HOLDS = {"none": "Yes", "inconclusive": "Cannot tell", "check-data": "Check the data first"}
+# With no more than these, the answers fit one screen.
+_MOST_FINDINGS = 2
+_MOST_PARAMETERS = 4
+
+_HOLDS = {"none": "Yes", "inconclusive": "Cannot tell", "check-data": "Check the data first"}  # other advice is a no
 _HELPED = {
     "better": "Yes",
     "worse": "No: it made things worse",
     "no demonstrable difference": "No demonstrable difference",
 }
 _OUTCOMES = {"pass": "met", "fail": "failed", "inconclusive": "inconclusive"}
+_WITHHELD = "Some steps' results are withheld; the study's record, below, says why."
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What one step says in answer to a question."""
+
     verdict: str
-    text: list[str | Look]
-    record: Record
+    text: Phrase
+    step: ReportedStep[StepResult]
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A question, its verdict in a few words, and the findings behind that."""
+
     question: str
     verdict: str
     findings: list[Finding] = field(default_factory=list)
-    remark: Phrase = ""
+    remark: str = ""
 
 
-def _answer(question: str, findings: list[Finding], otherwise: tuple[str, str]) -> Answer:
-    if not findings:
-        return Answer(question, otherwise[0], remark=otherwise[1])
-    verdicts = list(dict.fromkeys(finding.verdict for finding in findings))
-    left = len(findings) - _MOST_FINDINGS
-    remark = f"The latest {_MOST_FINDINGS} of {len(findings)} results; the others are below." if left > 0 else ""
-    return Answer(question, _overall(verdicts), findings[-_MOST_FINDINGS:], remark)
+def answers(study: ReportedStudy) -> list[Answer]:
+    """Say whether the frozen model held, what was changed, and whether that helped."""
+    return [_did_it_hold(study), _what_changed(study), _did_it_help(study)]
+
+
+def _did_it_hold(study: ReportedStudy) -> Answer:
+    question = "Did the frozen model hold?"
+    # A later score of the same model on the same file replaces an earlier one, even if the file was corrected.
+    latest = {
+        (step.result.model_hash, step.entry.data.file or step.entry.data.hash): step for step in study.frozen_scores
+    }
+    steps = sorted(latest.values(), key=lambda step: step.number)
+    if steps:
+        several_models = len({step.result.model_hash for step in steps}) > 1
+        return _answer(question, [_frozen_finding(step, several_models) for step in steps])
+    if study.comparisons:
+        last = study.comparisons[-1]
+        text: Phrase = [LOOKS[last.result.ranks[0].evidence], f" {wording.selection(last.result)}"]
+        return _answer(question, [Finding("Models are ranked, but none is judged yet", text, last)])
+    if study.withheld:
+        return Answer(question, "Not shown", remark=_WITHHELD)
+    return Answer(question, "Not tested yet", remark="No model has been put through score-frozen.")
+
+
+def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
+    result = step.result
+    target = step.targets[0]
+    look = step.look(target=target)
+    text = f" {result.model_name}:" if named else ""
+    text += f" {wording.ADVICE[result.advice]}"
+    errors = _median_errors(step, target)
+    if errors:
+        text += f" On {counted(result.n_subjects, 'subject')}, the {target} target has {'; '.join(errors)}."
+    if look.label == "selected":
+        text += " It won a comparison on these subjects, so this is optimistic."
+    verdict = _qualified(_HOLDS.get(result.advice, "No"), result)
+    return Finding(verdict, [look, text + _criteria(result)], step)
+
+
+def _median_errors(step: ScoredStep[FrozenScore], target: str) -> list[str]:
+    errors = []
+    for endpoint in step.endpoints:
+        scores = step.scores(endpoint=endpoint, target=target)
+        if "mdpe" not in scores or scores["mdpe"].estimate is None:
+            continue
+        text = f"a median error of {estimate_text(scores['mdpe'], unit='%')}"
+        if len(step.endpoints) > 1:
+            text += f" in {endpoint}"
+        absolute = scores["mdape"]
+        text += f" and a median absolute error of {number(absolute.estimate)}%"
+        if expected := span(absolute.expected_lower, absolute.expected_upper):
+            text += f", where a true model would give {expected}%"
+        errors.append(text)
+    return errors
+
+
+def _what_changed(study: ReportedStudy) -> Answer:
+    question = "What was changed?"
+    if not study.updates and study.withheld:
+        return Answer(question, "Not shown", remark=_WITHHELD)
+    if not study.updates:
+        return Answer(question, "Nothing", remark="No update has been made.")
+    n_made = len([update for update in study.updates if update.fit or update.evaluations])
+    if n_made == 0:
+        verdict = "Nothing: the update failed"
+    elif n_made == 1:
+        verdict = "One update was made"
+    else:
+        verdict = f"{n_made} updates were made"
+    findings = [Finding(verdict, _change(update), update.attempt or update.evaluations[0]) for update in study.updates]
+    return _answer(question, findings)
+
+
+def _change(update: ReportedUpdate) -> str:
+    if update.attempt is None:
+        tested = update.evaluations[0].result
+        return f"{tested.model_name} is a {tested.update} of {tested.frozen_name}, made elsewhere."
+    result = update.attempt.result
+    if isinstance(result, Refit) and len(result.estimate_rows) <= _MOST_PARAMETERS:
+        return f"A refit moved {series([_move(row) for row in result.estimate_rows])}."
+    return wording.what_changed(result)
+
+
+def _move(row: EstimateRow) -> str:
+    is_variance = row.kind == "random" and ":" not in row.parameter  # a covariance is named a:b
+    name = f"the variance of {row.parameter}" if is_variance else row.parameter
+    return f"{name} from {number(row.frozen)} to {number(row.estimate)}"
+
+
+def _did_it_help(study: ReportedStudy) -> Answer:
+    question = "Did that help on subjects it never saw?"
+    findings = [_evaluation_finding(update) for update in study.updates if update.evaluations]
+    if findings:
+        return _answer(question, findings)
+    if any(update.fit for update in study.updates):
+        remark = "A score on the update's own subjects is a fit, not a validation."
+    else:
+        remark = "There is no update to test."
+    if study.still_sealed:
+        sealed = counted(len(study.still_sealed), "held-out subject")
+        remark += f" Still sealed, and in no part of this report: {sealed}."
+    return Answer(question, "Not tested yet", remark=remark)
+
+
+def _strength(step: ScoredStep[Evaluation]) -> tuple[bool, bool, int]:
+    """Rank a prediction above a fit, then other subjects above folds, and then a later test above an earlier one."""
+    is_prediction = step.result.evidence != "individual_fit"
+    on_other_subjects = not step.result.options.folds
+    return is_prediction, on_other_subjects, step.number
+
+
+def _evaluation_finding(update: ReportedUpdate) -> Finding:
+    step = max(update.evaluations, key=_strength)
+    result = step.result
+    changes = []
+    for each in result.conclusions:
+        endpoint = f"{each.endpoint}: " if len(result.conclusions) > 1 else ""
+        scores = f"{wording.metric_name(each.metric)} {number(each.frozen)} → {number(each.updated)}"
+        changes.append(f"{endpoint}{each.conclusion}; {scores}, {wording.change(each)}")
+    text = f" {update.title}, {step.targets[0]} target, {wording.tested_subjects(result)}: {'; '.join(changes)}."
+    if result.looks is not None and result.looks > 1:
+        text += f" {wording.looks(result)}"
+    return Finding(_evaluation_verdict(result), [LOOKS[result.evidence], text + _criteria(result)], step)
+
+
+def _evaluation_verdict(result: Evaluation) -> str:
+    verdict = _qualified(_HELPED[result.conclusion], result)
+    match result.evidence:
+        case "cross_validated":
+            return f"{verdict} (in cross-validation)"
+        case "held_out_reused":
+            return f"{verdict} (on subjects seen before)"
+        case "individual_fit":
+            return "Not tested: only individual fits were compared"
+    return verdict
+
+
+def _answer(question: str, findings: list[Finding]) -> Answer:
+    remark = ""
+    if len(findings) > _MOST_FINDINGS:
+        remark = f"The latest {_MOST_FINDINGS} of {len(findings)} results; the others are below."
+    verdict = _overall([finding.verdict for finding in findings])
+    return Answer(question, verdict, findings[-_MOST_FINDINGS:], remark)
 
 
 def _overall(verdicts: list[str]) -> str:
-    """
+    """Make one verdict of several.
+
     >>> _overall(["Yes", "Yes (in cross-validation)"]), _overall(["Yes", "No"])
     ('Yes (on evidence of differing strength)', 'Mixed results')
     """
-    plain = {verdict.split(" (")[0] for verdict in verdicts}
-    if len(verdicts) == 1:
+    if len(set(verdicts)) == 1:
         return verdicts[0]
-    return f"{plain.pop()} (on evidence of differing strength)" if len(plain) == 1 else "Mixed results"
+    without_brackets = {verdict.split(" (")[0] for verdict in verdicts}
+    if len(without_brackets) == 1:
+        return f"{without_brackets.pop()} (on evidence of differing strength)"
+    return "Mixed results"
 
 
-def _criteria(record: Record) -> str:
-    several = len(record.endpoints) > 1
-    results = [
-        each["criterion"] + f" for {each['endpoint']}" * several + f" {_OUTCOMES[each['outcome']]}"
-        for each in record.summary.get("criteria", ())
-    ]
-    return f" {'Criteria' if len(results) > 1 else 'Criterion'}: {'; '.join(results)}." if results else ""
+def _qualified(verdict: str, result: Scored) -> str:
+    """Weaken a verdict where a stated criterion was not met."""
+    outcomes = {each.outcome for each in result.criteria}
+    if verdict == "Cannot tell" and "fail" in outcomes:
+        return "No"
+    if verdict == "Yes" and "fail" in outcomes:
+        return "Yes, but a criterion failed"
+    if verdict == "Yes" and "inconclusive" in outcomes:
+        return "Yes, but a criterion is inconclusive"
+    return verdict
 
 
-def _qualified(verdict: str, record: Record) -> str:
-    """A yes is no plain yes where a stated criterion was not met."""
-    outcomes = {each["outcome"] for each in record.summary.get("criteria", ())}
-    if "fail" in outcomes:
-        return (
-            "No" if verdict == "Cannot tell" else f"{verdict}, but a criterion failed" if verdict == "Yes" else verdict
-        )
-    return f"{verdict}, but a criterion is inconclusive" if verdict == "Yes" and "inconclusive" in outcomes else verdict
-
-
-def _frozen(record: Record, named: bool) -> Finding:
-    summary, target = record.summary, record.targets[0]
-    look, errors = record.look(target=target), []
-    for endpoint in record.endpoints:
-        scores = record.scores(endpoint=endpoint, target=target)
-        if scores.get("mdpe", {}).get("estimate") is not None:
-            expected = wording.span(scores["mdape"], "expected_")
-            errors.append(
-                f"a median error of {with_span(scores['mdpe'], unit='%')}"
-                + f" in {endpoint}" * (len(record.endpoints) > 1)
-                + f" and a median absolute error of {number(scores['mdape']['estimate'])}%"
-                + f", where a true model would give {expected}%" * bool(expected)
-            )
-    text = f" {summary['model_name']}:" * named + f" {wording.ADVICE[summary['advice']]}"
-    text += f" On {counted(summary['n_subjects'], 'subject')}, the {target} target has {'; '.join(errors)}." * bool(
-        errors
-    )
-    text += " It won a comparison on these subjects, so this is optimistic." * (look.label == "selected")
-    return Finding(_qualified(_HOLDS.get(summary["advice"], "No"), record), [look, text + _criteria(record)], record)
-
-
-def _held(study: Study) -> Answer:
-    latest = {
-        (each.summary["model_hash"], each.entry["data"]["file"]): each for each in study.of("score-frozen")
-    }.values()
-    several = len({each.summary["model_hash"] for each in latest}) > 1
-    findings = [_frozen(record, several) for record in sorted(latest, key=lambda each: each.number)]
-    for record in study.of("compare")[-1:] if not findings else ():
-        look = LOOKS[record.summary["ranking"][0]["evidence"]]
-        findings.append(
-            Finding(
-                "Models are ranked, but none is judged yet", [look, f" {wording.selection(record.summary)}"], record
-            )
-        )
-    return _answer(
-        "Did the frozen model hold?", findings, _unanswered(study, "No model has been put through score-frozen.")
-    )
-
-
-def _unanswered(study: Study, text: str) -> tuple[str, str]:
-    if study.withheld:
-        return "Not shown", "Some steps' results are withheld; the study's record, below, says why."
-    return "Not tested yet", text
-
-
-def _change(update: Update) -> str:
-    summary = update.records[0].summary
-    if not update.made:
-        return f"{summary['model_name']} is a {summary['update']} of {summary['frozen_name']}, made elsewhere."
-    if summary["update"] == "refit" and 0 < len(summary.get("estimates", ())) <= _MOST_PARAMETERS:
-        moves = [
-            "the variance of " * (row["kind"] == "random" and ":" not in row["parameter"])
-            + f"{row['parameter']} from {number(row['frozen'])} to {number(row['estimate'])}"
-            for row in summary["estimates"]
-        ]
-        return f"A refit moved {wording.series(moves)}."
-    return wording.what_changed(summary)
-
-
-def _changed(study: Study) -> Answer:
-    n_made = sum(bool(update.evaluations) or "estimates" in update.records[0].summary for update in study.updates)
-    verdict = {0: "Nothing: the update failed", 1: "One update was made"}.get(n_made, f"{n_made} updates were made")
-    findings = []
-    for update in study.updates:
-        findings.append(Finding(verdict, [_change(update)], update.records[0]))
-    nothing = _unanswered(study, "") if study.withheld else ("Nothing", "No update has been made.")
-    return _answer("What was changed?", findings, nothing)
-
-
-def _evaluation(update: Update) -> Finding:
-    """The strongest test of an update: on other subjects if there is one, and then the latest."""
-    record = max(
-        update.evaluations,
-        key=lambda each: (each.summary["evidence"] != "individual_fit", "looks" in each.summary, each.number),
-    )
-    summary, look = record.summary, LOOKS[record.summary["evidence"]]
-    verdict = _qualified(_HELPED[summary["conclusion"]], record)
-    verdict = {
-        "cross_validated": f"{verdict} (in cross-validation)",
-        "held_out_reused": f"{verdict} (on subjects seen before)",
-        "individual_fit": "Not tested: only individual fits were compared",
-    }.get(look.label, verdict)
-    changes = [
-        f"{each['endpoint']}: "
-        * (len(summary["conclusions"]) > 1)
-        + f"{each['conclusion']}; {wording.metric_name(each['metric'])} {number(each['frozen'])} → "
-        f"{number(each['updated'])}, {wording.change(each)}"
-        for each in summary["conclusions"]
-    ]
-    text = f" {update.title}, {record.targets[0]} target, {wording.whom(summary)}: {'; '.join(changes)}."
-    text += f" {wording.looks(summary)}" * (summary.get("looks", 1) > 1)
-    return Finding(verdict, [look, text + _criteria(record)], record)
-
-
-def _helped(study: Study) -> Answer:
-    findings = [_evaluation(update) for update in study.updates if update.evaluations]
-    made = any("estimates" in update.records[0].summary for update in study.updates)
-    text = "A score on the update's own subjects is a fit, not a validation." if made else "There is no update to test."
-    if study.still_sealed:
-        text += f" Still sealed, and in no part of this report: {counted(len(study.still_sealed), 'held-out subject')}."
-    return _answer("Did that help on subjects it never saw?", findings, ("Not tested yet", text))
-
-
-def answers(study: Study) -> list[Answer]:
-    return [_held(study), _changed(study), _helped(study)]
+def _criteria(result: Scored) -> str:
+    outcomes = []
+    for each in result.criteria:
+        endpoint = f" for {each.endpoint}" if len(result.endpoints) > 1 else ""
+        outcomes.append(f"{each.criterion}{endpoint} {_OUTCOMES[each.outcome]}")
+    if not outcomes:
+        return ""
+    noun = "Criteria" if len(outcomes) > 1 else "Criterion"
+    return f" {noun}: {'; '.join(outcomes)}."

@@ -2,136 +2,149 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from nlmeval.base.errors import counted
+import polars as pl
+
 from nlmeval.report import wording
-from nlmeval.report.blocks import Block, Bullets, Phrase, Table
+from nlmeval.report.blocks import Bullets, Cells, Phrase, Table
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.figures.canvas import Topic
-from nlmeval.report.records import Record
-from nlmeval.report.wording import Summary, number, span, with_span
+from nlmeval.report.formatting import MISSING, estimate_text, span
+from nlmeval.report.steps import AnyScoredStep, ReportedStep
+from nlmeval.results.base import Analysis
+from nlmeval.results.comparison import Comparison
+from nlmeval.results.evaluation import Evaluation
+from nlmeval.results.scores import WHOLE, MetricRow, ScoreRow
+from nlmeval.results.updates import Refit
 
+# Bias, precision and calibration. The other metrics are folded away.
 _MAIN_METRICS = ("mdpe", "mdape", "f30", "rmse", "rms_log_residual", "coverage_90", "log_score")
-_MOST_STRATA = 120
+_STRATUM_METRICS = ("mdpe", "mdape", "coverage_90")  # one of each kind, to fit beside a stratum's labels
+_MOST_STRATA = 120  # a column with a value for each subject would otherwise fill the page
 
 
-def topics(record: Record) -> list[Topic]:
-    return [Topic(record, endpoint) for endpoint in record.endpoints]
+class MetricCells(NamedTuple):
+    """A row of a table of metrics. One without a metric heads the rows below it."""
+
+    metric: str | None
+    cells: Cells
 
 
-def main_metrics(record: Record) -> list[str]:
-    return list(dict.fromkeys([*_MAIN_METRICS, record.options.get("primary_metric") or "mdape"]))
+def by_target(step: AnyScoredStep) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield a heading for each endpoint and target, and the filter for its rows."""
+    for endpoint in step.endpoints:
+        prefix = f"{endpoint} · " if len(step.endpoints) > 1 else ""
+        for asked in step.result.targets:
+            yield f"{prefix}Target {wording.conditions(asked)}", {"endpoint": endpoint, "target": asked.target}
 
 
-def by_target(record: Record) -> Iterator[tuple[str, Summary]]:
-    """A heading for each endpoint and target, and the filter for its rows."""
-    for endpoint in record.endpoints:
-        for each in record.summary["targets"]:
-            title = f"Target {wording.conditions(each)}"
-            prefix = f"{endpoint} · " * (len(record.endpoints) > 1)
-            yield prefix + title, {"endpoint": endpoint, "target": each["target"]}
+def cell(scores: Mapping[str, MetricRow], metric: str) -> str:
+    """Write one metric's estimate and interval, if it is among the scores."""
+    return estimate_text(scores[metric]) if metric in scores else MISSING
 
 
-def cell(scores: Mapping[str, Summary], metric: str) -> str:
-    return with_span(scores[metric]) if metric in scores else "n/a"
+def interval_note(step: AnyScoredStep) -> str:
+    """Explain the brackets and the weights of a table of scores."""
+    result = step.result
+    by_subject = isinstance(result, Refit) or result.options.weight == "subject"  # a refit has no such option
+    unit = "subject" if by_subject else "level"
+    return f"In brackets, {wording.confidence(result)} intervals from resampling subjects. Each {unit} counts once."
 
 
-def interval_note(record: Record) -> str:
-    unit = "subject" if record.options.get("weight", "subject") == "subject" else "level"
-    return f"In brackets, {wording.level(record.summary)} intervals from resampling subjects. Each {unit} counts once."
+def metric_tables(step: AnyScoredStep, caption: str, header: Cells, rows: list[MetricCells], note: str) -> list[Table]:
+    """Make one table of the main metrics, and a folded one of the others. Both have every heading row."""
+    main = set(_MAIN_METRICS)
+    if isinstance(step.result, Comparison | Evaluation):
+        main.add(wording.primary_metric(step.result))
+    main_rows = [row.cells for row in rows if row.metric is None or row.metric in main]
+    other_rows = [row.cells for row in rows if row.metric not in main]
+    table = Table(caption, header, main_rows, note=note)
+    return [table, replace(table, caption=f"{caption}: other metrics", rows=other_rows, folded=True)]
 
 
-def main_and_other(record: Record, table: Table, metrics: list[str | None]) -> Iterator[Table]:
-    """The main metrics in view, and the others folded. `metrics` names each row's, or None for a heading."""
-    main, rows = main_metrics(record), list(zip(table.rows, metrics, strict=True))
-    yield replace(table, rows=[row for row, metric in rows if metric is None or metric in main])
-    others = [row for row, metric in rows if metric not in main]
-    yield replace(table, caption=f"{table.caption}: other metrics", rows=others, folded=True)
-
-
-def score_tables(record: Record, caption: str) -> Iterator[Table]:
-    """Of a step that scores one model."""
-    rows: list[list[Phrase]] = []
-    metrics: list[str | None] = []
-    expected = any(row["expected_lower"] is not None for row in record.summary["scores"])
-    for title, where in by_target(record):
-        scores, unit = record.scores(**where), record.unit(where["endpoint"])
+def score_tables(step: AnyScoredStep, caption: str) -> list[Table]:
+    """Tabulate the scores of a step that scores one model."""
+    has_expected = any(score.expected_lower is not None for score in step.result.overall_scores)
+    rows = []
+    for title, where in by_target(step):
+        scores = step.scores(**where)
+        unit = step.unit(where["endpoint"])
         if scores:
-            rows.append([[record.look(**where), " ", title]])
-            metrics += [None, *scores]
-        for name, score in scores.items():
-            counts = f"{score['n_subjects']:,} / {score['n_observations']:,}"
-            rows.append([wording.metric_title(name, unit), with_span(score), *[_expected(score)] * expected, counts])
-    header = ["Metric", "Estimate", *["Expected if the model were true"] * expected, "Subjects / levels"]
-    note = interval_note(record) + " † The estimate is outside the range that the model itself predicts." * expected
-    yield from main_and_other(record, Table(caption, header, rows, note=note), metrics)
+            rows.append(MetricCells(None, [[step.look(**where), " ", title]]))
+        for metric, score in scores.items():
+            cells = [wording.metric_title(metric, unit), estimate_text(score)]
+            if has_expected:
+                cells.append(_expected(score))
+            cells.append(f"{score.n_subjects:,} / {score.n_observations:,}")
+            rows.append(MetricCells(metric, cells))
+    header = ["Metric", "Estimate"]
+    note = interval_note(step)
+    if has_expected:
+        header.append("Expected if the model were true")
+        note += " † The estimate is outside the range that the model itself predicts."
+    header.append("Subjects / levels")
+    return metric_tables(step, caption, header, rows, note)
 
 
-def _expected(score: Summary) -> str:
-    lower, estimate, upper = score["expected_lower"], score["estimate"], score["expected_upper"]
-    outside = None not in (lower, estimate, upper) and not lower <= estimate <= upper
-    return "† " * outside + span(score, "expected_")
+def _expected(score: ScoreRow) -> str:
+    lower, upper = score.expected_lower, score.expected_upper
+    if lower is None or upper is None or score.estimate is None or lower <= score.estimate <= upper:
+        return span(lower, upper)
+    return f"† {span(lower, upper)}"
 
 
-def strata_table(record: Record) -> Iterator[Table]:
-    table, metrics = record.table("scores"), ("mdpe", "mdape", "coverage_90")
-    rows: list[list[Phrase]] = []
-    for title, where in by_target(record):
-        part = table.filter(table["stratum"] != "all", table["metric"].is_in(metrics), **where)
-        strata = part["stratum"].unique(maintain_order=True)
-        if len(strata):
-            rows.append([title + f": the first {_MOST_STRATA} strata; see scores.csv" * (len(strata) > _MOST_STRATA)])
+def strata_table(step: AnyScoredStep) -> Iterator[Table]:
+    """Tabulate the scores of each stratum, if there are any."""
+    table = step.score_table
+    rows: list[Cells] = []
+    for title, where in by_target(step):
+        scores = table.filter(pl.col("stratum") != WHOLE, pl.col("metric").is_in(_STRATUM_METRICS), **where)
+        strata = scores["stratum"].unique(maintain_order=True)
+        if len(strata) > _MOST_STRATA:
+            rows.append([f"{title}: the first {_MOST_STRATA} strata; see scores.csv"])
+        elif len(strata):
+            rows.append([title])
         for stratum in strata[:_MOST_STRATA]:
-            for (model,), own in part.filter(stratum=stratum).group_by("model", maintain_order=True):
-                scores, first = {row["metric"]: row for row in own.to_dicts()}, own.row(0, named=True)
-                labels: list[Phrase] = [stratum, model, LOOKS[first["evidence"]]]
-                rows.append([*labels, f"{first['n_subjects']:,}", *(cell(scores, name) for name in metrics)])
-    if rows:
-        header = ["Stratum", "Model", "Evidence", "Subjects", *map(wording.metric_title, metrics)]
-        note = interval_note(record)
-        note += (
-            " n_used counts the levels that informed a prediction." * table["stratum"].str.starts_with("n_used").any()
-        )
-        note += " Pooled is the update's subjects and these together." * ("pooled" in table["stratum"])
-        yield Table(f"Scores by stratum (step {record.number})", header, rows, 3, note, folded=True)
+            for of_model in scores.filter(stratum=stratum).partition_by("model", maintain_order=True):
+                rows.append(_stratum_cells(ScoreRow.rows(of_model)))
+    if not rows:
+        return
+    header = ["Stratum", "Model", "Evidence", "Subjects", *map(wording.metric_title, _STRATUM_METRICS)]
+    note = interval_note(step)
+    if table["stratum"].str.starts_with("n_used").any():
+        note += " n_used counts the levels that informed a prediction."
+    if "pooled" in table["stratum"]:
+        note += " Pooled is the update's subjects and these together."
+    yield Table(f"Scores by stratum (step {step.number})", header, rows, n_labels=3, note=note, folded=True)
 
 
-def criteria_table(record: Record, model: str) -> Iterator[Table]:
-    if results := record.summary.get("criteria"):
-        look = record.look(model=model, target=record.targets[0])
-        rows: list[list[Phrase]] = [
-            [each["criterion"], each["endpoint"], look, each["outcome"].capitalize(), wording.criterion_values(each)]
-            for each in results
-        ]
-        note = "A criterion passes or fails only if it does so throughout the interval."
-        caption = f"Criteria for the {model} model's {record.targets[0]} target"
-        yield Table(caption, ["Criterion", "Endpoint", "Evidence", "Outcome", "Judged on"], rows, 4, note)
+def _stratum_cells(scores: list[ScoreRow]) -> Cells:
+    first = scores[0]
+    by_metric = {score.metric: score for score in scores}
+    labels: list[Phrase] = [first.stratum, first.model, LOOKS[first.evidence], f"{first.n_subjects:,}"]
+    return [*labels, *(cell(by_metric, metric) for metric in _STRATUM_METRICS)]
 
 
-def estimates_table(record: Record) -> Table:
-    summary, rows = record.summary, []
-    bootstrapped, several = "bootstrap" in summary, len(record.endpoints) > 1
-    for row in summary["estimates"]:
-        kind = row["endpoint"] if several and "endpoint" in row else row["kind"]
-        values = [number(row["frozen"], 4), number(row["estimate"], 4), number(row["se"]), span(row) or "n/a"]
-        rows.append([row["parameter"], kind, *values, *[span(row, "bootstrap_")] * bootstrapped])
-    header = ["Parameter", "Kind", "Frozen", "Updated", "SE", f"{wording.level(summary)} interval"]
-    if summary["update"] == "refit":
-        note = f"Standard errors: {summary['standard_errors']}."
-        note += " A random effect's row holds its variance." * ("random" in summary["n_changed"])
-    else:
-        note = "On the log scale, log P′ = offset + slope × log P. Intervals resample subjects."
-    if bootstrapped:
-        fits = summary["bootstrap"]
-        note += f" Of {counted(fits['resamples'], 'bootstrap fit')}, {fits['converged']} converged."
-    caption = f"Estimates from {wording.cohort(summary)}"
-    return Table(caption, [*header, *["Bootstrap interval"] * bootstrapped], rows, 2, note)
+def criteria_table(step: AnyScoredStep, model: str) -> Iterator[Table]:
+    """Tabulate the criteria that the `frozen` or the `updated` model was held to, if there are any."""
+    if not step.result.criteria:
+        return
+    target = step.targets[0]
+    look = step.look(model=model, target=target)
+    rows: list[Cells] = [
+        [each.criterion, each.endpoint, look, each.outcome.capitalize(), wording.criterion_values(each)]
+        for each in step.result.criteria
+    ]
+    header = ["Criterion", "Endpoint", "Evidence", "Outcome", "Judged on"]
+    note = "A criterion passes or fails only if it does so throughout the interval."
+    yield Table(f"Criteria for the {model} model's {target} target", header, rows, n_labels=4, note=note)
 
 
-def remarks(record: Record) -> Iterator[Block]:
-    """Each is given once, at the first step that made it."""
-    earlier = [each for each in record.study.records if each.number < record.number and "scores" in each.summary]
-    for key in ("warnings", "notes"):
-        said = {text for each in earlier for text in each.summary.get(key, ())}
-        if texts := [text for text in record.summary.get(key, ()) if text not in said]:
-            yield Bullets(texts, key.capitalize())
+def remarks(step: ReportedStep[Analysis]) -> Iterator[Bullets]:
+    """List a step's warnings and notes, except those that an earlier step has given."""
+    earlier = [each.result for each in step.study.scored if each.number < step.number]
+    for kind, lead in (("warning", "Warnings"), ("note", "Notes")):
+        said = {remark.text for result in earlier for remark in result.remarks if remark.kind == kind}
+        texts = [remark.text for remark in step.result.remarks if remark.kind == kind and remark.text not in said]
+        if texts:
+            yield Bullets(texts, lead)

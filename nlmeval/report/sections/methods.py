@@ -3,13 +3,19 @@
 from collections.abc import Iterator
 
 from nlmeval.base.errors import counted
-from nlmeval.report import wording
-from nlmeval.report.blocks import Block, Paragraph, Table
+from nlmeval.report import sharing, wording
+from nlmeval.report.blocks import Block, Cells, Paragraph, Table
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.records import Record, Study, Update
-from nlmeval.report.sections.inputs import structure_in_words
-from nlmeval.report.wording import Summary, series
-from nlmeval.scoring.catalogue import EVIDENCE, METRICS, ROW_RULES
+from nlmeval.report.formatting import capitalised, series
+from nlmeval.report.sections.models import structure_in_words
+from nlmeval.report.steps import ReportedStudy, ScoredStep
+from nlmeval.results.comparison import Comparison
+from nlmeval.results.evaluation import Evaluation
+from nlmeval.results.frozen import FrozenScore
+from nlmeval.results.updates import FailedRefit, Recalibration
+from nlmeval.specs.evidence import EVIDENCE
+from nlmeval.specs.metrics import METRICS, ROW_RULES
+from nlmeval.specs.request import Conditions, Targeting
 
 _TARGETS = {
     "typical": "the typical prediction (random effects at zero)",
@@ -29,151 +35,172 @@ _USING = {
 _RECALIBRATIONS = {"offset": "an offset", "slope": "an intercept and slope", "dispersion": "a dispersion factor"}
 
 
-def _target(each: Summary, options: Summary) -> str:
-    text = _TARGETS[each["target"]].format(point=options["point"].replace("-", " "))
-    if "using" in each:
-        rule, _, argument = each["using"].partition(":")
-        text += f" given {_USING[rule].format(argument)}"
-        text += f" available at least {each['lead']:g} h beforehand" if each.get("lead") else ""
-    return f"{text}, with {wording.COVARIATES[each['covariates']]}"
+def blocks(study: ReportedStudy) -> Iterator[Block]:
+    """Write the methods, in which no sentence comes twice, and define the evidence labels and the metrics."""
+    if study.scored:
+        yield Paragraph(" ".join(dict.fromkeys(_sentences(study))))
+        yield _evidence_table(study)
+        yield _metrics_table()
 
 
-def _split(record: Record) -> str:
-    options, n = record.options, record.summary["n_held_out"]
-    if not record.entry["subjects"].get("sealed"):
-        return ""
-    if options["holdout_where"]:
-        how = f"by the condition {options['holdout_where']}"
-    else:
-        how = "at random" + (f" within strata of {options['stratify']}" if options["stratify"] else "")
-    return f"Beforehand, {counted(n, 'more subject')}, chosen {how}, {'was' if n == 1 else 'were'} held out."
+def _sentences(study: ReportedStudy) -> Iterator[str]:
+    if study.plans:
+        yield _plan(len(study.history.deviations()))
+    for step in study.frozen_steps:
+        yield from _frozen_scoring(step)
+    for update in study.updates:
+        if update.attempt:
+            yield from _updating(update.attempt.result)
+        for evaluation in update.evaluations:
+            name = "the updated model" if update.attempt else evaluation.result.model_name
+            yield _testing(evaluation, name)
+            yield from _uncertainty(evaluation)
+    yield f"Analyses used nlmeval {_versions(study, 'nlmeval')} on Python {_versions(study, 'python')}."
 
 
-def _scoring(record: Record) -> Iterator[str]:
-    summary, options = record.summary, record.options
-    data = wording.levels_from_subjects(summary)
-    data += f" ({summary['n_censored']:,} censored at a limit of quantification)" * bool(summary["n_censored"])
-    if record.command == "compare":
-        names = series([model.name for model in record.models]) + ", and their average," * options["average"]
-        yield (
-            f"The frozen models {names} "
-            f"were ranked by {wording.metric_name(options['primary_metric'])} on the same {data}; "
-            f"{summary['winner']} ranked first."
-        )
-    else:
-        model = record.models[0]
-        source = f" ({model.source.rstrip('.')})" if model.source else ""
-        yield f"We evaluated {model.name}{source}, {structure_in_words(model)}, without re-estimation on {data}."
-    yield _split(record)
-    primary, *others = (_target(each, options) for each in summary["targets"])
-    yield f"The primary target was {primary}." + "".join(f" Also scored was {text}." for text in others)
-    yield from _uncertainty(record)
-    if record.command == "score-frozen":
+def _plan(n_deviations: int) -> str:
+    registered = "An analysis plan was registered in the study's manifest"
+    if n_deviations:
+        return f"{registered}; the study's record lists {counted(n_deviations, 'deviation')} from it."
+    return f"{registered}; no step deviated from it."
+
+
+def _versions(study: ReportedStudy, program: str) -> str:
+    return series(list(dict.fromkeys(entry.versions[program] for entry in study.history.entries)))
+
+
+def _frozen_scoring(step: ScoredStep[FrozenScore | Comparison]) -> Iterator[str]:
+    result = step.result
+    yield _models_and_data(step)
+    if step.entry.subjects.sealed:
+        yield _split(step)
+    primary, *others = (_target(asked, result.options) for asked in result.targets)
+    yield " ".join([f"The primary target was {primary}.", *(f"Also scored was {text}." for text in others)])
+    yield from _uncertainty(step)
+    if isinstance(result, FrozenScore):
         yield (
             "Each metric was set beside its range in cohorts simulated from the model on the same design. Normalised "
-            f"prediction distribution errors used {summary['npde']['simulations']:,} simulations with "
-            f"{summary['npde']['decorrelation'].capitalize()} decorrelation, and a prediction-corrected visual "
+            f"prediction distribution errors used {result.npde.simulations:,} simulations with "
+            f"{result.npde.decorrelation.capitalize()} decorrelation, and a prediction-corrected visual "
             "predictive check was made."
         )
 
 
-def _uncertainty(record: Record) -> Iterator[str]:
-    options = record.options
+def _models_and_data(step: ScoredStep[FrozenScore | Comparison]) -> str:
+    result = step.result
+    data = wording.levels_from_subjects(result)
+    if result.n_censored:
+        data += f" ({result.n_censored:,} censored at a limit of quantification)"
+    if isinstance(result, Comparison):
+        names = series([model.name for model in step.models])
+        if result.options.average:
+            names += ", and their average,"
+        metric = wording.metric_name(wording.primary_metric(result))
+        return f"The frozen models {names} were ranked by {metric} on the same {data}; {result.winner} ranked first."
+    model = step.models[0]
+    source = f" ({model.source.rstrip('.')})" if model.source else ""
+    return f"We evaluated {model.name}{source}, {structure_in_words(model)}, without re-estimation on {data}."
+
+
+def _split(step: ScoredStep[FrozenScore | Comparison]) -> str:
+    options = step.result.options
+    if options.holdout_where:
+        condition = options.holdout_where if step.individuals else sharing.LEFT_OUT
+        how = f"by the condition {condition}"
+    elif options.stratify:
+        how = f"at random within strata of {options.stratify}"
+    else:
+        how = "at random"
+    n_held_out = step.result.n_held_out
+    verb = "was" if n_held_out == 1 else "were"
+    return f"Beforehand, {counted(n_held_out, 'more subject')}, chosen {how}, {verb} held out."
+
+
+def _target(asked: Conditions, options: Targeting) -> str:
+    text = _TARGETS[asked.target].format(point=options.point.replace("-", " "))
+    if asked.using:
+        text += f" given {_USING[asked.using.kind].format(asked.using.argument)}"
+    if asked.lead:
+        text += f" available at least {asked.lead:g} h beforehand"
+    return f"{text}, with {wording.COVARIATES[asked.covariates]}"
+
+
+def _uncertainty(step: ScoredStep[FrozenScore | Comparison | Evaluation]) -> Iterator[str]:
+    result = step.result
+    options = result.options
+    unit = "subject" if options.weight == "subject" else "level"
     yield (
-        f"Metrics gave each {'subject' if options['weight'] == 'subject' else 'level'} equal weight, and their "
-        f"{wording.level(record.summary)} intervals are expanded percentile intervals from a bootstrap of whole "
-        f"subjects (seed {options['seed']})."
+        f"Metrics gave each {unit} equal weight, and their {wording.confidence(result)} intervals are expanded "
+        f"percentile intervals from a bootstrap of whole subjects (seed {options.seed})."
     )
-    if options["by"]:
-        yield f"Scores were also stratified by {series(options['by'])}."
-    if record.summary["n_censored"]:
+    if options.by:
+        yield f"Scores were also stratified by {series(options.by)}."
+    if result.n_censored:
         yield "Censored levels entered the log score and NPDE, but not the prediction errors or coverage."
-    if options.get("require"):
-        yield f"Acceptance in step {record.number} required {series(options['require'])} throughout the interval."
+    if not isinstance(result, Comparison) and result.options.require:
+        criteria = series([str(criterion) for criterion in result.options.require])
+        yield f"Acceptance in step {step.number} required {criteria} throughout the interval."
 
 
-def _updating(update: Update) -> Iterator[str]:
-    if record := update.made:
-        summary, options = record.summary, record.options
-        start = f"On {counted(summary['n_subjects'], 'subject')}, "
-        if summary["update"] == "recalibration":
-            parts = series([_RECALIBRATIONS[part] for part in summary["method"].split("+")])
-            yield (
-                f"{start}the {record.targets[0]} predictions of {summary['model_name']} were recalibrated with {parts} "
-                "on the log scale, leaving its parameters unchanged."
-            )
-        elif summary["converged"]:
-            prior = ", with a prior centred on the frozen values" * options["prior"]
-            verb = "was" if len(summary["free"]) == 1 else "were"
-            yield (
-                f"{start}{series(summary['free'])} of {summary['model_name']} {verb} "
-                f"re-estimated by the {summary['ofv_method']} method{prior}, with any other parameters fixed "
-                f"(standard errors: {summary['standard_errors']})."
-            )
-            if "bootstrap" in summary:
-                yield f"The refit was repeated on {counted(summary['bootstrap']['resamples'], 'resample')} of subjects."
-        else:
-            yield f"{start}a refit of {series(summary['free'])} was attempted, and failed."
-    for record in update.evaluations:
-        summary, options = record.summary, record.options
-        subjects = counted(summary["n_subjects"], "subject")
-        if options["folds"]:
-            repeats = f", {options['repeats']} times over" * (options["repeats"] > 1)
-            choice = ", the choice of model included," * (record.look(model="frozen").label == "cross_validated")
-            how = f"by repeating the whole update{choice} in {options['folds']} folds of {subjects}{repeats}"
-        else:
-            seen = {"held_out_reused": ", whose outcomes had been seen before"}.get(summary["evidence"], "")
-            how = f"on {subjects} outside the update{seen} (look {summary['looks']} at them)"
-        fit = ", an individual fit" * (summary["evidence"] == "individual_fit")
+def _updating(result: wording.UpdateResult) -> Iterator[str]:
+    on_subjects = f"On {counted(result.n_subjects, 'subject')}"
+    if isinstance(result, Recalibration):
+        parts = series([_RECALIBRATIONS[part] for part in result.method.split("+")])
         yield (
-            f"In step {record.number}, {'the updated model' if update.made else summary['model_name']} was compared "
-            f"with the frozen one {how}, using the paired difference in "
-            f"{wording.metric_name(options['primary_metric'])} of the {record.targets[0]} target{fit}."
+            f"{on_subjects}, the {result.targets[0].target} predictions of {result.model_name} were recalibrated with "
+            f"{parts} on the log scale, leaving its parameters unchanged."
         )
-        yield from _uncertainty(record)
+    elif isinstance(result, FailedRefit):
+        yield f"{on_subjects}, a refit of {series(result.free)} was attempted, and failed."
+    else:
+        has_prior = result.options.prior or result.options.prior_width is not None
+        prior = ", with a prior centred on the frozen values" if has_prior else ""
+        verb = "was" if len(result.free) == 1 else "were"
+        yield (
+            f"{on_subjects}, {series(result.free)} of {result.model_name} {verb} re-estimated by the "
+            f"{result.ofv_method} method{prior}, with any other parameters fixed "
+            f"(standard errors: {result.standard_errors})."
+        )
+        if result.bootstrap_fits:
+            yield f"The refit was repeated on {counted(result.bootstrap_fits.resamples, 'resample')} of subjects."
 
 
-def _sentences(study: Study) -> Iterator[str]:
-    if study.of("plan"):
-        n = len(study.history.deviations())
-        departures = f"the study's record lists {counted(n, 'deviation')} from it" if n else "no step deviated from it"
-        yield f"An analysis plan was registered in the study's manifest; {departures}."
-    for record in study.of("compare", "score-frozen"):
-        yield from _scoring(record)
-    for update in study.updates:
-        yield from _updating(update)
-    versions = [entry["versions"] for entry in study.history.entries]
-    ours, python = (series(list(dict.fromkeys(each[name] for each in versions))) for name in ("nlmeval", "python"))
-    yield f"Analyses used nlmeval {ours} on Python {python}."
-
-
-def methods(study: Study) -> Iterator[Block]:
-    scoring = [record for record in study.records if "scores" in record.summary]
-    if not scoring:
-        return
-    yield Paragraph(" ".join(dict.fromkeys(filter(None, _sentences(study)))))
-    used = {row["evidence"] for record in scoring for row in record.summary["scores"]}
-    yield Table(
-        "Kinds of evidence in this report",
-        ["Shown as", "In the files", "Meaning"],
-        [
-            [look, label, EVIDENCE[label][0].upper() + EVIDENCE[label][1:] + "."]
-            for label, look in LOOKS.items()
-            if label in used
-        ],
-        3,
+def _testing(step: ScoredStep[Evaluation], model: str) -> str:
+    result = step.result
+    options = result.options
+    subjects = counted(result.n_subjects, "subject")
+    if options.folds:
+        repeats = f", {options.repeats} times over" if options.repeats > 1 else ""
+        chosen_in_folds = step.look(model="frozen").label == "cross_validated"
+        choice = ", the choice of model included," if chosen_in_folds else ""
+        how = f"by repeating the whole update{choice} in {options.folds} folds of {subjects}{repeats}"
+    else:
+        seen = ", whose outcomes had been seen before" if result.evidence == "held_out_reused" else ""
+        how = f"on {subjects} outside the update{seen} (look {result.looks} at them)"
+    target = step.targets[0]
+    fit = ", an individual fit" if options.is_fit(target) else ""
+    return (
+        f"In step {step.number}, {model} was compared with the frozen one {how}, using the paired difference in "
+        f"{wording.metric_name(wording.primary_metric(result))} of the {target} target{fit}."
     )
-    rows = [
-        [
-            wording.metric_title(name),
-            each.formula,
-            ROW_RULES[each.rows],
-            "lower" if each.ideal is None else f"{each.ideal:g}",
-        ]
-        for name, each in METRICS.items()
+
+
+def _evidence_table(study: ReportedStudy) -> Table:
+    used = {label for step in study.scored for label in step.result.evidence_labels}
+    rows: list[Cells] = [
+        [look, label, f"{capitalised(EVIDENCE[label])}."] for label, look in LOOKS.items() if label in used
     ]
+    return Table("Kinds of evidence in this report", ["Shown as", "In the files", "Meaning"], rows, n_labels=3)
+
+
+def _metrics_table() -> Table:
+    rows = []
+    for name, metric in METRICS.items():
+        ideal = "lower" if metric.ideal is None else f"{metric.ideal:g}"
+        rows.append([wording.metric_title(name), metric.formula, ROW_RULES[metric.rows], ideal])
+    header = ["Metric", "Formula", "Computed on", "Ideal"]
     note = (
         "O is observed, P predicted and PE = 100 (P − O) / O, so a positive error is an overprediction. F and p are "
         "the predictive distribution and density."
     )
-    yield Table("Definitions of the metrics", ["Metric", "Formula", "Computed on", "Ideal"], rows, 3, note, folded=True)
+    return Table("Definitions of the metrics", header, rows, n_labels=3, note=note, folded=True)

@@ -1,1 +1,1 @@
-"""One module for each command that adds a step."""
+"""Each step applies the study's rules, runs an analysis on the subjects that they allow, and records it."""

@@ -1,0 +1,208 @@
+"""Several frozen models, ranked on the same rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import combinations
+
+import polars as pl
+
+from nlmeval.analyses import scores
+from nlmeval.analyses.remarks import count_statuses, status_warnings
+from nlmeval.analyses.scores import ModelScores
+from nlmeval.base import spelling
+from nlmeval.base.arrays import Floats
+from nlmeval.base.errors import InputError, NlmevalError
+from nlmeval.base.executor import repetitions
+from nlmeval.data.cohort import describe_cohort, outside_range
+from nlmeval.engine.core import Engine
+from nlmeval.model.choices import Target
+from nlmeval.model.definition import Model
+from nlmeval.prediction.averaging import average, evidence_by_row
+from nlmeval.prediction.exposure import band_disagreement, exposures
+from nlmeval.prediction.targets import Forecast
+from nlmeval.results.base import describe_inputs
+from nlmeval.results.comparison import AVERAGE, Comparison, RankRow
+from nlmeval.results.records import Remark, warning
+from nlmeval.results.scores import WHOLE, BandDisagreement
+from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.outputs import scored
+from nlmeval.scoring.tables import Scores, on_common_rows
+from nlmeval.specs.commands import CompareSpec
+from nlmeval.specs.evidence import Evidence
+from nlmeval.specs.recipe import Selection
+from nlmeval.specs.request import Targeting
+from nlmeval.updating.selection import Candidate, rank
+
+
+@dataclass(frozen=True)
+class _ScoredModel:
+    rows: ModelScores
+    forecasts: dict[Target, tuple[Forecast, Floats]] = field(default_factory=dict)  # with their weights in an average
+    exposure: pl.DataFrame | None = None
+
+
+def with_model_defaults(spec: CompareSpec, models: Sequence[Model]) -> CompareSpec:
+    """If every model is recalibrated, the first one's target is the default."""
+    if all(model.spec.calibration for model in models):
+        spec = spec.for_model(models[0])
+    if spec.average and not any(map(spec.is_forecast, spec.targets)):
+        fault = f"{spelling.option('average')} weights models by a subject's earlier levels."
+        raise InputError(fault, f"add {spelling.option('target', 'posterior')}.")
+    return spec
+
+
+def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapping[str, str]) -> Comparison:
+    """`unreadable` says why each of some further models could not read the data."""
+    spec = with_model_defaults(spec, [each.model for each in candidates])
+    outcomes = repetitions(_ScoreTask(spec), candidates, "models")
+    by_name = {each.model.name: outcome for each, outcome in zip(candidates, outcomes, strict=True)}
+    errors = {name: outcome for name, outcome in by_name.items() if isinstance(outcome, NlmevalError)}
+    models = {name: outcome for name, outcome in by_name.items() if isinstance(outcome, _ScoredModel)}
+    if not models:
+        raise next(iter(errors.values()))
+    usable = {each.model.name: each for each in candidates if each.model.name in models}
+    first = next(iter(usable.values()))
+    if spec.average and len(models) > 1:
+        models[AVERAGE] = _averaged(Engine(*first), list(models.values()), spec)
+
+    scorer = scores.scorer_for(first.data, spec)
+    endpoints = first.model.endpoints
+    found: dict[str, dict[Target, Scores]] = {name: {} for name in models}
+    for target in spec.targets:
+        frames = on_common_rows([each.rows.scored.frames[target] for each in models.values()])
+        for name, frame in zip(models, frames, strict=True):
+            found[name][target] = scorer.score(frame)
+    ranks, evidence = _ranking(found, endpoints, spec)
+
+    def stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(scores.labelled(table, name, evidence[name], spec) for name, table in tables.items())
+
+    table = stacked(
+        {name: scores.score_table(scorer, found[name], endpoints, each.rows.expected) for name, each in models.items()}
+    )
+    predictions = stacked({name: each.rows.scored.predictions for name, each in models.items()})
+    areas = {name: each.exposure for name, each in models.items() if each.exposure is not None}
+    failures = dict(unreadable) | {name: str(error) for name, error in errors.items()}
+    best = usable[next(row.model for row in ranks if row.model != AVERAGE)]
+    score_fields, left_out = scores.describe_scores(table, first.data, spec)
+    remarks = _data_warnings(usable)
+    remarks += [warning(f"{name} could not be scored: {text}", shareable=False) for name, text in failures.items()]
+    result = Comparison(
+        **describe_inputs(*best),
+        **score_fields,
+        options=spec,
+        statuses=count_statuses(predictions),
+        cohort=describe_cohort(*first),
+        applicability={name: outside_range(*each) for name, each in usable.items()},
+        failures=failures,
+        ranks=ranks,
+        winner=ranks[0].model,
+        best_model=best.model.name,
+        remarks=remarks + left_out + status_warnings(predictions),
+    )
+    if areas:
+        result = result.updated(bands=_bands(areas) if spec.bands else []).with_files(exposure=stacked(areas))
+    return result.with_files(
+        scores=table,
+        predictions=predictions.sort("line", maintain_order=True),
+        ranking=RankRow.frame(ranks),
+        candidates=Selection(
+            models=[each.model.document.content for each in usable.values()],
+            metric=ranks[0].metric,
+            weight=spec.weight,
+            request=spec.part(Targeting).replace(targets=spec.primary),
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class _ScoreTask:
+    spec: CompareSpec
+
+    def __call__(self, candidate: Candidate) -> _ScoredModel | NlmevalError:
+        try:
+            return self._score(candidate)
+        except NlmevalError as error:
+            return error
+
+    def _score(self, candidate: Candidate) -> _ScoredModel:
+        spec = self.spec.for_model(candidate.model)
+        if spec.all_conditions != self.spec.all_conditions:
+            own = spec.conditions(spec.primary).stored()
+            options = " ".join(spelling.option(name, value) for name, value in own.items())
+            raise InputError("it is recalibrated for other predictions than these.", f"compare with {options}.")
+        engine = Engine(*candidate)
+        assessment, rows = scores.score_model(engine, spec, scores.scorer_for(candidate.data, spec))
+        forecasts = {
+            target: (replace(forecast, inference=None, samples=None), evidence_by_row(engine, forecast))
+            for target, forecast in assessment.forecasts.items()
+            if spec.average
+        }
+        exposure = exposures(*candidate, spec, spec.auc, spec.bands) if spec.auc else None
+        return _ScoredModel(rows, forecasts, exposure)
+
+
+def _averaged(engine: Engine, models: list[_ScoredModel], spec: CompareSpec) -> _ScoredModel:
+    forecasts = {target: average([each.forecasts[target] for each in models], spec) for target in spec.targets}
+    rows = {}
+    for target, forecast in forecasts.items():
+        own = level_rows(engine, forecast)
+        rows[target] = own if spec.is_forecast(target) else replace(own, n_used=None)
+    tables = scored(Assessment(engine, spec, forecasts, rows, None), spec.by)
+    # The NPDE of a population target come from simulating one model, so an average has none.
+    frames = {
+        target: frame if spec.is_forecast(target) else frame.drop("npde", "npde^2")
+        for target, frame in tables.frames.items()
+    }
+    return _ScoredModel(ModelScores(replace(tables, frames=frames), {}))
+
+
+def _ranking(
+    found: dict[str, dict[Target, Scores]], endpoints: tuple[str, ...], spec: CompareSpec
+) -> tuple[list[RankRow], dict[str, Evidence]]:
+    """A ranking for each target and endpoint, and each model's evidence, which the first of them settles."""
+    metric = spec.primary_metric
+    assert metric is not None
+    standings = {}
+    for target in spec.targets:
+        for stratum in next(iter(found.values()))[target]:
+            if stratum[1] == WHOLE:
+                own = {name: each[target][stratum] for name, each in found.items()}
+                comparable = {name: metrics[metric] for name, metrics in own.items() if metric in metrics}
+                standings[target, endpoints[stratum[0]]] = rank(comparable, metric, spec.confidence)
+    order = [standing.model for standing in next(iter(standings.values()))]
+    chosen = {order[0], next(name for name in order if name != AVERAGE)} if len(found) > 1 else set()
+    evidence: dict[str, Evidence] = {name: "selected" if name in chosen else "frozen_external" for name in found}
+    rows = [
+        RankRow(
+            endpoint=endpoint,
+            target=target,
+            rank=position,
+            metric=metric,
+            evidence=spec.evidence(target, evidence[standing.model]),
+            **asdict(standing),
+        )
+        for (target, endpoint), ranked in standings.items()
+        for position, standing in enumerate(ranked, 1)
+    ]
+    return rows, evidence
+
+
+def _bands(areas: dict[str, pl.DataFrame]) -> list[BandDisagreement]:
+    return [
+        row.model_copy(update={"models": (one, other)})
+        for one, other in combinations(areas, 2)
+        for row in band_disagreement(areas[one], areas[other])
+    ]
+
+
+def _data_warnings(candidates: dict[str, Candidate]) -> list[Remark]:
+    """Each once, and with the models that it concerns unless that is all of them."""
+    concerned: dict[str, list[str]] = {}
+    for name, candidate in candidates.items():
+        for text in candidate.data.warnings:
+            concerned.setdefault(text, []).append(name)
+    return [
+        warning(text if len(names) == len(candidates) else f"{text} ({', '.join(names)})", shareable=False)
+        for text, names in concerned.items()
+    ]

@@ -1,0 +1,22 @@
+"""An updated model's scores on the subjects that it was estimated from."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from nlmeval.analyses import scores
+from nlmeval.engine.core import Engine
+from nlmeval.prediction.targets import predict
+from nlmeval.scoring.assessment import level_rows
+from nlmeval.specs.groups import Scoring
+
+
+def fit_scores(engine: Engine, spec: Scoring) -> pl.DataFrame:
+    """For the spec's one target. Nothing is simulated, so there are no NPDE or expected ranges; `evaluate` has them."""
+    (forecast,) = predict(engine, spec, np.flatnonzero(engine.data.is_level), distributions=True)
+    rows = replace(level_rows(engine, forecast), n_used=None)
+    frame = rows.frame().drop("npde", "npde^2", strict=False)
+    scorer = scores.scorer_for(engine.data, spec)
+    table = scorer.table(scorer.score(frame), engine.model.endpoints, forecast.target, {})
+    return scores.labelled(table, "updated", "post_update_fit", spec)

@@ -1,0 +1,39 @@
+"""Predictions for stated targets. They are not set beside the outcomes."""
+
+from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
+from nlmeval.base.errors import Exit, InputError
+from nlmeval.data.dataset import Dataset
+from nlmeval.engine.core import Engine
+from nlmeval.model.definition import Model
+from nlmeval.prediction import targets
+from nlmeval.prediction.exposure import exposures
+from nlmeval.prediction.tables import effect_table, in_file_order, prediction_table
+from nlmeval.results.base import data_warnings, describe_inputs
+from nlmeval.results.predictions import Prediction
+from nlmeval.specs.commands import PredictSpec
+from nlmeval.specs.request import INDIVIDUAL_TARGETS
+
+
+def predict(model: Model, data: Dataset, spec: PredictSpec) -> Prediction:
+    """Predict every record that is not a dose."""
+    spec = spec.for_model(model)
+    if data.is_dose.all() and not spec.auc:
+        raise InputError(f"{data.source}: has only doses.", "add a record for each time to predict.")
+    engine = Engine(model, data)
+    forecasts = targets.predict(engine, spec)
+    predictions = in_file_order([prediction_table(engine, forecast) for forecast in forecasts])
+    individual = [forecast for forecast in forecasts if forecast.target in INDIVIDUAL_TARGETS]
+    result = Prediction(
+        **describe_inputs(model, data),
+        options=spec,
+        targets=spec.all_conditions,
+        statuses=count_statuses(predictions),
+        n_predictions=len(predictions),
+        remarks=data_warnings(data) + dosing_notes(engine) + status_warnings(predictions),
+        exit_code=Exit.NUMERICAL_FAILURE if predictions["prediction"].is_nan().any() else Exit.DONE,
+    )
+    return result.with_files(
+        predictions=predictions,
+        etas=effect_table(engine, individual[0]) if individual else None,
+        exposure=exposures(model, data, spec, spec.auc, spec.bands) if spec.auc else None,
+    )

@@ -1,0 +1,46 @@
+"""What analyses have to say about dosing records and failed predictions."""
+
+import polars as pl
+
+from nlmeval.base.errors import counted, listing
+from nlmeval.engine.carry import occasion_note
+from nlmeval.engine.core import Engine
+from nlmeval.results.records import Remark, note, warning
+
+_TROUBLES = {
+    "unstable-integral": "an integral that did not settle (see mc_error)",
+    "non-finite": "no finite prediction or distribution",
+    "no-mode": "no posterior mode, and so no prediction",
+}
+
+
+def dosing_notes(engine: Engine) -> list[Remark]:
+    """Where the data meet a rule that programs differ on."""
+    notes = [note(text, shareable=True) for text in occasion_note(engine.model, engine.data)]
+    if engine.model.program.derivatives and (engine.data.steady_state == 2).any():
+        text = "SS 2 adds one steady state to another, as in NONMEM; that is right only if the ODEs are linear."
+        notes.append(note(text, shareable=True))
+    tied = engine.typical().tied
+    if tied.any():
+        lines = listing(sorted(engine.data.line[tied].tolist()))
+        text = (
+            f"{counted(int(tied.sum()), 'record')} at the very time of a lagged or additional bolus (line {lines}): "
+            "a lagged dose counts as given, an additional one not yet."
+        )
+        notes.append(note(text, shareable=False))
+    return notes
+
+
+def count_statuses(predictions: pl.DataFrame) -> dict[str, int]:
+    return dict(predictions["status"].value_counts().sort("status").iter_rows())
+
+
+def status_warnings(predictions: pl.DataFrame) -> list[Remark]:
+    """One for each kind of trouble that some rows had."""
+    warnings = []
+    for status, meaning in _TROUBLES.items():
+        ids = predictions["id"].filter(predictions["status"] == status)
+        if len(ids):
+            subjects = listing(ids.unique(maintain_order=True).to_list())
+            warnings.append(warning(f"{counted(len(ids), 'row')} with {meaning}: subject {subjects}.", shareable=False))
+    return warnings

@@ -1,0 +1,110 @@
+"""The frozen score: how the untouched model fares, and what to do about it."""
+
+from dataclasses import asdict
+
+import polars as pl
+
+from nlmeval.analyses import diagnostics, scores
+from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
+from nlmeval.data.cohort import describe_cohort, outside_range
+from nlmeval.data.dataset import Dataset
+from nlmeval.engine.core import Engine
+from nlmeval.model.definition import Model
+from nlmeval.prediction.tables import effect_table
+from nlmeval.results.base import data_warnings, describe_inputs
+from nlmeval.results.frozen import CheckRow, FrozenScore
+from nlmeval.results.records import warning
+from nlmeval.scoring.advice import FEWEST_SUBJECTS, advise
+from nlmeval.scoring.assessment import Assessment, baselines, of_population
+from nlmeval.scoring.criteria import exit_code, judge
+from nlmeval.scoring.residuals import check_random_effects, fit_individuals
+from nlmeval.scoring.tables import Scorer, on_common_rows
+from nlmeval.specs.advice import target_to_update
+from nlmeval.specs.commands import ScoreSpec
+from nlmeval.specs.evidence import Evidence
+from nlmeval.specs.request import INDIVIDUAL_TARGETS
+
+
+def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidence) -> FrozenScore:
+    """`evidence` is the label that the model has earned on these subjects, which only a study can know."""
+    spec = spec.for_model(model)
+    engine = Engine(model, data)
+    scorer = scores.scorer_for(data, spec)
+    assessment, table, predictions = _score(engine, spec, scorer, evidence)
+    score_fields, left_out = scores.describe_scores(table, data, spec)
+    criteria = judge(spec.require, table.filter(target=spec.primary))
+    individual = [target for target in spec.targets if target in INDIVIDUAL_TARGETS]
+    baseline_table = _baselines(assessment, scorer, evidence)
+
+    population = of_population(assessment)
+    fits = fit_individuals(population.engine, spec.seed)
+    recommendation = advise(assessment, spec.by, population)
+    checks = [CheckRow(endpoint=name, **asdict(each)) for name, own in recommendation.checks.items() for each in own]
+
+    remarks = data_warnings(data) + left_out + status_warnings(predictions) + dosing_notes(engine)
+    if len(scorer.ids) < FEWEST_SUBJECTS:
+        remarks.append(warning(f"With only {len(scorer.ids)} subjects, intervals are unreliable.", shareable=True))
+    result = FrozenScore(
+        **describe_inputs(model, data),
+        **score_fields,
+        options=spec,
+        criteria=criteria,
+        exit_code=exit_code(criteria),
+        statuses=count_statuses(predictions),
+        cohort=describe_cohort(model, data),
+        outside_range=outside_range(model, data),
+        npde=diagnostics.npde_summary(population),
+        ofv=fits.ofv,
+        ofv_method=fits.method,
+        random_effects=check_random_effects(population.engine, fits, spec.confidence),
+        advice=recommendation.advice,
+        advice_target=target_to_update(spec),
+        advice_free=recommendation.free,
+        remarks=remarks + recommendation.reasons,
+    )
+    if baseline_table is not None:
+        result = result.updated(overall_baselines=scores.overall(baseline_table))
+    return result.with_files(
+        scores=table,
+        predictions=predictions,
+        etas=effect_table(engine, assessment.forecasts[individual[0]]) if individual else None,
+        baselines=baseline_table,
+        residuals=diagnostics.residual_table(population, fits),
+        effects=diagnostics.effect_table(population.engine, fits),
+        vpc=diagnostics.vpc_table(population),
+        checks=CheckRow.frame(checks) if checks else None,
+        frozen=_without_provenance(model),
+    )
+
+
+def _score(
+    engine: Engine, spec: ScoreSpec, scorer: Scorer, evidence: Evidence
+) -> tuple[Assessment, pl.DataFrame, pl.DataFrame]:
+    """The scores and the predictions. The rows' terms, a quarter of a large cohort's memory, end with this function."""
+    assessment, rows = scores.score_model(engine, spec, scorer)
+    found = {target: scorer.score(frame) for target, frame in rows.scored.frames.items()}
+    table = scores.score_table(scorer, found, engine.model.endpoints, rows.expected)
+    predictions = scores.labelled(rows.scored.predictions, "frozen", evidence, spec)
+    return assessment, scores.labelled(table, "frozen", evidence, spec), predictions
+
+
+def _baselines(assessment: Assessment, scorer: Scorer, evidence: Evidence) -> pl.DataFrame | None:
+    """Each forecast beside simpler ones, on the rows that all of them have."""
+    request = assessment.request
+    frames: dict[str, pl.DataFrame] = {}
+    for target in filter(request.is_forecast, request.targets):
+        compared = baselines(assessment.engine, assessment.forecasts[target], assessment.rows[target])
+        frames |= {name: rows.frame() for name, rows in compared.items()}
+    if not frames:
+        return None
+    endpoints = assessment.engine.model.endpoints
+    common = zip(frames, on_common_rows(list(frames.values())), strict=True)
+    table = pl.concat(scorer.table(scorer.score(frame), endpoints, name, {}) for name, frame in common)
+    return scores.labelled(table, "frozen", evidence, request)
+
+
+def _without_provenance(model: Model) -> Model:
+    if model.spec.provenance is None:
+        return model
+    content = {key: value for key, value in model.document.content.items() if key != "provenance"}
+    return Model.from_content(content, model.document.source)

@@ -1,0 +1,96 @@
+"""What every analysis with scores does alike."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+import polars as pl
+
+from nlmeval.base.errors import counted
+from nlmeval.data.columns import text_column
+from nlmeval.data.dataset import Dataset
+from nlmeval.engine.core import Engine
+from nlmeval.model.choices import Target
+from nlmeval.results.records import Remark, note
+from nlmeval.results.scores import WHOLE, ScoreRow
+from nlmeval.scoring.assessment import Assessment, assess
+from nlmeval.scoring.outputs import Scored, expected_ranges, scored
+from nlmeval.scoring.tables import Ranges, Scorer, Scores
+from nlmeval.specs.evidence import Evidence
+from nlmeval.specs.groups import Scoring
+from nlmeval.specs.metrics import METRICS, ROW_RULES
+from nlmeval.specs.request import Conditions, Targeting
+
+
+def require_strata(data: Dataset, spec: Scoring) -> None:
+    """Find a misspelt column before anything is scored."""
+    for name in spec.by:
+        text_column(data, name)
+
+
+def scorer_for(data: Dataset, spec: Scoring) -> Scorer:
+    """It resamples the subjects that have levels."""
+    ids = tuple(data.ids[subject] for subject in dict.fromkeys(data.subject[data.is_level].tolist()))
+    return Scorer.of(ids, spec.weight, spec.confidence, spec.seed)
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """One model's rows, ready to be scored alone or beside another's."""
+
+    scored: Scored
+    expected: dict[Target, Ranges]  # empty where they cannot be simulated
+
+
+def score_model(engine: Engine, spec: Scoring, scorer: Scorer) -> tuple[Assessment, ModelScores]:
+    assessment = assess(engine, spec)
+    rows = scored(assessment, spec.by)
+    return assessment, ModelScores(rows, expected_ranges(scorer, assessment, rows))
+
+
+def score_table(
+    scorer: Scorer, scores: dict[Target, Scores], endpoints: tuple[str, ...], expected: dict[Target, Ranges]
+) -> pl.DataFrame:
+    return pl.concat(scorer.table(each, endpoints, target, expected.get(target, {})) for target, each in scores.items())
+
+
+def labelled(table: pl.DataFrame, model: str, earned: Evidence, targeting: Targeting) -> pl.DataFrame:
+    """The table, with the model's name and each row's evidence in front."""
+    labels = {target: targeting.evidence(target, earned) for target in targeting.targets}
+    evidence = pl.col("target").replace_strict(labels, default=pl.lit(earned), return_dtype=pl.String)
+    return table.select(pl.lit(model).alias("model"), evidence.alias("evidence"), pl.all())
+
+
+def overall(table: pl.DataFrame) -> list[ScoreRow]:
+    """The scores of the whole set, which a summary repeats."""
+    return ScoreRow.rows(table.filter(stratum=WHOLE).drop("stratum"))
+
+
+class ScoreFields(TypedDict):
+    """The fields that every `Scored` result has."""
+
+    targets: list[Conditions]
+    overall_scores: list[ScoreRow]
+    levels_left_out: dict[str, int]
+
+
+def describe_scores(table: pl.DataFrame, data: Dataset, targeting: Targeting) -> tuple[ScoreFields, list[Remark]]:
+    """Also counts the levels that each kind of metric cannot use, and says so if log-scale errors miss any."""
+    rows = overall(table)
+    first = [row for row in rows if (row.model, row.target) == (rows[0].model, rows[0].target)]
+    # Metrics with one rule use the same levels, so any of them gives an endpoint's count.
+    used = {(METRICS[row.metric].rows, row.endpoint): row.n_observations for row in first}
+    n_levels = int(data.is_level.sum())
+    left_out = {
+        rule: n_levels - sum(count for (own, _), count in used.items() if own == rule)
+        for rule in ROW_RULES
+        if any(own == rule for own, _ in used)
+    }
+    remarks = []
+    if n_left_out := left_out["logarithmic"]:
+        n_censored = int((data.is_level & data.censored).sum())
+        text = (
+            f"{counted(n_left_out, 'level')} cannot enter log-scale errors: {n_censored} censored, "
+            f"{n_left_out - n_censored} with a level or prediction of zero or less. Likelihood-based scores use them."
+        )
+        remarks.append(note(text, shareable=True))
+    return ScoreFields(targets=targeting.all_conditions, overall_scores=rows, levels_left_out=left_out), remarks

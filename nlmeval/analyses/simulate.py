@@ -1,0 +1,99 @@
+"""New outcomes on a dataset's design, as a table like the dataset's own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from nlmeval.analyses.remarks import dosing_notes
+from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.errors import InputError
+from nlmeval.base.executor import streamed
+from nlmeval.data.dataset import OBSERVATION, Dataset
+from nlmeval.engine.core import Engine
+from nlmeval.engine.native.frames import WIDTH, whole_blocks
+from nlmeval.model.definition import Model
+from nlmeval.prediction import simulation
+from nlmeval.results.base import data_warnings, describe_inputs
+from nlmeval.results.files import Chunks, with_number_types
+from nlmeval.results.predictions import Simulation
+from nlmeval.specs.commands import SimulateSpec
+
+_ROWS_AT_ONCE = 250_000  # some tens of megabytes for each worker
+
+
+def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
+    """The replicates are drawn only as the result's table is read or written."""
+    require_uncalibrated(model, spec.command)
+    engine = Engine(model, data)
+    remarks = data_warnings(data) + dosing_notes(engine)
+    simulator = _Simulator(engine, spec)
+    result = Simulation(
+        **describe_inputs(model, data),
+        options=spec,
+        n_simulated=int(simulator.sampled.sum()) * spec.replicates,
+        remarks=remarks,
+    )
+    return result.with_files(simulations=Chunks(simulator.tables, spec.parquet))
+
+
+def require_uncalibrated(model: Model, command: str) -> None:
+    if model.spec.calibration:
+        frozen = f"its frozen model, {model.frozen.name}" if model.frozen else "the model without its `calibration`"
+        raise InputError(
+            f"{model.document.source} is recalibrated: it corrects one target's predictions, and is not a model of how "
+            f"levels arise, which `{command}` needs.",
+            f"use {frozen}.",
+        )
+
+
+def _sampled(data: Dataset) -> Bools:
+    """The observation records, whether or not they have a level yet."""
+    planned = data.evid == OBSERVATION
+    if "MDV" in data.table:
+        planned &= data.table["MDV"].cast(pl.Float64, strict=False).fill_null(0).to_numpy() == 0
+    sampled: Bools = data.is_level | planned
+    if not sampled.any():
+        raise InputError(f"{data.source}: has no observation records to simulate.", "they need EVID 0 and MDV not 1.")
+    return sampled
+
+
+class _Simulator:
+    def __init__(self, engine: Engine, spec: SimulateSpec) -> None:
+        data = engine.data
+        self.engine = engine
+        self.spec = spec
+        self.sampled = _sampled(data)
+        records = np.flatnonzero(self.sampled) if spec.observations_only else np.arange(len(data.time))
+        self.records: Ints = records[np.argsort(data.line[records], stable=True)]
+        columns = data.table.select("ID", "TIME") if spec.observations_only else data.table
+        design = columns[self.records].with_columns(DV=pl.lit(None, pl.String))
+        self.design = with_number_types(design) if spec.parquet else design
+        self.replicates_at_once = WIDTH * max(1, _ROWS_AT_ONCE // (WIDTH * len(records)))
+        jobs = engine.subject_jobs(wanted=self.sampled)
+        self.batches = [jobs.take(batch) for batch in jobs.batches(whole_blocks(self.replicates_at_once))]
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        return streamed(self._table, range(0, self.spec.replicates, self.replicates_at_once), "simulating")
+
+    def _table(self, first: int) -> pl.DataFrame:
+        data = self.engine.data
+        count = min(self.replicates_at_once, self.spec.replicates - first)
+        values = self._values(first, count)
+        as_in_file = data.to_file_scale(values, data.endpoint[self.records])
+        columns = {"DV": pl.Series(as_in_file.ravel(), nan_to_null=True)}
+        if "CENS" in self.design:
+            limits = data.lloq[self.records] if "LLOQ" in self.design else np.nan
+            columns["CENS"] = pl.Series((values < limits).ravel().astype(np.int64))
+        replicate = pl.Series("REPLICATE", np.arange(first + 1, first + count + 1).repeat(len(self.records)))
+        table = pl.concat([self.design.drop("REPLICATE", strict=False)] * count, rechunk=True).with_columns(**columns)
+        return table.insert_column(0, replicate)
+
+    def _values(self, first: int, count: int) -> Floats:
+        """[replicate, record]"""
+        values = np.full((len(self.engine.data.time), count), np.nan)
+        for position, jobs in enumerate(self.batches):
+            rng = simulation.stream(self.spec.seed, "simulate", first, position)
+            values[jobs.wanted], solution = simulation.simulate(self.engine, jobs, count, rng)
+            self.engine.require_solved(jobs, solution, slice(None), "for some simulated random effects")
+        return np.ascontiguousarray(values[self.records].T)

@@ -1,0 +1,218 @@
+"""A study, with a method for each command that uses one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from nlmeval.api.copies import Copies
+from nlmeval.api.functions import log_warnings
+from nlmeval.api.signatures import options_after_one, options_after_three, options_after_two
+from nlmeval.base import executor
+from nlmeval.base.errors import InputError, NumericalError
+from nlmeval.specs import commands, groups
+from nlmeval.study import manifest
+
+if TYPE_CHECKING:
+    from nlmeval.data.inputs import Inputs
+    from nlmeval.data.source import DataSource
+    from nlmeval.model.loading import ModelSource
+    from nlmeval.results.base import StepResult
+    from nlmeval.results.check import DataCheck
+    from nlmeval.results.comparison import Comparison
+    from nlmeval.results.evaluation import Evaluation
+    from nlmeval.results.frozen import FrozenScore
+    from nlmeval.results.predictions import Prediction, Simulation
+    from nlmeval.results.study import PlanRun, Report, Status
+    from nlmeval.results.updates import FailedRefit, Recalibration, Refit
+    from nlmeval.study.recording import Destination
+
+R = TypeVar("R", bound="StepResult")
+S = TypeVar("S", bound=groups.Running)
+
+DEFAULT_FOLDER = "nlmeval-study"
+FOLDER_VARIABLE = "NLMEVAL_STUDY"
+
+
+class RefitFailed(NumericalError):
+    """A refit that found no minimum. It used the outcomes, so the study has recorded it as `result`."""
+
+    result: FailedRefit
+
+
+class _Resources(groups.Parallel, groups.Clustered):
+    """Those of a whole study, which a single call may override."""
+
+
+class Study:
+    """A study folder, with the same files and rules as on the command line.
+
+    A model is a path, a built-in model's name, a dict or a `Model`. Data are a path, a polars or pandas frame, or a
+    data description as a dict. `on_step` is called with each step's result; by default it logs the warnings.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        workers: int | None = None,
+        scheduler: str | None = None,
+        on_step: Callable[[StepResult], None] = log_warnings,
+    ) -> None:
+        self.folder = Path(folder or os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
+        self._resources = _Resources(workers=workers, scheduler=scheduler)
+        self._on_step = on_step
+
+    def __repr__(self) -> str:
+        return f"Study({str(self.folder)!r})"
+
+    @options_after_three(commands.PredictSpec)
+    def predict(self, model: ModelSource, data: DataSource, spec: commands.PredictSpec) -> Prediction:
+        """Predict for a stated target. This is not a look at the outcomes."""
+        from nlmeval.study.steps.predict import predict
+
+        return self._on_inputs(predict, model, data, spec)
+
+    @options_after_three(commands.ScoreSpec)
+    def score_frozen(self, model: ModelSource, data: DataSource, spec: commands.ScoreSpec) -> FrozenScore:
+        """Score the untouched model, and perhaps seal a hold-out."""
+        from nlmeval.study.steps.frozen import score_frozen
+
+        return self._on_inputs(score_frozen, model, data, spec)
+
+    @options_after_three(commands.RecalibrateSpec)
+    def recalibrate(self, model: ModelSource, data: DataSource, spec: commands.RecalibrateSpec) -> Recalibration:
+        """Correct one target's predictions, leaving the parameters alone."""
+        from nlmeval.study.steps.update import recalibrate
+
+        return self._on_inputs(recalibrate, model, data, spec)
+
+    @options_after_three(commands.RefitSpec)
+    def refit(self, model: ModelSource, data: DataSource, spec: commands.RefitSpec) -> Refit:
+        """Estimate the named parameters again."""
+        from nlmeval.results.updates import FailedRefit
+        from nlmeval.study.steps.update import refit
+
+        result = self._on_inputs(refit, model, data, spec)
+        if isinstance(result, FailedRefit):
+            failure = RefitFailed(result.error, result.hint)
+            failure.result = result
+            raise failure
+        return result
+
+    @options_after_three(commands.EvaluateSpec)
+    def evaluate(self, model: ModelSource, data: DataSource, spec: commands.EvaluateSpec) -> Evaluation:
+        """Score an updated model against its frozen one, on subjects that the update never saw."""
+        from nlmeval.study.steps.evaluate import evaluate
+
+        return self._on_inputs(evaluate, model, data, spec)
+
+    @options_after_three(commands.CompareSpec)
+    def compare(self, models: Sequence[ModelSource], data: DataSource, spec: commands.CompareSpec) -> Comparison:
+        """Score several frozen models on the same rows, and rank them."""
+        from nlmeval.study.candidates import Candidates
+        from nlmeval.study.steps.compare import compare
+
+        if isinstance(models, str | Mapping) or not isinstance(models, Iterable):
+            raise InputError("compare needs two or more models.", "give them as a list.")
+        candidates = Candidates.read(models, data)
+        return self._add(lambda destination: compare(destination, candidates, spec), spec, candidates.files)
+
+    @options_after_three(commands.SimulateSpec)
+    def simulate(self, model: ModelSource, data: DataSource, spec: commands.SimulateSpec) -> Simulation:
+        """Simulate new outcomes on the data's design; as Parquet if `out` ends in .parquet."""
+        from nlmeval.study.steps.predict import simulate
+
+        return self._on_inputs(simulate, model, data, spec.for_output())
+
+    @options_after_three(commands.CheckSpec)
+    def check(self, model: ModelSource, data: DataSource, spec: commands.CheckSpec) -> DataCheck:
+        """See whether a model and a dataset fit together. Safe before the split."""
+        from nlmeval.analyses.check import check
+        from nlmeval.model.loading import load_model
+        from nlmeval.study.enrolment import maybe_sealed
+
+        with self._workers(spec):
+            return check(load_model(model), data, lambda dataset: maybe_sealed(self.folder, dataset))
+
+    @options_after_two(commands.RunSpec)
+    def run(self, plan: str | os.PathLike[str], spec: commands.RunSpec) -> PlanRun:
+        """Run a prespecified study, ending in its report."""
+        from nlmeval.results.study import PlanRun
+        from nlmeval.study.plan import PlannedStudy
+
+        planned = PlannedStudy(Path(plan))
+        copies = Copies.checked(spec, planned.files, self.folder)
+        steps = []
+        with self._workers(spec):
+            for result in planned.run(self.folder):
+                self._on_step(result)
+                steps.append(result)
+        copies.write_junit(steps)
+        return PlanRun(steps=steps, report=self._report(spec))
+
+    @options_after_one(commands.ReportSpec)
+    def report(self, spec: commands.ReportSpec) -> Report:
+        """Write the study as one self-contained page."""
+        return self._report(spec)
+
+    def status(self) -> Status:
+        """Show the steps so far, and the next one."""
+        from nlmeval.study.history import History
+        from nlmeval.study.status import study_status
+
+        return study_status(History.read(self.folder))
+
+    def verify(self) -> manifest.Verification:
+        """Check the study against its hashes."""
+        return manifest.verify(self.folder)
+
+    def results(self) -> list[StepResult]:
+        """Every step's result, in order, once the study has been checked against its hashes."""
+        from nlmeval.study.history import History
+
+        history = History.read(self.folder, verify_files=True)
+        return [history.result(entry) for entry in history.entries]
+
+    def _workers(self, spec: groups.Parallel) -> AbstractContextManager[None]:
+        resources = self._resources.overridden_by(spec)
+        return executor.workers(resources.workers, resources.scheduler)
+
+    def _on_inputs(
+        self, step: Callable[[Destination, Inputs, S], R], model: ModelSource, data: DataSource, spec: S
+    ) -> R:
+        from nlmeval.data.inputs import Inputs
+
+        inputs = Inputs.read(model, data)
+        return self._add(lambda destination: step(destination, inputs, spec), spec, inputs.files)
+
+    def _add(self, step: Callable[[Destination], R], spec: groups.Running, inputs: list[Path]) -> R:
+        from nlmeval.study.recording import Destination
+
+        copies = Copies.checked(spec, inputs, self.folder)
+        with self._workers(spec):
+            result = step(Destination(self.folder))
+        copies.write_main_file(result)
+        copies.write_junit([result])
+        self._on_step(result)
+        return result
+
+    def _report(self, spec: commands.ReportSpec) -> Report:
+        from nlmeval.base.files import replacing
+        from nlmeval.report.page import build_page
+        from nlmeval.results.study import Report
+        from nlmeval.study.history import History
+
+        history = History.read(self.folder, verify_files=True)
+        Copies.checked(spec, history.input_files(), self.folder)
+        page = build_page(history, individuals=not spec.no_individuals, figure_files=spec.figures is not None)
+        own = self.folder / "report.html"
+        files = {spec.figures / name: content for name, content in page.figures.items() if spec.figures}
+        files |= dict.fromkeys(filter(None, [spec.out, own]), page.html.encode())
+        for path, content in files.items():
+            with replacing(path) as draft:
+                draft.write_bytes(content)
+        return Report(files={"report": str(own)}, html=page.html)

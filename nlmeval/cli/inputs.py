@@ -1,0 +1,51 @@
+"""The commands that give a model, and use no study."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from nlmeval.base.errors import InputError, counted, near_miss
+from nlmeval.base.progress import note
+from nlmeval.cli.steps import print_json
+
+
+def import_nonmem(control: Path, out: Path, table: Path | None, estimates: Path | None, as_json: bool) -> None:
+    from nlmeval.formats.nonmem import importer
+
+    result = importer.import_nonmem(control, out, table, estimates)
+    files = {name: str(path) for name, path in (("model", result.model), ("description", result.description)) if path}
+    for text in result.notes:
+        note(text)
+    if as_json:
+        print_json({"command": "import-nonmem", **asdict(result), **files, "files": files})
+        return
+    print(f"Wrote {' and '.join(files.values())}, with the {result.estimates} estimates.")
+    if result.proof:
+        rows = counted(result.proof.rows, "row")
+        print(f"It reproduces NONMEM's PRED on {rows}, to {result.proof.largest_relative_difference:.1e} at worst.")
+    else:
+        print("No table of PRED was found to prove the translation against.")
+
+
+def list_models(as_json: bool) -> None:
+    from nlmeval.model.loading import built_in_models, load_model
+    from nlmeval.report.terminal import table
+
+    specs = [load_model(path).spec for path in built_in_models().values()]
+    if as_json:
+        rows = [{"name": each.name, "covariates": list(each.covariates), "source": each.source} for each in specs]
+        print_json({"command": "models", "models": rows})
+        return
+    print(table(("model", "needs"), [(each.name, ", ".join(each.covariates)) for each in specs]))
+    print("\nTranscribed from secondary sources; not for dosing.")
+
+
+def print_model(name: str, as_json: bool) -> None:
+    from nlmeval.model.loading import built_in_models, load_model
+
+    library = built_in_models()
+    if name not in library:
+        raise InputError(f"{name}: no built-in model has that name.", near_miss(name, library))
+    if as_json:
+        print_json(load_model(library[name]).to_dict())
+    else:
+        print(library[name].read_text("utf-8").rstrip())

@@ -1,0 +1,71 @@
+"""Calling a method of `Study`, and printing what it gives: results on stdout, and all else on stderr."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nlmeval.api.study import RefitFailed, Study
+from nlmeval.base.errors import Exit
+from nlmeval.base.progress import note
+
+if TYPE_CHECKING:
+    from nlmeval.results.base import StepResult
+
+# After these the study has moved on, so the user is told what comes next.
+_LEADING_ON = ("score_frozen", "compare", "recalibrate", "refit", "evaluate")
+
+
+def perform(method: str, folder: Path, as_json: bool, arguments: Mapping[str, object]) -> Exit:
+    """Run one command, and give its exit code."""
+    printer = _StepPrinter(as_json, then="\n" if method == "run" else "")
+    try:
+        result = getattr(Study(folder, on_step=printer), method)(**arguments)
+    except RefitFailed as failure:
+        if as_json:
+            print_json(failure.result.summary())
+        return failure.exit_code
+    if method == "check":
+        for kind, texts in (("warning", result.warnings), ("error", result.errors)):
+            for text in texts:
+                note(text, kind)
+    if as_json:
+        print_json(result.summary())
+    elif method == "verify":
+        print(result, flush=True)
+    elif method in ("run", "report", "status", "check"):
+        from nlmeval.report.display import as_text
+
+        print(as_text(result.report if method == "run" else result, remarks=False), flush=True)
+    elif method in _LEADING_ON and not result.repeated:
+        from nlmeval.study.history import History
+        from nlmeval.study.status import next_command
+
+        print(f"Next: {next_command(History.read(folder))}", flush=True)
+    return Exit(getattr(result, "exit_code", Exit.DONE))
+
+
+def print_json(summary: Mapping[str, object]) -> None:
+    print(json.dumps(summary, indent=2, default=str), flush=True)
+
+
+class _StepPrinter:
+    """Prints each step as it finishes. The steps of a plan share many remarks, and each is given once."""
+
+    def __init__(self, as_json: bool, then: str) -> None:
+        self.as_json = as_json
+        self.then = then
+        self._said: set[str] = set()
+
+    def __call__(self, result: StepResult) -> None:
+        for kind, text in result.messages():
+            if text not in self._said:
+                note(text, kind)
+                self._said.add(text)
+        if not self.as_json:
+            from nlmeval.report.display import as_text
+
+            where = f"{'Already done' if result.repeated else 'Wrote'}: {result.directory}"
+            print(f"{as_text(result, remarks=False)}\n\n{where}{self.then}", flush=True)

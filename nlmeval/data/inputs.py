@@ -1,0 +1,53 @@
+"""A model and its data, read together."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nlmeval.base.arrays import Bools
+from nlmeval.data.dataset import Dataset
+from nlmeval.data.reader import read_dataset
+from nlmeval.data.source import DataSource
+from nlmeval.model.definition import Model
+from nlmeval.model.loading import ModelSource, load_model
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Subjects are put in the order of their IDs, so that no result depends on their order in the file."""
+
+    model: Model
+    data: Dataset
+    source: DataSource
+
+    @classmethod
+    def read(cls, model: ModelSource, source: DataSource) -> "Inputs":
+        loaded = load_model(model)
+        data = read_dataset(source, loaded)
+        order = np.array(sorted(range(data.n_subjects), key=lambda i: (len(data.ids[i]), data.ids[i])), np.int64)
+        return cls(loaded, data.take(order) if (np.diff(order) < 0).any() else data, source)
+
+    @property
+    def data_argument(self) -> str | None:
+        """The path that the user gave; None for data from memory."""
+        return str(Path(self.source)) if isinstance(self.source, str | os.PathLike) else None
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that was read."""
+        return [*filter(None, [self.model.file]), *self.data.files]
+
+    def data_of(self, subjects: Bools) -> Dataset:
+        return self.data if subjects.all() else self.data.take(np.flatnonzero(subjects))
+
+    def for_model(self, other: Model) -> "Inputs":
+        """The same data for another model. They are read again only if it would read them otherwise."""
+        if _what_it_reads(other) == _what_it_reads(self.model):
+            return replace(self, model=other)
+        return Inputs.read(other, self.source)
+
+
+def _what_it_reads(model: Model) -> object:
+    return model.covariate_inputs, model.occasion_columns, model.compartments, model.endpoints, model.spec.units

@@ -1,0 +1,84 @@
+"""A result as a terminal prints it, and as a notebook shows it.
+
+Every command imports this module, so it must load no plotting or template library, and no other command's result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from nlmeval.report import passages, terminal
+from nlmeval.report.blocks import Line, Message, Paragraph, Passage
+from nlmeval.results.base import Analysis, Result, StepResult
+
+if TYPE_CHECKING:
+    from nlmeval.report.wording import UpdateResult
+    from nlmeval.results.check import DataCheck
+    from nlmeval.results.study import PlanRun, Report
+
+# Each function takes the result of the command that it stands under.
+_CONTENT: dict[str, Callable[[Any], Iterator[Passage]]] = {
+    "predict": passages.prediction,
+    "simulate": passages.simulation,
+    "score-frozen": passages.frozen_score,
+    "recalibrate": passages.update,
+    "refit": passages.update,
+    "evaluate": passages.evaluation,
+    "compare": passages.comparison,
+    "plan": passages.registered_plan,
+    "status": passages.status,
+    "check": passages.data_check,
+    "report": passages.report,
+}
+
+
+def as_text(result: Result, remarks: bool = True) -> str:
+    """Write a result for a terminal. With `remarks`, its counts, notes, warnings and errors follow the text."""
+    return terminal.render(_passages(result, remarks))
+
+
+def as_html(result: Result) -> str:
+    """Write a result for a notebook, with the names of its tables. A report shows its page."""
+    from nlmeval.report import notebook
+
+    content = list(_passages(result, remarks=True))
+    if isinstance(result, StepResult):
+        attributes = [f".{name}" for name in notebook.table_names(result)]
+        if attributes:
+            content.append([Paragraph(", ".join(attributes), lead="Tables:")])
+    html = notebook.render(content)
+    if result.command == "report":
+        html += notebook.framed(cast("Report", result).html)
+    return html
+
+
+def _passages(result: Result, remarks: bool) -> Iterator[Passage]:
+    if result.command == "run":
+        run = cast("PlanRun", result)
+        for step in run.steps:
+            yield from _passages(step, remarks)
+            yield [Line(f"{'Already done' if step.repeated else 'Wrote'}: {step.directory}")]
+        yield from passages.report(run.report)
+        return
+    yield from _CONTENT[result.command](result)
+    messages = _messages(result)
+    if remarks and messages:
+        yield messages
+
+
+def _messages(result: Result) -> Passage:
+    messages: Passage = []
+    if isinstance(result, Analysis):
+        messages += [Message("note", f"{what}: {count:,}") for what, count in result.counts.items()]
+        messages += [Message("note", text) for text in result.notes]
+        messages += [Message("warning", text) for text in result.warnings]
+    if result.command == "refit":
+        update = cast("UpdateResult", result)
+        if update.update == "refit" and update.converged is False:
+            messages.append(Message("error", f"{update.error}\nhint: {update.hint}"))
+    if result.command == "check":
+        check = cast("DataCheck", result)
+        messages += [Message("warning", text) for text in check.warnings]
+        messages += [Message("error", text) for text in check.errors]
+    return messages

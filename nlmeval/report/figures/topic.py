@@ -1,0 +1,76 @@
+"""What a figure is about, and the headings and labels that follow from it."""
+
+from dataclasses import dataclass
+from typing import Generic
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from nlmeval.report import wording
+from nlmeval.report.blocks import Plate
+from nlmeval.report.figures.layout import make_room_for_ticks
+from nlmeval.report.figures.style import shortened, with_unit
+from nlmeval.report.steps import ScoredStep, ScoredT
+from nlmeval.results.base import Analysis
+
+_LONGEST_NAME = 50  # characters of a model's name, which leaves room in a heading for the counts
+
+
+@dataclass(frozen=True)
+class Topic(Generic[ScoredT]):
+    """One endpoint of one step."""
+
+    step: ScoredStep[ScoredT]
+    endpoint: str
+
+    @property
+    def result(self) -> ScoredT:
+        """The step's result."""
+        return self.step.result
+
+    def rows_of(self, table: pl.DataFrame, **where: str | int) -> pl.DataFrame:
+        """Keep this endpoint's rows of a table, and among them those whose columns have these values."""
+        return table.filter(endpoint=self.endpoint, **where)
+
+    @property
+    def suffix(self) -> str:
+        """The endpoint's name, to follow a title, if the step has several."""
+        return f", {self.endpoint}" if len(self.step.endpoints) > 1 else ""
+
+    @property
+    def heading(self) -> str:
+        """A figure's heading. The step's counts cover every endpoint, so they are left out if it has several."""
+        if self.suffix:
+            return shortened(self.result.model_name, _LONGEST_NAME) + shortened(self.suffix, 30)
+        return step_heading(self.result)
+
+    def concentration_label(self, name: str) -> str:
+        """Label an axis in the unit of the endpoint's levels."""
+        return with_unit(name, self.step.unit(self.endpoint))
+
+    def time_label(self, name: str = "Time") -> str:
+        """Label an axis in the model's unit of time."""
+        return with_unit(name, self.result.units.time)
+
+    def plate(self, name: str, title: str, caption: str, figure: Figure) -> Plate:
+        """Finish a figure, and name it after the step and the endpoint's position."""
+        make_room_for_ticks(figure)
+        name = f"{self.step.number:03}-{name}"
+        if self.suffix:
+            name += f"-endpoint-{self.step.endpoints.index(self.endpoint) + 1}"
+        return Plate(name, title + self.suffix, caption, figure)
+
+
+def topics(step: ScoredStep[ScoredT]) -> list[Topic[ScoredT]]:
+    """List a topic for each endpoint of a step."""
+    return [Topic(step, endpoint) for endpoint in step.endpoints]
+
+
+def step_heading(result: Analysis) -> str:
+    """Head a figure that is about all of a step's endpoints."""
+    return f"{shortened(result.model_name, _LONGEST_NAME)}: {wording.cohort(result)}"
+
+
+def page_name(name: str, page: int) -> str:
+    """Name one of the figures over which many panels are spread, counting from 1."""
+    return name if page == 1 else f"{name}-{page}"

@@ -1,0 +1,89 @@
+"""The visual predictive check."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from matplotlib.axes import Axes
+
+from nlmeval.data.cohort import SMALLEST_GROUP
+from nlmeval.report import wording
+from nlmeval.report.blocks import Plate
+from nlmeval.report.evidence import Look
+from nlmeval.report.figures.fit import time_axes
+from nlmeval.report.figures.layout import panels, start_at_zero
+from nlmeval.report.figures.style import band_key, evidence_key, line_key, marks
+from nlmeval.report.figures.topic import Topic
+from nlmeval.results.frozen import FrozenScore, VpcRow
+
+_MEDIAN_BAND = "#a8a8a8"
+_OUTER_BAND = "#d9d9d9"
+_BAND_OPACITY = 0.7  # so that overlapping bands both show
+
+
+def predictive_check(topic: Topic[FrozenScore]) -> Iterator[Plate]:
+    """Draw observed percentiles over their simulated bands, and below them the share of censored levels, if any."""
+    table = _showable_bins(topic)
+    if table.is_empty():
+        return
+    look = topic.step.population_look
+    has_censoring = "below_limit" in table["statistic"]
+    labels = time_axes(topic)
+    keys = [
+        evidence_key(look),
+        line_key("Observed median", color=look.colour),
+        line_key("Observed 5th, 95th", color=look.colour, ls="--"),
+        band_key("Simulated median", _MEDIAN_BAND, _BAND_OPACITY),
+        band_key("Simulated 5th, 95th", _OUTER_BAND, _BAND_OPACITY),
+    ]
+    contents = [("percentiles", axis) for axis in labels]
+    if has_censoring:
+        contents += [("censoring", axis) for axis in labels]
+    height = 1.7 if has_censoring else 2.2
+    figure, all_axes = panels(topic.heading, [""] * len(contents), keys, min(len(contents), 2), height)
+    for axes, (content, axis) in zip(all_axes, contents, strict=True):
+        bins = table.filter(axis=axis)
+        if content == "percentiles":
+            for statistic in ("p5", "p95", "p50"):
+                _draw_statistic(axes, bins.filter(statistic=statistic), look, central=statistic == "p50")
+            axes.set_ylabel(topic.concentration_label("Corrected level"))
+        else:
+            as_percentages = pl.col("observed", "simulated_lower", "simulated_upper") * 100
+            _draw_statistic(axes, bins.filter(statistic="below_limit").with_columns(as_percentages), look, central=True)
+            axes.set_ylabel("Below the limit (%)")
+        axes.set_xlabel(labels[axis])
+        start_at_zero(axes)
+    caption = (
+        "Percentiles of prediction-corrected levels, at the median time of each bin. Bands hold "
+        f"{wording.confidence(topic.result)} of the same percentiles in cohorts simulated from the model."
+    )
+    if has_censoring:
+        caption += " A percentile among censored levels is left out; the last row shows their share."
+    caption += " Where doses were adjusted to earlier levels, even a correct model can miss the bands."
+    yield topic.plate("vpc", "Prediction-corrected visual predictive check", caption, figure)
+
+
+def _showable_bins(topic: Topic[FrozenScore]) -> pl.DataFrame:
+    """Without individuals, keep only the bins whose levels come from enough subjects."""
+    table = topic.rows_of(topic.result.vpc)
+    if topic.step.individuals:
+        return table
+    levels = topic.rows_of(topic.result.residuals)
+    has_enough = []
+    for row in VpcRow.rows(table):
+        in_bin = levels.filter(pl.col(row.axis).is_between(row.bin_lower, row.bin_upper))
+        has_enough.append(in_bin["id"].n_unique() >= SMALLEST_GROUP)
+    return table.filter(pl.Series(has_enough, dtype=pl.Boolean))
+
+
+def _draw_statistic(axes: Axes, bins: pl.DataFrame, look: Look, central: bool) -> None:
+    x = bins["x"].to_numpy()
+    lower = bins["simulated_lower"].to_numpy()
+    upper = bins["simulated_upper"].to_numpy()
+    colour = _MEDIAN_BAND if central else _OUTER_BAND
+    layer = 1.5 if central else 1
+    if len(bins) > 1:
+        axes.fill_between(x, lower, upper, color=colour, alpha=_BAND_OPACITY, lw=0, zorder=layer)
+    else:
+        axes.vlines(x, lower, upper, color=colour, alpha=_BAND_OPACITY, lw=24, zorder=layer)
+    style = marks(look, 4, ls="-") if central else marks(look, 3, ls="--")
+    axes.plot(x, bins["observed"], clip_on=False, **style)

@@ -1,0 +1,216 @@
+"""What is shown of each command's result, as short tables and sentences for a terminal or a notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from nlmeval.base.errors import counted
+from nlmeval.report import wording
+from nlmeval.report.blocks import Cells, Heading, Line, Paragraph, Passage, Phrase, Table
+from nlmeval.report.evidence import LOOKS, Look
+from nlmeval.report.formatting import estimate_text, number, span
+from nlmeval.specs.evidence import EVIDENCE
+
+if TYPE_CHECKING:
+    from nlmeval.results.check import DataCheck
+    from nlmeval.results.comparison import Comparison, RankRow
+    from nlmeval.results.evaluation import Evaluation
+    from nlmeval.results.frozen import FrozenScore
+    from nlmeval.results.predictions import Prediction, Simulation
+    from nlmeval.results.scores import Scored, ScoreRow
+    from nlmeval.results.study import RegisteredPlan, Report, Status, StepStatus
+    from nlmeval.results.updates import Recalibration, Refit
+
+RowT = TypeVar("RowT", "ScoreRow", "RankRow")
+
+# Bias, precision and calibration in few enough rows for a screen; scores.csv has the rest.
+_HEADLINE_METRICS = ("mdpe", "mdape", "f30", "mean_log_residual", "rms_log_residual", "coverage_90", "log_score")
+
+
+def prediction(result: Prediction) -> Iterator[Passage]:
+    """Say how many predictions were made, and of what."""
+    targets = "; ".join(map(wording.conditions, result.targets))
+    yield [Paragraph(f"{result.headline} for {counted(result.n_subjects, 'subject')}: {targets}.")]
+
+
+def simulation(result: Simulation) -> Iterator[Passage]:
+    """Say how many levels were simulated."""
+    replicates = counted(result.options.replicates, "replicate")
+    yield [Line(f"{result.headline}: {replicates} of {counted(result.n_subjects, 'subject')}.")]
+
+
+def frozen_score(result: FrozenScore) -> Iterator[Passage]:
+    """Give the main scores of each target, the advice and the criteria."""
+    held_out = f"; {result.n_held_out:,} more held out" if result.n_held_out else ""
+    yield [Heading(f"{result.model_name}, frozen, on {wording.cohort(result)}{held_out}"), *_evidence(result)]
+    header = ["", "estimate", f"{wording.confidence(result)} interval", "expected if the model were true"]
+    for title, scores in _by_target(result.overall_scores, result):
+        rows = [_score_cells(score) for score in scores if score.metric in _HEADLINE_METRICS]
+        yield [Table(title, header, rows)]
+    yield from _baselines(result)
+    yield [Line(f"Objective function value ({result.ofv_method}): {wording.objective(result.ofv)}")]
+    advice = " ".join([wording.ADVICE[result.advice], *result.advice_reasons])
+    yield [Paragraph(advice, lead=f"Advice: {result.advice}.")]
+    yield from _criteria(result)
+
+
+def _score_cells(score: ScoreRow) -> Cells:
+    expected = span(score.expected_lower, score.expected_upper)
+    return [wording.metric_title(score.metric), number(score.estimate), span(score.lower, score.upper), expected]
+
+
+def _baselines(result: FrozenScore) -> Iterator[Passage]:
+    scores = [score for score in result.overall_baselines if score.metric == "mdape"]
+    several_endpoints = len({score.endpoint for score in scores}) > 1
+    parts = []
+    for score in scores:
+        name = f"{score.endpoint} {score.target}" if several_endpoints else score.target
+        parts.append(f"{name} {number(score.estimate)}%")
+    if parts:
+        yield [Paragraph(f"MDAPE of levels that follow an earlier one: {', '.join(parts)}.")]
+
+
+def update(result: wording.UpdateResult) -> Iterator[Passage]:
+    """Say what a recalibration or a refit changed, and how it fits its own subjects."""
+    yield [Heading(f"{result.model_name} on {wording.cohort(result)}"), Paragraph(wording.what_changed(result))]
+    if result.update == "recalibration":
+        yield [_estimates(result, bootstrapped=False)]
+        yield _own_fit(result)
+    elif result.converged is True:
+        yield [_estimates(result, bootstrapped=result.bootstrap_fits is not None)]
+        yield [_refit_details(result)]
+        yield _own_fit(result)
+
+
+def _estimates(result: Recalibration | Refit, bootstrapped: bool) -> Table:
+    rows = []
+    for row in result.estimate_rows:
+        values = [number(value, 4) for value in (row.frozen, row.estimate, row.se)]
+        limits = span(row.bootstrap_lower, row.bootstrap_upper) if bootstrapped else span(row.lower, row.upper)
+        rows.append([row.parameter, row.endpoint or row.kind, *values, limits])
+    interval = "bootstrap interval" if bootstrapped else "interval"
+    header = ["parameter", "kind", "frozen", "estimate", "SE", f"{wording.confidence(result)} {interval}"]
+    return Table("", header, rows, n_labels=2)
+
+
+def _refit_details(result: Refit) -> Paragraph:
+    structure = result.random_effects_structure
+    correlation = f"correlated {', '.join(structure.correlated)}" if structure.correlated else "independent"
+    effects = f"{', '.join(structure.effects)} (variances; {correlation})" if structure.effects else "none"
+    return Paragraph(
+        f"Random effects: {effects}. Residual error: {'; '.join(result.residual_model.values())}. "
+        f"Standard errors: {result.standard_errors}. "
+        f"Objective by importance sampling: {number(result.ofv_importance_sampling, 6)}."
+    )
+
+
+def _own_fit(result: Recalibration | Refit) -> Passage:
+    def first_score(metric: str) -> str:
+        return next(number(score.estimate) for score in result.overall_scores if score.metric == metric)
+
+    text = (
+        f"On these same subjects, MDAPE is now {first_score('mdape')}% and the RMS log residual "
+        f"{first_score('rms_log_residual')}."
+    )
+    return [Paragraph(text), *_evidence(result)]
+
+
+def evaluation(result: Evaluation) -> Iterator[Passage]:
+    """Set the frozen and the updated model's main scores side by side, and conclude."""
+    yield [Heading(f"{result.model_name} against {result.frozen_name} on {wording.cohort(result)}"), *_evidence(result)]
+    metrics = dict.fromkeys([*_HEADLINE_METRICS, wording.primary_metric(result)])
+    for title, scores in _by_target(result.overall_scores, result):
+        frozen = {score.metric: score for score in scores if score.model == "frozen"}
+        updated = {score.metric: score for score in scores if score.model == "updated"}
+        header: Cells = [
+            "",
+            ["frozen (", LOOKS[frozen["mdpe"].evidence], ")"],
+            ["updated (", LOOKS[updated["mdpe"].evidence], ")"],
+        ]
+        rows = [
+            [wording.metric_title(metric), estimate_text(frozen[metric]), estimate_text(updated[metric])]
+            for metric in metrics
+        ]
+        yield [Table(title, header, rows)]
+    yield [Paragraph(wording.outcome(result))]
+    yield from _criteria(result)
+
+
+def comparison(result: Comparison) -> Iterator[Passage]:
+    """Rank the models for each target, and name the winner."""
+    yield [Heading(f"Frozen models on the same {wording.cohort(result)}"), *_evidence(result)]
+    for title, ranks in _by_target(result.ranks, result):
+        header = ["", "model", wording.metric_title(ranks[0].metric), "behind the best", "wins", "outside its range"]
+        yield [Table(title, header, [_rank_cells(row, result) for row in ranks], n_labels=2)]
+    primary = result.targets[0].target
+    against_best = [row for row in result.bands if result.best_model in (row.models or ()) and row.target == primary]
+    yield [Paragraph(sentence) for sentence in (wording.selection(result), *wording.bands(against_best))]
+
+
+def _rank_cells(row: RankRow, result: Comparison) -> Cells:
+    covariates = result.applicability.get(row.model, [])
+    outside = ", ".join(f"{each.covariate} {each.share:.0%}" for each in covariates if each.share)
+    return [str(row.rank), row.model, estimate_text(row), wording.behind_the_best(row), f"{row.win_share:.0%}", outside]
+
+
+def registered_plan(result: RegisteredPlan) -> Iterator[Passage]:
+    """Confirm that a plan was registered."""
+    yield [Line("The plan is registered in the manifest.")]
+
+
+def status(result: Status) -> Iterator[Passage]:
+    """List a study's steps, its hold-outs and deviations, and the next command."""
+    header = ["step", "model", "subjects", "evidence", "result", "exit"]
+    yield [Table("", header, [_step_cells(step) for step in result.steps], n_labels=len(header))]
+    lines = [
+        f"Step {each.step} held out {counted(each.n_subjects, 'subject')}. Looks so far: {each.looks}."
+        for each in result.held_out
+    ]
+    lines += [f"Deviation: {text}" for text in result.deviations]
+    lines.append(f"Next: {result.next}")
+    yield [Line(text) for text in lines]
+
+
+def _step_cells(step: StepStatus) -> list[Phrase]:
+    evidence: list[str | Look] = []
+    for label in step.evidence:
+        if evidence:
+            evidence.append(", ")
+        evidence.append(LOOKS[label])
+    return [step.directory, step.model, str(step.n_subjects or ""), evidence, step.result, str(step.exit_code.value)]
+
+
+def data_check(result: DataCheck) -> Iterator[Passage]:
+    """Describe the cohort, and count the errors and warnings."""
+    rows = [[row.characteristic, row.value] for row in result.cohort]
+    rows += [[what, f"{count:,}"] for what, count in result.counts.items()]
+    if rows:
+        yield [Table("", ["cohort", ""], rows, n_labels=2)]
+    yield [Line(f"{counted(len(result.errors), 'error')}, {counted(len(result.warnings), 'warning')}.")]
+
+
+def report(result: Report) -> Iterator[Passage]:
+    """Say where the page was written."""
+    yield [Line(f"Report: {result.path}")]
+
+
+def _by_target(rows: Sequence[RowT], result: Scored) -> Iterator[tuple[str, list[RowT]]]:
+    """Yield a title and the rows of each endpoint and target that has any."""
+    endpoints = dict.fromkeys(row.endpoint for row in rows)
+    for endpoint in endpoints:
+        prefix = f"{endpoint}, " if len(endpoints) > 1 else ""
+        for asked in result.targets:
+            own = [row for row in rows if row.endpoint == endpoint and row.target == asked.target]
+            if own:
+                yield prefix + wording.conditions(asked), own
+
+
+def _evidence(result: Scored) -> list[Paragraph]:
+    return [Paragraph(["Evidence ", LOOKS[label], f": {EVIDENCE[label]}."]) for label in result.evidence_labels]
+
+
+def _criteria(result: Scored) -> Iterator[Passage]:
+    rows = [[each.criterion, each.endpoint, each.outcome, wording.criterion_values(each)] for each in result.criteria]
+    if rows:
+        yield [Table("", ["criterion", "endpoint", "outcome", "judged on"], rows, n_labels=4)]

@@ -1,0 +1,81 @@
+"""How each update fared against its frozen model."""
+
+from collections.abc import Iterator
+
+from nlmeval.report import wording
+from nlmeval.report.blocks import Block, Heading, Paragraph, Table
+from nlmeval.report.evidence import LOOKS
+from nlmeval.report.figures import fit, forests
+from nlmeval.report.figures.topic import topics
+from nlmeval.report.sections import common
+from nlmeval.report.sections.common import MetricCells
+from nlmeval.report.steps import ReportedStudy, ScoredStep
+from nlmeval.results.evaluation import Evaluation, FoldRow
+from nlmeval.results.scores import WHOLE, MetricRow, ScoreRow
+
+_ROUNDING_ERROR = 1e-9  # of a score's size: well above float error, and far below any change that matters
+
+
+def blocks(study: ReportedStudy) -> Iterator[Block]:
+    """Give each tested update a figure of all its scores, and then each of its evaluations."""
+    for update in study.updates:
+        if not update.evaluations:
+            continue
+        yield Heading(update.title)
+        for endpoint in dict.fromkeys(name for step in update.evaluations for name in step.endpoints):
+            yield forests.frozen_against_updated(update, endpoint)
+        for step in update.evaluations:
+            yield from _evaluation(step)
+
+
+def _evaluation(step: ScoredStep[Evaluation]) -> Iterator[Block]:
+    result = step.result
+    lead = f"Step {step.number}, {wording.tested_subjects(result)}."
+    yield Paragraph([LOOKS[result.evidence], f" {wording.outcome(result)}"], lead, step.anchor)
+    yield from common.remarks(step)
+    yield from common.criteria_table(step, "updated")
+    yield from _paired_tables(step)
+    yield from common.strata_table(step)
+    if result.options.folds:
+        yield _folds(step)
+    else:
+        yield from map(fit.before_and_after, topics(step))
+
+
+def _folds(step: ScoredStep[Evaluation]) -> Table:
+    folds = FoldRow.rows(step.result.folds)
+    rows = [[f"{row.repeat}.{row.fold}", row.model, row.outcome, f"{row.n_subjects:,}"] for row in folds]
+    header = ["Repeat and fold", "Starting model", "Outcome", "Subjects tested"]
+    return Table(f"The folds of step {step.number}", header, rows, n_labels=3, folded=True)
+
+
+def _paired_tables(step: ScoredStep[Evaluation]) -> list[Table]:
+    all_differences = step.showable(step.result.differences)
+    rows = []
+    for title, where in common.by_target(step):
+        frozen = step.scores(model="frozen", **where)
+        if not frozen:
+            continue
+        updated = step.scores(model="updated", **where)
+        differences = {
+            row.metric: _without_rounding_error(row, frozen[row.metric])
+            for row in MetricRow.rows(all_differences.filter(stratum=WHOLE, **where))
+        }
+        looks = [step.look(model=side, **where) for side in ("frozen", "updated")]
+        rows.append(MetricCells(None, [title]))
+        rows.append(MetricCells(None, ["Evidence", *looks, ""]))
+        unit = step.unit(where["endpoint"])
+        for metric in frozen:
+            values = [common.cell(scores, metric) for scores in (frozen, updated, differences)]
+            rows.append(MetricCells(metric, [wording.metric_title(metric, unit), *values]))
+    header = ["Metric", "Frozen model", "Updated model", "Updated minus frozen"]
+    caption = f"Frozen and updated scores on {wording.tested_subjects(step.result)} (step {step.number})"
+    return common.metric_tables(step, caption, header, rows, common.interval_note(step))
+
+
+def _without_rounding_error(difference: MetricRow, frozen: ScoreRow) -> MetricRow:
+    """Show exactly zero where an update cannot move a metric, as an offset cannot move the calibration slope."""
+    negligible = _ROUNDING_ERROR * abs(frozen.estimate or 0)
+    values = {"estimate": difference.estimate, "lower": difference.lower, "upper": difference.upper}
+    zeros = {name: 0.0 for name, value in values.items() if value is not None and abs(value) < negligible}
+    return difference.model_copy(update=zeros)

@@ -1,0 +1,109 @@
+"""The frozen models: their structure, equations and parameters."""
+
+from collections.abc import Iterator
+
+from nlmeval.base.errors import counted
+from nlmeval.model.schema import ModelFile
+from nlmeval.report.blocks import Block, Heading, Listing, Paragraph, Table
+from nlmeval.report.formatting import number, series
+from nlmeval.report.steps import ReportedStudy
+
+_COMPARTMENTS = {1: "one", 2: "two", 3: "three"}
+
+
+def blocks(study: ReportedStudy) -> Iterator[Block]:
+    """Describe each model once. Those that were only compared are folded away."""
+    models = {_identity(model): model for step in study.comparisons for model in step.models}
+    scored = {_identity(model): model for step in study.frozen_scores for model in step.models}
+    models |= scored
+    only_compared = []
+    for identity, model in models.items():
+        if identity not in scored:
+            only_compared.append(model)
+            continue
+        if len(models) > 1:
+            yield Heading(model.name)
+        yield Paragraph(_description(model))
+        if model.notes:
+            yield Paragraph(model.notes, lead="Notes in the model file.")
+        yield from _details(model, folded=False)
+    if only_compared:
+        yield Heading("Models that were only compared")
+        rows = [[model.name, structure_in_words(model), model.source or ""] for model in only_compared]
+        yield Table("The compared models", ["Model", "Structure", "Source"], rows, n_labels=3)
+    for model in only_compared:
+        yield from _details(model, folded=True)
+
+
+def structure_in_words(model: ModelFile) -> str:
+    """Name a model's structure, as in `a one-compartment model`."""
+    structure = model.structure
+    if not structure:
+        return "an explicit function of time and covariates"
+    if structure.odes:
+        return f"a system of {counted(len(structure.odes), 'differential equation')}"
+    absorption = " with first-order absorption" if structure.absorption else ""
+    return f"a {_COMPARTMENTS[structure.compartments or 1]}-compartment model{absorption}"
+
+
+def _identity(model: ModelFile) -> str:
+    return model.model_dump_json(exclude={"provenance"})
+
+
+def _description(model: ModelFile) -> str:
+    units = [f"{what} in {unit}" for what, unit in model.units if unit]
+    with_units = f", with {series(units)}" if units else ""
+    text = f"{model.name} is {structure_in_words(model)}{with_units}."
+    covariates = [f"{name} ({each.unit})" if each.unit else name for name, each in model.covariates.items()]
+    if covariates:
+        text += f" Covariates: {series(covariates)}."
+    if model.source:
+        text += f" Source: {model.source.rstrip('.')}."
+    return text
+
+
+def _details(model: ModelFile, folded: bool) -> Iterator[Block]:
+    parts = (model.equations.strip(), "\n".join(_system_lines(model)), "\n".join(_observation_lines(model)))
+    yield Listing(f"Equations of {model.name}", "\n\n".join(part for part in parts if part), folded)
+    header = ["Name", "Kind", "Value", "Reported SE"]
+    rows = list(_parameter_rows(model))
+    if not any(se for *_, se in rows):
+        header = header[:-1]
+        rows = [row[:-1] for row in rows]
+    if rows:
+        yield Table(f"Parameters of {model.name}", header, rows, n_labels=2, folded=folded)
+
+
+def _system_lines(model: ModelFile) -> Iterator[str]:
+    if model.structure:
+        for name, text in model.structure.odes.items():
+            yield f"d({name})/dt = {text}"
+        for name, text in model.structure.initial.items():
+            yield f"{name}(0) = {text}"
+    for name, dosing in model.dosing.items():
+        for what, text in dosing:
+            if text is not None:
+                yield f"{what} of doses into {name} = {text}"
+
+
+def _observation_lines(model: ModelFile) -> Iterator[str]:
+    for name, observation in model.observations.items():
+        scale = " on the log scale" if observation.distribution == "lognormal" else ""
+        yield f"{name}: prediction = {observation.prediction}"
+        yield f"  {observation.distribution} error, SD{scale} = {observation.sd}"
+    if model.calibration:
+        for name, adjustment in model.calibration.endpoints.items():
+            values = ", ".join(f"{what} {number(value)}" for what, value in adjustment)
+            yield f"{name}: recalibrated, {values}"
+
+
+def _parameter_rows(model: ModelFile) -> Iterator[list[str]]:
+    for name, parameter in model.parameters.items():
+        kind = "parameter, fixed" if parameter.fixed else "parameter"
+        yield [name, kind, f"{parameter.value:g}", number(parameter.se) if parameter.se else ""]
+    for name, effect in model.random_effects.items():
+        kind = f"variance between values of {effect.per}" if effect.per else "variance between subjects"
+        yield [name, kind, f"{effect.as_variance:.4g}", number(effect.variance_se) if effect.se else ""]
+    for kind, pairs in (("covariance", model.covariances), ("correlation", model.correlations)):
+        for first, second, value in pairs:
+            yield [f"{first}, {second}", kind, f"{value:g}", ""]

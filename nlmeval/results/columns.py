@@ -1,0 +1,39 @@
+"""The columns of the tables that have a row for each level or subject. The manual says what each means."""
+
+import polars as pl
+
+from nlmeval.results.records import Columns
+
+
+def _text(*names: str) -> Columns:
+    return dict.fromkeys(names, pl.String)
+
+
+def _counts(*names: str) -> Columns:
+    return dict.fromkeys(names, pl.Int64)
+
+
+def _numbers(*names: str) -> Columns:
+    return dict.fromkeys(names, pl.Float64)
+
+
+PREDICTIONS = (
+    _text("model", "evidence", "id", "endpoint", "target", "covariates", "status")
+    | _counts("line", "n_used", "censored", "repeat", "fold")
+    | _numbers("time", "forecast_time", "prediction", "lower", "upper", "mc_error", "observed", "quantile")
+    | _numbers("latent_mean", "latent_median", "measured_mean", "measured_median")
+)
+EFFECTS = _text("id", "effect", "occasion") | _numbers("mode", "mean", "sd", "shrinkage")
+ETAS = EFFECTS | _counts("line", "n_used") | _text("status")
+EXPOSURE = (
+    _text("model", "evidence", "id", "endpoint", "target", "status", "band")
+    | _counts("n_used")
+    | _numbers("start", "end", "auc", "lower", "upper")
+)
+RESIDUALS = (
+    _text("id", "endpoint")
+    | _counts("line", "censored")
+    | _numbers("time", "time_after_dose", "observed", "pred", "ipred", "iwres", "cwres")
+    | _numbers("npd", "npde", "npde_symmetric")
+)
+INFLUENCE = _text("id", "endpoint", "parameter") | _numbers("without", "change")

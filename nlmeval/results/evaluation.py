@@ -1,0 +1,65 @@
+"""The result of `evaluate`."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from nlmeval.model.choices import Target
+from nlmeval.results import columns
+from nlmeval.results.files import Table
+from nlmeval.results.records import Real, Record, Row
+from nlmeval.results.scores import BandDisagreement, MetricRow, Scored
+from nlmeval.specs.commands import EvaluateSpec
+from nlmeval.specs.evidence import Evidence
+from nlmeval.specs.recipe import UpdateKind
+
+Conclusion = Literal["better", "worse", "no demonstrable difference"]
+FoldOutcome = Literal["updated", "no update advised", "update failed"]
+
+
+class EndpointConclusion(Record):
+    """`change` is that of the metric's distance from its ideal, so it is negative if the update is better."""
+
+    endpoint: str
+    target: Target
+    metric: str
+    frozen: Real
+    updated: Real
+    change: Real
+    lower: Real
+    upper: Real
+    conclusion: Conclusion
+
+
+class FoldRow(Row):
+    repeat: int
+    fold: int
+    n_subjects: int
+    model: str  # the frozen model that this fold started from
+    outcome: FoldOutcome
+
+
+class Evaluation(Scored):
+    """An updated model against its frozen one: on subjects that the update never saw, or in folds."""
+
+    command = "evaluate"
+
+    options: EvaluateSpec
+    statuses: dict[str, int]
+    frozen_name: str
+    update: UpdateKind
+    evidence: Evidence  # of the conclusion
+    conclusions: list[EndpointConclusion]
+    conclusion: Conclusion
+    looks: int | None = None  # at these subjects, this one included; None in folds
+    bands: list[BandDisagreement] = Field(default=[])
+    fold_outcomes: dict[FoldOutcome, int] = Field(default={}, validation_alias="folds", serialization_alias="folds")
+
+    predictions = Table(columns.PREDICTIONS)
+    differences = Table(MetricRow.columns())
+    exposure = Table(columns.EXPOSURE)
+    folds = Table(FoldRow.columns())
+
+    @property
+    def headline(self) -> str:
+        return self.conclusion

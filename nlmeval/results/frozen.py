@@ -1,0 +1,133 @@
+"""The result of `score-frozen`."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import polars as pl
+from pydantic import Field, computed_field
+
+from nlmeval.base.spelling import shell_command
+from nlmeval.data.cohort import Characteristic, OutsideRange
+from nlmeval.model.choices import Target
+from nlmeval.results import columns
+from nlmeval.results.files import ModelFile, Table
+from nlmeval.results.records import Real, Record, Row
+from nlmeval.results.scores import Scored, ScoreRow
+from nlmeval.specs.advice import Advice, UpdateSpec, advised_update
+from nlmeval.specs.commands import ScoreSpec
+
+
+class NpdeTests(Record):
+    """Of one endpoint's NPDE. With too few of them there is only `n`."""
+
+    n: int
+    mean: Real = None
+    se_mean: Real = None
+    variance: Real = None
+    se_variance: Real = None
+    skewness: Real = None
+    excess_kurtosis: Real = None
+    p_mean_adjusted: Real = None
+    p_variance_adjusted: Real = None
+    p_normality_adjusted: Real = None
+    p_global: Real = None
+
+
+class Npde(Record):
+    simulations: int
+    decorrelation: Literal["cholesky"]
+    tests: dict[str, NpdeTests]  # by endpoint
+
+
+class RandomEffectCheck(Record):
+    """Whether a random effect suits the cohort. The data may say too little for a mean and a variance ratio."""
+
+    effect: str
+    variance: float
+    n: int
+    shrinkage: Real
+    mean: Real = None
+    mean_lower: Real = None
+    mean_upper: Real = None
+    variance_ratio: Real = None
+    variance_ratio_lower: Real = None
+    variance_ratio_upper: Real = None
+    consistent: bool
+
+
+class CheckRow(Row):
+    """One of the checks behind the advice. `effect` and `margin` are log ratios."""
+
+    endpoint: str
+    kind: str
+    name: str
+    effect: Real
+    se: Real
+    p: Real
+    margin: float
+    flagged: bool
+
+
+class VpcRow(Row):
+    """One statistic of one bin of the visual predictive check."""
+
+    endpoint: str
+    axis: str
+    bin_lower: float
+    bin_upper: float
+    x: float
+    n: int
+    statistic: str
+    observed: Real
+    simulated: Real
+    simulated_lower: Real
+    simulated_upper: Real
+
+
+class FrozenScore(Scored):
+    """The untouched model's scores, diagnostics and advice."""
+
+    command = "score-frozen"
+
+    options: ScoreSpec
+    statuses: dict[str, int]
+    cohort: list[Characteristic]
+    outside_range: list[OutsideRange]
+    overall_baselines: list[ScoreRow] = Field(default=[], validation_alias="baselines", serialization_alias="baselines")
+    npde: Npde
+    ofv: Real
+    ofv_method: str
+    random_effects: list[RandomEffectCheck]
+    advice: Advice
+    advice_target: Target
+    advice_free: list[str]  # the parameters that an advised refit would change
+    advice_command: str | None = None
+
+    predictions = Table(columns.PREDICTIONS)
+    etas = Table(columns.ETAS)
+    baselines = Table(ScoreRow.columns())
+    residuals = Table(columns.RESIDUALS, others=pl.Float64)
+    effects = Table(columns.EFFECTS)
+    vpc = Table(VpcRow.columns())
+    checks = Table(CheckRow.columns())
+    frozen = ModelFile()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def advice_reasons(self) -> list[str]:
+        return [remark.text for remark in self.remarks if remark.kind == "reason"]
+
+    @property
+    def advised_update(self) -> UpdateSpec | None:
+        """The update that follows the advice, if any does."""
+        return advised_update(self.advice, self.advice_free, self.options)
+
+    def command_to_follow(self, model: str, data: str, more_options: Mapping[str, object]) -> str | None:
+        """The command line that follows the advice, for these files."""
+        if update := self.advised_update:
+            return shell_command(update.command, model, data, options={**update.as_typed(), **more_options})
+        return shell_command("check", model, data, options=more_options) if self.advice == "check-data" else None
+
+    @property
+    def headline(self) -> str:
+        return f"advice: {self.advice}"

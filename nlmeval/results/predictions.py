@@ -1,0 +1,44 @@
+"""The results of `predict` and `simulate`."""
+
+from nlmeval.base.errors import counted
+from nlmeval.results import columns
+from nlmeval.results.base import Analysis
+from nlmeval.results.files import ChunkedTable, Table
+from nlmeval.specs.commands import PredictSpec, SimulateSpec
+from nlmeval.specs.request import Conditions
+
+
+class Prediction(Analysis):
+    """Predictions, which are not set beside the outcomes."""
+
+    command = "predict"
+    main_file = "predictions"
+
+    options: PredictSpec
+    targets: list[Conditions]
+    statuses: dict[str, int]  # how many rows have each
+    n_predictions: int
+
+    predictions = Table(columns.PREDICTIONS)
+    etas = Table(columns.ETAS)
+    exposure = Table(columns.EXPOSURE)
+
+    @property
+    def headline(self) -> str:
+        return counted(self.n_predictions, "prediction")
+
+
+class Simulation(Analysis):
+    """New outcomes on the data's design."""
+
+    command = "simulate"
+    main_file = "simulations"
+
+    options: SimulateSpec
+    n_simulated: int
+
+    simulations = ChunkedTable()
+
+    @property
+    def headline(self) -> str:
+        return counted(self.n_simulated, "simulated level")

@@ -1,0 +1,77 @@
+"""What every result with scores has."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from nlmeval.model.choices import Target
+from nlmeval.results.base import Analysis
+from nlmeval.results.files import Table
+from nlmeval.results.records import Real, Record, Row
+from nlmeval.specs.evidence import Evidence
+from nlmeval.specs.request import Conditions
+
+WHOLE = "all"  # the stratum of every level
+
+
+class Interval(Record):
+    estimate: Real
+    lower: Real
+    upper: Real
+
+
+class MetricRow(Row):
+    """One metric on one stratum. In baselines.csv, `target` may also name a simpler forecast."""
+
+    endpoint: str
+    target: str
+    stratum: str = WHOLE
+    metric: str
+    estimate: Real
+    lower: Real
+    upper: Real
+    expected_lower: Real = None  # the range that a true model would give
+    expected_upper: Real = None
+    n_subjects: int
+    n_observations: int
+
+
+class ScoreRow(MetricRow):
+    model: str  # `frozen`, `updated`, or a compared model's name
+    evidence: Evidence
+
+
+class CriterionResult(Record):
+    criterion: str
+    endpoint: str
+    outcome: Literal["pass", "fail", "inconclusive"]
+    metrics: dict[str, Interval]
+
+
+class BandDisagreement(Record):
+    """How often two models put a subject's AUC in different bands."""
+
+    models: tuple[str, str] | None = None  # None for the frozen and the updated model
+    endpoint: str
+    target: Target
+    n_subjects: int
+    n_different: int
+    share: float
+
+
+class Scored(Analysis):
+    targets: list[Conditions]
+    # summary.json repeats some rows of the tables, under the tables' names.
+    overall_scores: list[ScoreRow] = Field(validation_alias="scores", serialization_alias="scores")
+    levels_left_out: dict[str, int]  # for each of the metrics' rules, the levels that it cannot use
+    criteria: list[CriterionResult] = Field(default=[])
+
+    scores = Table(ScoreRow.columns())
+
+    @property
+    def endpoints(self) -> list[str]:
+        return list(dict.fromkeys(row.endpoint for row in self.overall_scores))
+
+    @property
+    def evidence_labels(self) -> list[Evidence]:
+        return list(dict.fromkeys(row.evidence for row in self.overall_scores))

@@ -1,0 +1,58 @@
+"""Tables as files: CSV that keeps every digit and is safe to open in a spreadsheet, and Parquet."""
+
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"  # what a spreadsheet would run
+_HARMLESS = r"^\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?$"  # a number, or a lone sign
+_DEFUSED = "^'" + _FORMULA.removeprefix("^")
+
+
+def write_csv(table: pl.DataFrame, file: Path | BinaryIO, header: bool = True) -> None:
+    """NaN is written as an empty cell, and text that a spreadsheet would run gets a leading apostrophe."""
+    text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    safe = table.with_columns(pl.selectors.float().fill_nan(None), _defused(text.cast(pl.String)).name.keep())
+    safe.columns = pl.select(_defused(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series().to_list()
+    safe.write_csv(file, include_header=header)
+
+
+def _defused(text: pl.Expr) -> pl.Expr:
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return pl.when(risky).then(text.str.replace("^", "'")).otherwise(text)
+
+
+def read_written_csv(path: Path, type_of: Callable[[str], type[pl.DataType]]) -> pl.DataFrame:
+    """The table that `write_csv` was given, if `type_of` gives each column's type."""
+    names = pl.read_csv(path, infer_schema=False, n_rows=0, glob=False).columns
+    table = pl.read_csv(path, schema={name: type_of(name) for name in names}, glob=False)
+    table.columns = pl.Series(names).str.replace(_DEFUSED, "${1}").to_list()
+    return table.with_columns(pl.selectors.string().str.replace(_DEFUSED, "${1}"))
+
+
+def write_parquet(pieces: Iterator[pl.DataFrame], path: Path) -> None:
+    """Write each piece as it comes, so that the whole table is never in memory."""
+    from polars.io.plugins import register_io_source
+
+    first = next(pieces)
+    failures: list[Exception] = []
+    # polars asks for the pieces from a thread of its own, which must see this call's settings.
+    context = copy_context()
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        yield first
+        try:
+            while (piece := context.run(next, pieces, None)) is not None:
+                yield piece
+        except Exception as error:  # polars would wrap it in one of its own
+            failures.append(error)
+
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(path, compression="lz4", statistics=False)
+    except pl.exceptions.ComputeError as error:  # how polars reports a full disk
+        raise OSError(str(error).rpartition(": ")[2]) from None
+    if failures:
+        raise failures[0]

@@ -1,0 +1,108 @@
+"""What each command can be asked."""
+
+from pathlib import Path
+
+from nlmeval.base import spelling
+from nlmeval.model.choices import Target
+from nlmeval.specs import groups
+from nlmeval.specs.request import Confident, Request, Seeded, Targeting
+from nlmeval.specs.spec import Option, OptionError
+from nlmeval.specs.values import File, Switch, Text, Whole
+
+# The population prediction, and the forecast that dosing would use.
+_FROZEN_TARGETS: tuple[Target, ...] = ("typical", "posterior")
+
+
+class PredictSpec(Request, groups.Exposure, groups.Running):
+    command = "predict"
+
+
+class SimulateSpec(Seeded, groups.Running):
+    command = "simulate"
+
+    replicates: Option[int] = Option(Whole(1, 10**7), default=1, help="How many cohorts to simulate.", metavar="N")
+    observations_only: Option[bool] = Option(Switch(), default=False, help="Write just REPLICATE, ID, TIME and DV.")
+    parquet: Option[bool] = Option(Switch(), default=False)  # see `for_output`
+
+    def for_output(self) -> "SimulateSpec":
+        """The simulations are written as Parquet if `out` is named so."""
+        return self.replace(parquet=self.out is not None and self.out.suffix.lower() == ".parquet")
+
+
+class ScoreSpec(groups.Scoring, groups.Criteria, groups.Split, groups.Running, groups.Junit):
+    command = "score-frozen"
+
+    targets = Targeting.targets.with_default(_FROZEN_TARGETS)
+    revises: Option[str | None] = Option(
+        Text(), default=None, help="DATA is a corrected version of that step's.", metavar="STEP", panel=groups.HOLD_OUT
+    )
+
+
+class CompareSpec(groups.Scoring, groups.Exposure, groups.Judging, groups.Split, groups.Running, groups.Clustered):
+    command = "compare"
+
+    targets = Targeting.targets.with_default(_FROZEN_TARGETS)
+    primary_metric = groups.Judging.primary_metric.with_default("rms_log_residual")
+    average: Option[bool] = Option(
+        Switch(), default=False, help="Add the per-subject average of the models as a candidate."
+    )
+
+
+class RecalibrateSpec(groups.Recalibrating, Request, groups.Weighting, groups.Advisable, groups.Running):
+    command = "recalibrate"
+
+    def _check(self) -> None:
+        super()._check()
+        if len(self.targets) > 1:
+            hint = f"give one {spelling.option('target')}."
+            raise OptionError.about("target", "a recalibration is bound to one target.", hint)
+
+
+class RefitSpec(groups.Refitting, Confident, Seeded, groups.Advisable, groups.Running, groups.Clustered):
+    command = "refit"
+
+    bootstrap: Option[int] = Option(
+        Whole(0, 100_000), default=0, help="Also refit on this many resamples of the subjects.", metavar="N"
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if not self.free:
+            hint = f"name what to estimate again, as in {spelling.option('free', 'structural')}."
+            raise OptionError.about("free", f"a refit needs {spelling.option('free')}.", hint)
+
+
+class EvaluateSpec(
+    groups.Folding,
+    groups.Scoring,
+    groups.Exposure,
+    groups.Criteria,
+    groups.Judging,
+    groups.Running,
+    groups.Junit,
+    groups.Clustered,
+):
+    command = "evaluate"
+
+    def _check(self) -> None:
+        super()._check()
+        if self.auc and self.folds:
+            fault = f"{spelling.option('auc')} compares two fixed models, and {spelling.option('folds')} makes many."
+            raise OptionError.about("auc", fault, "run them as two commands.")
+
+
+class CheckSpec(groups.Parallel):
+    command = "check"
+
+
+class ReportSpec(groups.Running):
+    command = "report"
+
+    figures: Option[Path | None] = Option(
+        File(), default=None, help="Also save each figure here, as SVG and PNG.", metavar="DIR"
+    )
+    no_individuals: Option[bool] = Option(Switch(), default=False, help="Leave out IDs and single-patient values.")
+
+
+class RunSpec(ReportSpec, groups.Junit, groups.Clustered):
+    command = "run"

@@ -1,0 +1,171 @@
+"""The groups of options that several commands share."""
+
+from pathlib import Path
+from typing import get_args
+
+from nlmeval.base import spelling
+from nlmeval.model.choices import Method, Weight
+from nlmeval.specs.metrics import METRICS
+from nlmeval.specs.phrases import Condition, Criterion, Window
+from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded
+from nlmeval.specs.spec import Option, OptionError, Spec
+from nlmeval.specs.values import Choice, File, Limits, Number, Parsed, Several, Switch, Text, Whole
+
+SCORING = "Scoring"
+HOLD_OUT = "Hold-out"
+
+
+class Exposure(Spec):
+    auc: Option[Window | None] = Option(
+        Parsed(Window.parse), default=None, help="Also give the AUC over this window.", metavar="START:END", panel=WHAT
+    )
+    bands: Option[tuple[float, ...]] = Option(
+        Limits(),
+        default=(),
+        help="Limits between AUC bands, such as 400,600.",
+        metavar="LIMITS",
+        panel=WHAT,
+        needs="auc",
+    )
+
+
+class Weighting(Spec):
+    weight: Option[Weight] = Option(
+        Choice(get_args(Weight), "a weighting"), default="subject", help="What counts once.", panel=SCORING
+    )
+
+
+class Scoring(Request, Weighting):
+    """All that a table of scores depends on."""
+
+    by: Option[tuple[str, ...]] = Option(
+        Several(Text()),
+        default=(),
+        help="Also score each value of this column. Repeatable.",
+        metavar="COLUMN",
+        panel=SCORING,
+    )
+
+
+class Criteria(Spec):
+    require: Option[tuple[Criterion, ...]] = Option(
+        Several(Parsed(Criterion.parse)),
+        default=(),
+        help="Such as 'abs(mdpe) <= 20'. Repeatable.",
+        metavar="EXPR",
+        panel=SCORING,
+    )
+
+
+class Judging(Spec):
+    primary_metric: Option[str | None] = Option(
+        Choice(METRICS, "a metric"),
+        default=None,
+        help="Default: rms_log_residual, or log_score for a dispersion update.",
+        metavar="METRIC",
+        panel=SCORING,
+    )
+
+
+class Split(Seeded):
+    """How subjects are sealed."""
+
+    holdout: Option[float | None] = Option(
+        Number(0, 1),
+        default=None,
+        help="Seal this share of the subjects for `evaluate`.",
+        metavar="SHARE",
+        panel=HOLD_OUT,
+    )
+    holdout_where: Option[Condition | None] = Option(
+        Parsed(Condition.parse),
+        default=None,
+        help="Seal the subjects for whom this holds.",
+        metavar="EXPR",
+        panel=HOLD_OUT,
+    )
+    stratify: Option[str | None] = Option(
+        Text(),
+        default=None,
+        help="Seal that share of each value of this column.",
+        metavar="COLUMN",
+        panel=HOLD_OUT,
+        needs="holdout",
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        if self.holdout and self.holdout_where:
+            fault = f"{spelling.option('holdout')} and {spelling.option('holdout_where')} are two ways to split."
+            raise OptionError.about("holdout_where", fault, "choose one.")
+
+    @property
+    def seals(self) -> bool:
+        """Whether a hold-out is asked for."""
+        return bool(self.holdout or self.holdout_where)
+
+
+class Recalibrating(Spec):
+    """How a recalibration is made. An updated model records these, so that folds can repeat it."""
+
+    method: Option[Method] = Option(Choice(get_args(Method), "a method"), default="offset", help="What to correct.")
+    df_correction: Option[bool] = Option(
+        Switch(), default=False, help="Widen dispersion for the estimated offset and slope."
+    )
+
+
+class Refitting(Spec):
+    """How a refit is made. An updated model records these, so that folds can repeat it."""
+
+    free: Option[tuple[str, ...]] = Option(
+        Several(Text(), commas=True),
+        default=(),
+        help="Required. Parameters, random effects or covariances (a:b), or structural, random, residual or all.",
+        metavar="A,B",
+    )
+    prior: Option[bool] = Option(Switch(), default=False, help="Shrink toward the frozen values, by their `se`.")
+    prior_width: Option[float | None] = Option(
+        Number(0), default=None, help="Shrink with this relative SD where there is no `se`.", metavar="SHARE"
+    )
+
+
+class Advisable(Spec):
+    advised: Option[bool] = Option(Switch(), default=False)  # a plan sets it: the advice chose this update
+
+
+class Folding(Spec):
+    folds: Option[int | None] = Option(
+        Whole(2, 10**6), default=None, help="Repeat the update inside this many folds of subjects.", metavar="K"
+    )
+    repeats: Option[int] = Option(
+        Whole(1, 1000), default=1, help="Draw the folds this many times.", metavar="R", needs="folds"
+    )
+
+
+class Parallel(Spec):
+    workers: Option[int | None] = Option(
+        Whole(1, 1024), default=None, help="Default: every core.", metavar="N", panel=RUNNING, recorded=False
+    )
+
+
+class Running(Parallel):
+    out: Option[Path | None] = Option(
+        File(), default=None, help="Also copy the main file here.", metavar="FILE", panel=RUNNING, recorded=False
+    )
+
+
+class Clustered(Spec):
+    scheduler: Option[str | None] = Option(
+        Text(),
+        default=None,
+        help="Run repetitions on this Dask cluster.",
+        metavar="ADDRESS",
+        panel=RUNNING,
+        recorded=False,
+    )
+
+
+class Junit(Spec):
+    junit: Option[Path | None] = Option(
+        File(), default=None, help="Write the criteria as JUnit XML.", metavar="FILE", panel=RUNNING, recorded=False
+    )

@@ -1,0 +1,148 @@
+"""A whole study stated beforehand, in one file. Its keys are the commands' options."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nlmeval.base.documents import Document, Key
+from nlmeval.base.errors import near_miss
+from nlmeval.specs.advice import UpdateSpec
+from nlmeval.specs.commands import CompareSpec, EvaluateSpec, RecalibrateSpec, RefitSpec, ScoreSpec
+from nlmeval.specs.spec import OptionError, Spec
+from nlmeval.specs.values import BadValue, Json, Kind, Several, Text
+
+S = TypeVar("S", bound=Spec)
+V = TypeVar("V")
+
+AS_ADVISED = "as-advised"
+
+
+class PlanOptions(ScoreSpec, CompareSpec):
+    """The options at the top of a plan. Each step takes those that its command has."""
+
+
+def _keys(spec: type[Spec]) -> list[str]:
+    return [option.key for option in spec.options() if option.recorded and option.help]
+
+
+def _own_keys(spec: type[Spec]) -> list[str]:
+    """Those that cannot be stated at the top."""
+    return [key for key in _keys(spec) if key not in _keys(PlanOptions)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    models: tuple[str, ...]
+    data: str
+    options: PlanOptions
+    updates: list[UpdateSpec | None]  # None: as advised
+    evaluation: EvaluateSpec
+
+    @classmethod
+    def parse(cls, document: Document) -> "Plan":
+        """Every fault is reported with its line."""
+        top = dict(document.content)
+        sections = ("models", "data", "updates", "evaluate")
+        # A revision refers to a step of one study, so no plan can foresee it.
+        _require_known(document, (), top, [*sections, *(key for key in _keys(PlanOptions) if key != "revises")])
+        models = _required(document, "models", Several(Text()))
+        data = _required(document, "data", Text())
+        options = _spec(document, (), PlanOptions, {key: value for key, value in top.items() if key not in sections})
+        updates = top.get("updates") or []
+        if not isinstance(updates, list):
+            raise document.error(("updates",), "should be a list.", "start each update with `- `.")
+        plan = cls(
+            models,
+            data,
+            options,
+            [_update(document, ("updates", position), each, options) for position, each in enumerate(updates)],
+            _evaluation(document, top.get("evaluate") or {}),
+        )
+        if plan.updates and not (options.seals or plan.evaluation.folds):
+            hint = "add `holdout: 0.3` or `evaluate: {folds: 5}`."
+            raise document.error(("updates",), "nothing could judge these.", hint)
+        return plan
+
+    def identity(self) -> Json:
+        """Equal for plans that ask the same, however they were written."""
+        return {
+            "options": [self.options.identity(), self.options.was_given("primary_metric")],
+            "updates": [
+                [update.identity(), update.was_given("targets")] if update else None for update in self.updates
+            ],
+            "evaluate": self.evaluation.identity(),
+        }
+
+    def update_spec(self, update: S) -> S:
+        """An update, with the options from the top that bear on it."""
+        return self.options.replace(targets=None).part(type(update)).overridden_by(update)
+
+    def evaluation_specs(self) -> list[EvaluateSpec]:
+        """In folds if there are any, and then on the hold-out if there is one. The last has the criteria."""
+        common = self.options.replace(targets=None, require=None).part(EvaluateSpec)
+        specs = []
+        if self.evaluation.folds:
+            in_folds = common.replace(auc=None, bands=None).overridden_by(self.evaluation)
+            specs.append(in_folds.replace(require=None) if self.options.seals else in_folds)
+        if self.options.seals:
+            specs.append(common.overridden_by(self.evaluation.replace(folds=None, repeats=None)))
+        return specs
+
+
+def _required(document: Document, key: str, kind: Kind[V]) -> V:
+    if document.content.get(key) in (None, []):
+        raise document.error((key,), "this key is required.", f"add `{key}:`.")
+    try:
+        return kind.read(document.content[key])
+    except BadValue as bad:
+        raise document.error((key,), bad.fault, bad.hint) from None
+
+
+def _require_known(document: Document, place: Key, content: Mapping[str, object], allowed: list[str]) -> None:
+    for key in content:
+        if key not in allowed:
+            raise document.error((*place, key), "unknown key.", near_miss(key, allowed))
+
+
+def _spec(document: Document, place: Key, kind: type[S], content: Mapping[str, object]) -> S:
+    try:
+        return kind(**content)
+    except OptionError as error:
+        raise document.error(
+            (*place, error.key) if error.key in content else place, error.message, error.hint
+        ) from None
+
+
+def _update(document: Document, place: Key, content: object, options: PlanOptions) -> UpdateSpec | None:
+    if content in (AS_ADVISED, "as advised"):
+        return None
+    if not isinstance(content, dict) or ("recalibrate" in content) == ("refit" in content):
+        raise document.error(place, f"write `{AS_ADVISED}`, `recalibrate: METHOD` or `refit: [NAMES]`.")
+    if "refit" in content:
+        return _named_update(document, place, content, RefitSpec, "free", [])
+    update = _named_update(document, place, content, RecalibrateSpec, "method", ["target"])
+    if update.was_given("targets") and update.primary not in options.targets:
+        fault = f"the plan recalibrates {update.primary}, but does not score it."
+        raise document.error((*place, "target"), fault, "add it to `targets`.")
+    return update
+
+
+def _named_update(
+    document: Document, place: Key, content: dict[str, object], kind: type[S], main_key: str, more_keys: list[str]
+) -> S:
+    """The command's name stands for its main option, as in `refit: [CL]`."""
+    allowed = [kind.command, *more_keys, *(key for key in _own_keys(kind) if key != main_key)]
+    for key in content:
+        if key not in allowed:
+            raise document.error((*place, key), f"is not a key of a `{kind.command}` update.", near_miss(key, allowed))
+    if not content[kind.command]:
+        raise document.error((*place, kind.command), "needs a value.")
+    return _spec(document, place, kind, {main_key if key == kind.command else key: content[key] for key in content})
+
+
+def _evaluation(document: Document, content: object) -> EvaluateSpec:
+    place = ("evaluate",)
+    if not isinstance(content, dict):
+        raise document.error(place, "should be `key: value` pairs.", "write `evaluate: {folds: 5}`.")
+    _require_known(document, place, content, [*_own_keys(EvaluateSpec), "require", "primary_metric"])
+    return _spec(document, place, EvaluateSpec, content)
