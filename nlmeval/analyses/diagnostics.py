@@ -9,8 +9,10 @@ from nlmeval.prediction.tables import effect_columns, subject_ids
 from nlmeval.results.frozen import Npde, VpcRow
 from nlmeval.scoring import vpc
 from nlmeval.scoring.assessment import Assessment
+from nlmeval.scoring.dose_times import time_after_dose
 from nlmeval.scoring.npde import SIMULATIONS, npde_tests
-from nlmeval.scoring.residuals import IndividualFits, subject_places, time_after_dose
+from nlmeval.scoring.random_effects import subject_places
+from nlmeval.scoring.residuals import IndividualFits
 
 
 def _time_axes(population: Assessment) -> dict[str, Floats]:

@@ -17,7 +17,8 @@ from nlmeval.results.records import warning
 from nlmeval.scoring.advice import FEWEST_SUBJECTS, advise
 from nlmeval.scoring.assessment import Assessment, baselines, of_population
 from nlmeval.scoring.criteria import exit_code, judge
-from nlmeval.scoring.residuals import check_random_effects, fit_individuals
+from nlmeval.scoring.random_effects import check_random_effects
+from nlmeval.scoring.residuals import fit_individuals
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec

@@ -18,15 +18,16 @@ from nlmeval.model.choices import CovariateRule
 from nlmeval.specs.phrases import Using
 
 MAX_LEVELS_PER_SUBJECT = 5_000  # forecasts from all earlier levels take quadratic time
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # times this close are the same time
 
 # Complex numbers order by real part and then by imaginary part, so period + i·time orders moments across resets.
 Moments = NDArray[Any]
+Lists = tuple[Ints, Ints]  # lists of records: their start offsets, and the records joined
 
 
 @dataclass(frozen=True, eq=False)
 class Information:
-    """Rows are `jobs.wanted`. Neighbours that know the same share a job."""
+    """What each prediction may use. The rows are `jobs.wanted`, and neighbours that use the same share a job."""
 
     jobs: Jobs
     forecast_time: Floats
@@ -34,10 +35,12 @@ class Information:
 
     @property
     def n_used(self) -> Ints:
+        """The number of levels that each row uses."""
         return np.diff(self.jobs.used_starts)[owners(self.jobs.wanted_starts)]
 
 
 def _clock_number(data: Dataset, restarts: Bools) -> Ints:
+    """Number the stretches of records, starting a new one at each subject and at each restart."""
     first = np.zeros(len(data.time), np.bool_)
     first[data.starts[:-1]] = True
     return np.cumsum(first | restarts)
@@ -52,107 +55,151 @@ def what_is_known(
     individual: bool,
     asked_at: tuple[Ints, Floats] | None = None,
 ) -> Information:
-    """`asked_at` gives a record and a time for each row, where the row's own are not the moment in question."""
+    """Decide which levels and covariates the prediction of each wanted record may use.
+
+    A prediction that is not `individual` uses no levels, though they can still set the time at which it is issued.
+    `asked_at` gives a record and a time for each row, where the row's own are not the moment in question.
+    """
     data = engine.data
     anchor, time = asked_at or (wanted, data.time[wanted])
     subject = data.subject[wanted]
+
     # Times compare only on one clock. What was measured on an earlier clock counts as long known.
     clock = _clock_number(data, np.diff(data.time, prepend=0.0) < 0)
-    moments, results = clock + 1j * data.time, clock + 1j * data.available
+    moments = clock + 1j * data.time
+    available = clock + 1j * data.available
+    first_moment = moments[data.starts[subject]]
+
     if not individual and covariates != "known":
-        used, issued = (np.zeros(len(wanted) + 1, np.int64), wanted[:0]), moments[data.starts[subject]]
+        used = _empty_lists(len(wanted))
+        issued = first_moment
     elif using.kind == "all":
-        return _fit_to_all(engine, wanted, covariates, individual, moments, results)
+        return _fit_to_all(engine, wanted, covariates, individual, moments, available)
     else:
         deadline = np.minimum(time - lead, using.number if using.kind == "before" else math.inf)
-        used = _permitted_levels(data, anchor, time, using, results, clock[anchor] + 1j * (deadline + _ROUNDING))
-        if lead or using.kind == "before":
-            issued = clock[anchor] + 1j * deadline
-        else:
-            issued = _latest(results, used, moments[data.starts[subject]])
-    if not individual:
-        used = (np.zeros_like(used[0]), wanted[:0])
+        used = _permitted_levels(data, anchor, time, using, available, clock[anchor] + 1j * (deadline + _ROUNDING))
+        has_stated_time = lead != 0 or using.kind == "before"
+        issued = clock[anchor] + 1j * deadline if has_stated_time else _latest(available, used, first_moment)
+        if not individual:
+            used = _empty_lists(len(wanted))
+
     cutoff = _covariate_cutoff(data, subject, covariates, moments, issued)
-    shares = _same_as_row_before(used, cutoff)
-    leaders = np.flatnonzero(~shares)
-    used_starts, positions = select_lists(used[0], leaders)
-    rows = (np.append(leaders, len(wanted)), wanted)
-    jobs = engine.jobs(subject[leaders], cutoff[leaders], (used_starts, used[1][positions]), rows)
+    first_rows = np.flatnonzero(~_same_as_row_before(used, cutoff))
+    rows = (np.append(first_rows, len(wanted)), wanted)
+    jobs = engine.jobs(subject[first_rows], cutoff[first_rows], _take_lists(used, first_rows), rows)
     return Information(jobs, issued.imag, covariates)
 
 
-def _fit_to_all(
-    engine: Engine, wanted: Ints, covariates: CovariateRule, individual: bool, moments: Moments, results: Moments
-) -> Information:
-    data = engine.data
-    subjects, first_row, job = np.unique(data.subject[wanted], return_index=True, return_inverse=True)
+def _empty_lists(count: int) -> Lists:
+    return np.zeros(count + 1, np.int64), np.zeros(0, np.int64)
+
+
+def _take_lists(lists: Lists, chosen: Ints) -> Lists:
+    starts, records = lists
+    chosen_starts, positions = select_lists(starts, chosen)
+    return chosen_starts, records[positions]
+
+
+def _levels_by_subject(data: Dataset) -> Lists:
     levels = np.flatnonzero(data.is_level)
-    starts, positions = select_lists(np.searchsorted(levels, data.starts), subjects)
-    used = (starts, levels[positions])
-    issued = _latest(results, used, moments[data.starts[subjects]])
+    return np.searchsorted(levels, data.starts), levels
+
+
+def _fit_to_all(
+    engine: Engine, wanted: Ints, covariates: CovariateRule, individual: bool, moments: Moments, available: Moments
+) -> Information:
+    """Give each subject one job, issued once all of its levels are available."""
+    data = engine.data
+    subjects, first_rows, job = np.unique(data.subject[wanted], return_index=True, return_inverse=True)
+    used = _take_lists(_levels_by_subject(data), subjects)
+    issued = _latest(available, used, moments[data.starts[subjects]])
     cutoff = _covariate_cutoff(data, subjects, covariates, moments, issued)
-    used = used if individual else (np.zeros_like(starts), levels[:0])
-    jobs = engine.jobs(subjects, cutoff, used, (np.append(first_row, len(wanted)), wanted))
-    return Information(jobs, issued.imag[job], covariates)
+    if not individual:
+        used = _empty_lists(len(subjects))
+    rows = (np.append(first_rows, len(wanted)), wanted)
+    return Information(engine.jobs(subjects, cutoff, used, rows), issued.imag[job], covariates)
 
 
 def _permitted_levels(
-    data: Dataset, anchor: Ints, time: Floats, using: Using, results: Moments, deadline: Moments
-) -> tuple[Ints, Ints]:
-    """For each row, the levels that are strictly earlier, available by its deadline, and chosen by the rule."""
-    levels = np.flatnonzero(data.is_level)
-    level_starts = np.searchsorted(levels, data.starts)
-    if (counts := np.diff(level_starts)).max(initial=0) > MAX_LEVELS_PER_SUBJECT:
-        fault = f"has {counts.max():,} levels; forecasts take at most {MAX_LEVELS_PER_SUBJECT:,} a subject."
-        raise InputError(
-            f"{data.place(data.starts[counts.argmax()])}: {fault}", f"use {spelling.option('target', 'typical')}."
-        )
+    data: Dataset, anchor: Ints, time: Floats, using: Using, available: Moments, deadline: Moments
+) -> Lists:
+    """List, for each row, the levels that are strictly earlier, available by its deadline, and chosen by the rule."""
+    level_starts, levels = _levels_by_subject(data)
+    _require_few_enough_levels(data, np.diff(level_starts))
+
+    # Pair each row with every earlier level of its subject, and then drop pairs.
     period = _clock_number(data, data.is_reset)
+    level_moments = (period + 1j * data.time)[levels]
     first = level_starts[data.subject[anchor]]
-    stop = np.searchsorted((period + 1j * data.time)[levels], period[anchor] + 1j * (time - _ROUNDING))
-    row, level = np.repeat(np.arange(len(anchor)), stop - first), levels[ranges(first, stop)]
-    keep = results[level] <= deadline[row]
+    stop = np.searchsorted(level_moments, period[anchor] + 1j * (time - _ROUNDING))
+    row = np.repeat(np.arange(len(anchor)), stop - first)
+    level = levels[ranges(first, stop)]
+
+    keep = available[level] <= deadline[row]
     if using.kind == "before":
-        keep &= (results[level].real < deadline[row].real) | (data.time[level] < using.number)
+        on_earlier_clock = available[level].real < deadline[row].real
+        keep &= on_earlier_clock | (data.time[level] < using.number)
     if using.kind == "earlier":
         opened = _group_openings(data, using.column, np.union1d(levels, anchor))
         keep &= opened[level] < opened[anchor][row]
-    row, level = row[keep], level[keep]
+    row = row[keep]
+    level = level[keep]
+
     if using.kind in ("first", "last"):
-        starts, position = starts_of(np.bincount(row, minlength=len(anchor))), np.arange(len(row))
-        keep = (position - starts[row] if using.kind == "first" else starts[row + 1] - 1 - position) < using.number
-        row, level = row[keep], level[keep]
+        starts = starts_of(np.bincount(row, minlength=len(anchor)))
+        position = np.arange(len(row))
+        rank = position - starts[row] if using.kind == "first" else starts[row + 1] - 1 - position
+        keep = rank < using.number
+        row = row[keep]
+        level = level[keep]
     return starts_of(np.bincount(row, minlength=len(anchor))), level
 
 
+def _require_few_enough_levels(data: Dataset, counts: Ints) -> None:
+    if counts.max(initial=0) > MAX_LEVELS_PER_SUBJECT:
+        place = data.place(data.starts[counts.argmax()])
+        fault = f"has {counts.max():,} levels; forecasts take at most {MAX_LEVELS_PER_SUBJECT:,} a subject."
+        raise InputError(f"{place}: {fault}", f"use {spelling.option('target', 'typical')}.")
+
+
 def _group_openings(data: Dataset, column: str, needed: Ints) -> Ints:
-    """For each record, the subject's first record with the same value in the column."""
+    """Give, for each record, the subject's first record with the same value in the column."""
     values = text_column(data, column, carried=True)
-    for record in needed[values.is_null().to_numpy()[needed]][:1]:
+    missing = needed[values.is_null().to_numpy()[needed]]
+    if len(missing):
         rule = spelling.option("using", f"earlier:{column}")
-        raise InputError(f"{data.place(record)}: {column} is missing, and {rule} needs it.")
-    return first_alike(data.subject, values.fill_null("").rank("dense").to_numpy().astype(np.int64))
+        raise InputError(f"{data.place(missing[0])}: {column} is missing, and {rule} needs it.")
+    codes = values.fill_null("").rank("dense").to_numpy().astype(np.int64)
+    return first_alike(data.subject, codes)
 
 
-def _latest(results: Moments, lists: tuple[Ints, Ints], otherwise: Moments) -> Moments:
+def _latest(available: Moments, lists: Lists, otherwise: Moments) -> Moments:
+    """Give the moment at which the last of each list's levels is available, or `otherwise` for an empty list."""
     starts, records = lists
-    filled, latest = np.flatnonzero(np.diff(starts)), otherwise.copy()
-    latest[filled] = np.maximum.reduceat(results[records], starts[filled])
+    filled = np.flatnonzero(np.diff(starts))
+    latest = otherwise.copy()
+    latest[filled] = np.maximum.reduceat(available[records], starts[filled])
     return latest
 
 
 def _covariate_cutoff(data: Dataset, subject: Ints, rule: CovariateRule, moments: Moments, issued: Moments) -> Ints:
-    first, last = data.starts[subject], data.starts[subject + 1] - 1
+    """Give the last record whose covariates each prediction may use."""
+    first = data.starts[subject]
+    last = data.starts[subject + 1] - 1
     if rule == "known":
-        return np.clip(np.searchsorted(moments, issued + 1j * _ROUNDING, side="right") - 1, first, last)
+        last_known = np.searchsorted(moments, issued + 1j * _ROUNDING, side="right") - 1
+        return np.clip(last_known, first, last)
     return first if rule == "baseline" else last
 
 
-def _same_as_row_before(used: tuple[Ints, Ints], cutoff: Ints) -> Bools:
-    """Cutoffs are records, so they also tell subjects apart."""
+def _same_as_row_before(used: Lists, cutoff: Ints) -> Bools:
+    """Say which rows have the levels and the cutoff of the row before. A cutoff also fixes the subject."""
     starts, levels = used
-    counts, row = np.diff(starts), owners(starts)
+    counts = np.diff(starts)
+    row = owners(starts)
     same = np.zeros(len(cutoff), np.bool_)
     same[1:] = (cutoff[1:] == cutoff[:-1]) & (counts[1:] == counts[:-1])
-    same[row[levels != levels[np.arange(len(levels)) - counts[row]]]] = False
+    # Where two lists are equally long, a level's counterpart lies one list's length earlier.
+    counterparts = levels[np.arange(len(levels)) - counts[row]]
+    same[row[levels != counterparts]] = False
     return same

@@ -11,15 +11,20 @@ from nlmeval.prediction.inference import Inference
 from nlmeval.prediction.targets import POINT_COLUMNS, STATUSES, Forecast
 
 _DISTRIBUTION_COLUMNS = (*POINT_COLUMNS, "lower", "upper", "mc_error")
+# Covariates as recorded may come from after the forecast, and the table says so.
 _COVARIATE_RULES = {"recorded": "retrospective", "known": "known", "baseline": "baseline"}
 
 
 def subject_ids(data: Dataset) -> pl.Series:
+    """Give the subjects' IDs as a column."""
     return pl.Series("id", data.ids, pl.String)
 
 
 def prediction_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
-    data, records, known = engine.data, forecast.records, forecast.information
+    """Tabulate a forecast, with a row for each predicted record."""
+    data = engine.data
+    records = forecast.records
+    known = forecast.information
     return pl.DataFrame(subject_ids(data).gather(data.subject[records])).with_columns(
         time=data.time[records],
         line=data.line[records],
@@ -35,42 +40,58 @@ def prediction_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
 
 
 def in_file_order(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Stack tables, and sort their rows by the line of the data file."""
     return pl.concat(tables, how="diagonal").sort("line", maintain_order=True)
 
 
 def effect_columns(engine: Engine, inference: Inference, subject: Ints, place: Ints, coordinate: Ints) -> pl.DataFrame:
-    """`place` counts within the subject, and `coordinate` within the inference."""
-    layout, effects = engine.effects, engine.model.spec.random_effects
-    effect, record = (each[layout.place_starts[subject] + place] for each in (layout.place_effect, layout.place_record))
+    """Tabulate some random effects. `place` counts within the subject, and `coordinate` within the inference.
+
+    Shrinkage here is one subject's: the posterior variance over the population's, s² / ω². It is 1 where the levels
+    say nothing about the effect. See Combes et al. (2013), Pharm Res 30:2355.
+    """
+    layout = engine.effects
+    declared = engine.model.spec.random_effects
+    position = layout.place_starts[subject] + place
+    effect = layout.place_effect[position]
+    record = layout.place_record[position]
+
+    names = pl.Series("effect", list(declared), pl.String).gather(effect)
     occasion = pl.Series("occasion", [None], pl.String).new_from_index(0, len(effect))
-    for position, entry in enumerate(effects.values()):
+    for index, entry in enumerate(declared.values()):
         if entry.per:
-            own = np.flatnonzero(effect == position)
+            own = np.flatnonzero(effect == index)
             occasion.scatter(own, text_column(engine.data, entry.per, carried=True).gather(record[own]))
+
     columns: dict[str, Floats] = {"mode": inference.effect_modes[coordinate]}
-    sd = inference.effect_sds[coordinate]
-    if integrals := inference.integrals:
-        sd = integrals.effect_sds[coordinate]
-        columns |= {"mean": integrals.effect_means[coordinate], "sd": sd}
-    names = pl.Series("effect", list(effects), pl.String).gather(effect)
-    return pl.DataFrame([names, occasion]).with_columns(
-        **columns, shrinkage=sd**2 / np.diag(engine.model.omega)[effect]
-    )
+    if inference.integrals:
+        sd = inference.integrals.effect_sds[coordinate]
+        columns["mean"] = inference.integrals.effect_means[coordinate]
+        columns["sd"] = sd
+    else:
+        sd = inference.effect_sds[coordinate]
+    columns["shrinkage"] = sd**2 / np.diag(engine.model.omega)[effect]
+    return pl.DataFrame([names, occasion]).with_columns(**columns)
 
 
 def effect_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
-    """For each predicted record, the random effects behind it. One without variance stays at zero."""
-    jobs, inference, data = forecast.information.jobs, forecast.inference, engine.data
+    """Tabulate the random effects behind each predicted record. An effect without variance stays at zero."""
+    jobs = forecast.information.jobs
+    inference = forecast.inference
     assert inference is not None
+    predictions = prediction_table(engine, forecast).select("id", "line", "n_used", "status")
+
+    # Each prediction's row is repeated for each of its effects.
     job = owners(jobs.wanted_starts)
-    rows = prediction_table(engine, forecast).select("id", "line", "n_used", "status")
-    row, place = np.repeat(np.arange(len(job)), jobs.dimensions[job]), ranges(0 * job, jobs.dimensions[job])
-    effects = effect_columns(
-        engine, inference, data.subject[jobs.wanted[row]], place, jobs.coordinate_starts[job[row]] + place
-    )
+    n_effects = jobs.dimensions[job]
+    row = np.repeat(np.arange(len(job)), n_effects)
+    place = ranges(np.zeros_like(job), n_effects)
+    subject = engine.data.subject[jobs.wanted[row]]
+    coordinate = jobs.coordinate_starts[job[row]] + place
+    tables = [predictions[row].hstack(effect_columns(engine, inference, subject, place, coordinate))]
+
     zeros = dict.fromkeys(("mode", "mean", "sd") if inference.integrals else ("mode",), 0.0)
-    absent = [name for name, entry in engine.model.spec.random_effects.items() if not entry.as_variance]
-    table = in_file_order(
-        [rows[row].hstack(effects), *(rows.with_columns(effect=pl.lit(name), **zeros) for name in absent)]
-    )
-    return table.select(pl.exclude("status"), "status")
+    for name, entry in engine.model.spec.random_effects.items():
+        if not entry.as_variance:
+            tables.append(predictions.with_columns(effect=pl.lit(name), **zeros))
+    return in_file_order(tables).select(pl.exclude("status"), "status")

@@ -12,19 +12,24 @@ from nlmeval.engine.core import Engine
 from nlmeval.results.records import Remark, reason
 from nlmeval.scoring.assessment import Assessment, of_population
 from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked
-from nlmeval.scoring.residuals import time_after_dose
+from nlmeval.scoring.dose_times import time_after_dose
 from nlmeval.scoring.rows import Rows
 from nlmeval.specs.advice import Advice
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
-FEWEST_SUBJECTS = 10
-_IMPLAUSIBLE_BIAS, _UNDETECTED_BIAS = np.log([4, 1.25])
+FEWEST_SUBJECTS = 10  # with fewer, cluster-robust standard errors are unreliable
+_IMPLAUSIBLE_BIAS = np.log(4)  # populations rarely differ so much, so the data are suspect
+_UNDETECTED_BIAS = np.log(1.25)  # data that could hide a bias this large cannot clear a model
+# The likely mistakes in the unit of time, by the factor that would correct each.
 _TIME_UNITS = {1 / 60: "minutes", 24.0: "days", 1 / 24: "hours where the model has days", 60.0: "hours for minutes"}
+_MOST_CATEGORIES = 20  # a column with more would thin out the false alarms that all trends share
 Features = dict[tuple[str, str], Floats]
 
 
 @dataclass(frozen=True)
 class Recommendation:
+    """The advice, with the reasons and checks behind it."""
+
     advice: Advice
     reasons: list[Remark]
     free: list[str] = field(default_factory=list)  # for a refit
@@ -32,13 +37,20 @@ class Recommendation:
 
 
 def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment | None = None) -> Recommendation:
-    """A forecast corrects itself as levels arrive, which can hide a fault or mimic a trend: judge the population."""
-    engine, primary = assessment.engine, assessment.request.targets[0]
+    """Advise on each endpoint, and combine that into one recommendation.
+
+    The population's predictions are judged, because a forecast corrects itself as levels arrive, which can hide a
+    fault or mimic a trend.
+    """
+    engine = assessment.engine
+    primary = assessment.request.targets[0]
     if primary in INDIVIDUAL_TARGETS and not engine.model.spec.calibration:
-        assessment, primary = population or of_population(assessment), "typical"
+        assessment = population or of_population(assessment)
+        primary = "typical"
     rows = assessment.rows[primary]
     assert rows.simulated is not None
-    names, each = engine.model.endpoints, {}
+    names = engine.model.endpoints
+    each = {}
     for endpoint in sorted(set(rows.data.endpoint[rows.records].tolist())):
         own = np.flatnonzero(rows.data.endpoint[rows.records] == endpoint)
         each[names[endpoint]] = _advise_endpoint(engine, rows if len(own) == len(rows.records) else rows.take(own), by)
@@ -75,12 +87,15 @@ def _advise_endpoint(engine: Engine, rows: Rows, by: tuple[str, ...]) -> tuple[R
         return Recommendation(
             "inconclusive", _reasons(["No level and prediction are both above zero, so no pattern can be judged."])
         ), []
-    features, offset, bias = _features(engine, rows, residuals, by), residuals.explain([]), residuals.bias()
+    features = _features(engine, rows, residuals, by)
+    offset = residuals.explain([])
+    bias = residuals.bias()
     departures = residuals.departures(offset)
     trends = residuals.trends(departures, features, []) if n > 2 else []
     spread = residuals.spread(offset)
     checks = [bias, spread, *trends]
-    if suspicions := _suspicions(engine, rows, residuals, bias, offset, any(check.flagged for check in checks)):
+    suspicions = _suspicions(engine, rows, residuals, bias, offset, any(check.flagged for check in checks))
+    if suspicions:
         return Recommendation("check-data", suspicions), checks
     if n < FEWEST_SUBJECTS:
         return Recommendation(
@@ -110,15 +125,15 @@ def _advise_on_patterns(
 ) -> Recommendation:
     _, spread, *patterns = found
     reasons = [_describe(check) for check in found if check.flagged]
-    level = features.get(("slope", "the prediction"))
-    if level is not None and any(check.kind == "slope" for check in patterns):
-        left = [check for check in residuals.trends(departures, features, [level]) if check.flagged]
+    log_pivot = features.get(("slope", "the prediction"))
+    if log_pivot is not None and any(check.kind == "slope" for check in patterns):
+        left = [check for check in residuals.trends(departures, features, [log_pivot]) if check.flagged]
         times = [values for (kind, _), values in features.items() if kind == "time"]
         times += [values**2 for values in times] + [rows.data.time[rows.records[residuals.kept]]]
         # A slope that time explains just as well is a matter of kinetics.
         beyond_time = next(c for c in residuals.trends(departures, features, times) if c.kind == "slope")
         if not left and (beyond_time.p < 0.01 or all(check.kind != "time" for check in patterns)):
-            spread = residuals.spread(residuals.explain([level]))
+            spread = residuals.spread(residuals.explain([log_pivot]))
             reasons = [
                 _describe(check) for check in (*patterns, spread) if check.flagged and check.kind in ("slope", "spread")
             ]
@@ -149,12 +164,11 @@ def _parameters_that_explain(
     engine: Engine, rows: Rows, residuals: LogResiduals, features: Features, patterns: list[Check], departures: Floats
 ) -> tuple[dict[str, Floats], list[Check]]:
     """Add parameters by how much of the residuals their sensitivities explain, until the patterns are gone."""
-    candidates, left = _sensitivities(engine, rows.records[residuals.kept]), patterns
+    candidates = _sensitivities(engine, rows.records[residuals.kept])
+    left = patterns
     chosen: dict[str, Floats] = {}
-    values, sizes = (
-        residuals.departures(np.zeros(len(departures))),
-        {check.name: abs(check.effect) for check in patterns},
-    )
+    values = residuals.departures(np.zeros(len(departures)))
+    sizes = {check.name: abs(check.effect) for check in patterns}
 
     def unexplained(name: str) -> float:
         design = np.column_stack([*chosen.values(), candidates[name]]) * np.sqrt(residuals.weights)[:, None]
@@ -172,10 +186,13 @@ def _parameters_that_explain(
 
 
 def _sensitivities(engine: Engine, records: Ints) -> dict[str, Floats]:
-    """Of the log typical prediction, to each structural parameter that may be refitted."""
-    model, wanted, result = engine.model, np.zeros(len(engine.data.time), np.bool_), {}
+    """Give the sensitivity of the log typical prediction to each structural parameter that may be refitted."""
+    model = engine.model
+    result = {}
+    wanted = np.zeros(len(engine.data.time), np.bool_)
     wanted[records] = True
-    jobs, typical = engine.subject_jobs(wanted=wanted), engine.typical().mean[records]
+    jobs = engine.subject_jobs(wanted=wanted)
+    typical = engine.typical().mean[records]
     for index, (name, entry) in enumerate(model.spec.parameters.items()):
         if entry.fixed or name in model.residual_names or name not in model.used_names:
             continue
@@ -189,10 +206,12 @@ def _sensitivities(engine: Engine, records: Ints) -> dict[str, Floats]:
 
 
 def _features(engine: Engine, rows: Rows, residuals: LogResiduals, by: tuple[str, ...]) -> Features:
-    data, records = rows.data, rows.records[residuals.kept]
+    data = rows.data
+    records = rows.records[residuals.kept]
     low, high = np.percentile(residuals.log_pivot, [10, 90])
     features = {("slope", "the prediction"): residuals.log_pivot / max(high - low, 1e-9) * (high - low > 1e-6)}
-    elapsed, since = data.time[records] - data.time[data.starts[data.subject[records]]], time_after_dose(data)[records]
+    elapsed = data.time[records] - data.time[data.starts[data.subject[records]]]
+    since = time_after_dose(data)[records]
     features["time", "time"] = ranked(elapsed)
     if np.isfinite(since).any() and not np.allclose(since, elapsed):
         features["time", "time after dose"] = ranked(np.nan_to_num(since))
@@ -202,7 +221,9 @@ def _features(engine: Engine, rows: Rows, residuals: LogResiduals, by: tuple[str
         if name.upper() not in {covariate.upper() for covariate, _ in engine.model.covariate_inputs}:
             labels = text_column(data, name, carried=True).gather(records).fill_null("missing")
             values = labels.unique().sort()
-            for value in values[-1:] if len(values) == 2 else values[: 20 * (len(values) <= 20)]:
+            if len(values) > _MOST_CATEGORIES:
+                continue
+            for value in values[-1:] if len(values) == 2 else values:
                 features["group", f"{name}={value}"] = (labels == value).to_numpy().astype(np.float64)
     # A feature that sets only a few subjects apart has no trustworthy cluster-robust error.
     apart = {key: len(set(residuals.subject[values != np.median(values)].tolist())) for key, values in features.items()}
@@ -242,7 +263,8 @@ def _suspicions(
 
 
 def _better_time_unit(engine: Engine, rows: Rows, residuals: LogResiduals) -> str | None:
-    data, records = rows.data, rows.records[residuals.kept]
+    data = rows.data
+    records = rows.records[residuals.kept]
 
     def misfit(typical: Floats) -> float:
         return float(np.median(np.abs(np.log(data.level[records]) - np.log(np.maximum(typical[records], 1e-300)))))

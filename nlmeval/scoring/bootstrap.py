@@ -1,4 +1,7 @@
-"""Resampling whole subjects, never rows."""
+"""The cluster bootstrap: it resamples whole subjects, because one subject's levels are not independent.
+
+See Davison and Hinkley (1997), Bootstrap Methods and their Application, section 3.8.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,68 +12,106 @@ from scipy.special import ndtr, stdtrit
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.prediction.simulation import stream
+from nlmeval.scoring.metrics import MEDIAN_SIDES
 
-_CELLS_AT_ONCE = 2_000_000
-_MEDIAN_BINS = 32
+_RESAMPLES = 2000  # fifty then lie beyond each end of a 95% interval
+_LARGE_COHORT = 500  # subjects; beyond this, intervals are narrow and resamples are costly
+_RESAMPLES_IF_LARGE = 1000  # halves the cost
+_CELLS_AT_ONCE = 2_000_000  # keeps a temporary array to 16 MB
+_MEDIAN_BINS = 32  # more bins cost more to sum; fewer leave more rows to search
 
 
 @dataclass(frozen=True)
 class Resamples:
+    """Cohorts drawn with replacement from one cohort's subjects."""
+
     counts: NDArray[np.uint8]  # [subject, resample]: how often each is drawn
 
     @classmethod
     def draw(cls, n_subjects: int, seed: int, number: int | None = None) -> "Resamples":
+        """Draw `number` resamples, or by default a number that suits the cohort's size."""
         rng = stream(seed, "bootstrap")
-        counts = np.empty((number or (2000 if n_subjects <= 500 else 1000), n_subjects), np.uint8)
+        default = _RESAMPLES if n_subjects <= _LARGE_COHORT else _RESAMPLES_IF_LARGE
+        counts = np.empty((number or default, n_subjects), np.uint8)
         for resample in counts:
-            resample[:] = np.bincount(rng.integers(n_subjects, size=n_subjects), minlength=n_subjects)
+            drawn = rng.integers(n_subjects, size=n_subjects)
+            resample[:] = np.bincount(drawn, minlength=n_subjects)
         return cls(np.ascontiguousarray(counts.T))
 
     def __len__(self) -> int:
         return int(self.counts.shape[1])
 
     def sums(self, subjects: Ints, values: Floats) -> Floats:
-        """[anything, resample] from [subject, anything]."""
+        """Sum [subject, quantity] values over each resample's subjects, giving [quantity, resample]."""
         total = np.zeros((values.shape[1], len(self)))
         for part in batches(np.full(len(subjects), len(self)), _CELLS_AT_ONCE):
             total += values[part].T @ self.counts[subjects[part]].astype(np.float64)
         return total
 
     def medians(self, subject: Ints, values: Floats, weights: Floats) -> Floats:
-        """Coarse bins locate each resample's median, so only one bin of rows is summed for it."""
+        """Give each resample's `weighted_median`, where a row counts as often as its subject was drawn.
+
+        The rows are sorted once and cut into bins. The bins' weights show which bin holds a resample's median, so
+        only that bin's rows are searched.
+        """
         order = np.flatnonzero(weights > 0)
         order = order[np.argsort(values[order], stable=True)]
-        subject, values, weights = subject[order], values[order], weights[order]
+        subject = subject[order]
+        values = values[order]
+        weights = weights[order]
+
+        bin_of_row = np.arange(len(order)) * _MEDIAN_BINS // max(len(order), 1)
+        up_to_bin = np.cumsum(self._bin_weights(subject, bin_of_row, weights), axis=0)
+        total = up_to_bin[-1]
+        medians = np.where(total > 0, 0.0, np.nan)
+        for side in MEDIAN_SIDES:
+            half = total / 2 * side
+            median_bin = np.where(total > 0, (up_to_bin >= half).argmax(axis=0), -1)
+            for index in set(median_bin.tolist()) - {-1}:
+                rows = np.flatnonzero(bin_of_row == index)
+                resamples = np.flatnonzero(median_bin == index)
+                for batch in batches(np.full(len(resamples), len(rows)), _CELLS_AT_ONCE):
+                    part = resamples[batch]
+                    before_bin = up_to_bin[index - 1, part] if index else 0
+                    row_weights = self.counts[np.ix_(subject[rows], part)] * weights[rows, None]
+                    n_below = (np.cumsum(row_weights, axis=0) < half[part] - before_bin).sum(axis=0)
+                    medians[part] += values[rows[np.minimum(n_below, len(rows) - 1)]] / 2
+        return medians
+
+    def _bin_weights(self, subject: Ints, bin_of_row: Ints, weights: Floats) -> Floats:
+        """Give the weight in each [bin, resample]."""
         subjects, position = np.unique(subject, return_inverse=True)
-        bin_of = np.arange(len(order)) * _MEDIAN_BINS // max(len(order), 1)
-        masses = np.bincount(position * _MEDIAN_BINS + bin_of, weights, len(subjects) * _MEDIAN_BINS)
-        below = np.cumsum(self.sums(subjects, masses.reshape(-1, _MEDIAN_BINS).astype(np.float64)), axis=0)
-        result = np.where(below[-1] > 0, 0.0, np.nan)
-        for side in (-1e-9, 1e-9):
-            half = below[-1] / 2 * (1 + side)
-            chosen = np.where(below[-1] > 0, (below >= half).argmax(axis=0), -1)
-            for which in set(chosen.tolist()) - {-1}:
-                rows, resamples = np.flatnonzero(bin_of == which), np.flatnonzero(chosen == which)
-                for part in batches(np.full(len(resamples), len(rows)), _CELLS_AT_ONCE):
-                    part = resamples[part]
-                    mass = np.cumsum(self.counts[np.ix_(subject[rows], part)] * weights[rows, None], axis=0)
-                    short = (mass < half[part] - (below[which - 1, part] if which else 0)).sum(axis=0)
-                    result[part] += values[rows[np.minimum(short, len(rows) - 1)]] / 2
-        return result
+        cells = np.bincount(position * _MEDIAN_BINS + bin_of_row, weights, len(subjects) * _MEDIAN_BINS)
+        return self.sums(subjects, cells.reshape(-1, _MEDIAN_BINS).astype(np.float64))
 
 
 def central_range(values: NDArray[Any], tail: float) -> tuple[float, float]:
-    """Of the finite values; NaN if they are fewer than half."""
+    """Give the quantiles at `tail` and 1 − `tail` of the finite values, or NaN if fewer than half are finite.
+
+    Quantiles are interpolated linearly: type 7 of Hyndman and Fan (1996), The American Statistician 50:361.
+
+    >>> central_range(np.arange(101.0), 0.25)
+    (25.0, 75.0)
+    """
     finite = np.sort(values[np.isfinite(values)])
     if 2 * len(finite) < len(values) or not len(finite):
         return np.nan, np.nan
-    lower, upper = np.interp(np.array([tail, 1 - tail]) * (len(finite) - 1), np.arange(len(finite)), finite)
+    positions = np.array([tail, 1 - tail]) * (len(finite) - 1)
+    lower, upper = np.interp(positions, np.arange(len(finite)), finite)
     return float(lower), float(upper)
 
 
 def interval(resampled: Floats, confidence: float, n_subjects: int) -> tuple[float, float]:
-    """Percentiles, moved out as a t interval would be: plain ones are too narrow for small cohorts."""
+    """Give the expanded percentile interval, since plain percentiles are too narrow for small cohorts.
+
+    Each tail holds Φ(−t √(n / (n − 1))), where t is Student's quantile at (1 + confidence) / 2 with n − 1 degrees of
+    freedom. See Hesterberg (2014), What Teachers Should Know about the Bootstrap, arXiv:1411.5279.
+
+    >>> [round(end, 1) for end in interval(np.arange(101.0), 0.95, n_subjects=10)]
+    [0.9, 99.1]
+    """
     if n_subjects < 2:
         return np.nan, np.nan
-    reach = stdtrit(n_subjects - 1, (1 + confidence) / 2) * (n_subjects / (n_subjects - 1)) ** 0.5
-    return central_range(resampled, float(ndtr(-reach)))
+    t = stdtrit(n_subjects - 1, (1 + confidence) / 2)
+    z = t * (n_subjects / (n_subjects - 1)) ** 0.5
+    return central_range(resampled, float(ndtr(-z)))

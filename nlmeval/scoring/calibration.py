@@ -1,23 +1,39 @@
-"""Offset, slope and dispersion for one endpoint, on the whole cohort, its resamples, and each subject left out."""
+"""Offset, slope and dispersion for one endpoint, on the whole cohort, its resamples, and each subject left out.
+
+With O the level and P the pivot, the offset and slope are those of the line log O = offset + slope × log P. The
+dispersion is the factor by which the scatter about that line exceeds the model's own, on the log scale.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from nlmeval.base.arrays import Bools, Floats, Ints, batches
+from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError, NumericalError
-from nlmeval.base.executor import in_threads
 from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.metrics import row_weights
+from nlmeval.scoring.regression import CensoredRegression
 from nlmeval.scoring.rows import Rows
 
-_WIDEST_DISPERSION = 1000.0
-_CELLS_AT_ONCE = 1_000_000
+# The coefficients of the line, by the first word of the method.
+_COEFFICIENTS = {"offset": ["offset"], "slope": ["offset", "slope"], "dispersion": []}
+_LEAST_RANGE = 1e-8  # of log predictions; any less is rounding error
+_WIDEST_DISPERSION = 1000.0  # beyond this, or its inverse, the data are at fault
+_COARSE_POINTS = 29  # neighbours then differ by a factor of 1.6, which brackets the maximum
+_TOLERANCE = 1e-7  # of the log dispersion; far below its standard error
+_FINE_STEPS = 15  # on each side of the estimate; wide enough to hold the resamples' maxima
+_LARGEST_FINE_STEP = 0.1  # of the log dispersion; a parabola fits well over this distance
+_LARGEST_EXPONENT = 300  # keeps exp() and its square finite
+_IMPOSSIBLE = -1e100  # stands for a log likelihood of −∞, and can still be summed
+_TINY = 1e-300  # keeps a divisor above zero
+_ALMOST_ONE = 1 - 1e-12  # keeps log(1 − share) finite
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """One quantity on the cohort, on each resample, and without each subject."""
+
     value: float
     resampled: Floats
     left_out: Floats  # [subject of `Calibrated.subjects`]
@@ -25,35 +41,33 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Calibrated:
+    """One endpoint's estimates, by name, and what they rest on."""
+
     estimates: dict[str, Estimate]
     subjects: Ints
     n_rows: int
     n_censored: int
-    n_left_out: int
+    n_left_out: int  # rows whose level or pivot has no logarithm
 
 
 def calibrate(
     rows: Rows, method: str, by_subject: bool, correct: bool = False, resamples: Resamples | None = None
 ) -> Calibrated:
-    """With `correct`, dispersion allows for the degrees of freedom that the offset and slope used."""
+    """Estimate what the method names.
+
+    With `correct`, the dispersion is multiplied by √(n / (n − k)), to allow for the line's k coefficients.
+    """
     usable = np.flatnonzero((rows.observed > 0) & (rows.pivot > 0))
-    n_left_out, rows = len(rows.records) - len(usable), rows.take(usable)
+    n_left_out = len(rows.records) - len(usable)
+    rows = rows.take(usable)
     subjects, first_rows, owner = np.unique(rows.subject, return_index=True, return_inverse=True)
-    weights, x = row_weights(np.ones(len(usable), np.bool_), first_rows, by_subject), np.log(rows.pivot)
-    names = {"offset": ["offset"], "slope": ["offset", "slope"], "dispersion": []}[method.split("+")[0]]
-    estimates, shift = {}, np.zeros(len(x))
+    weights = row_weights(np.ones(len(usable), np.bool_), first_rows, by_subject)
+
+    names = _COEFFICIENTS[method.split("+")[0]]
+    estimates: dict[str, Estimate] = {}
+    shift = np.zeros(len(usable))
     if names:
-        centre = float(np.average(x, weights=weights))
-        if "slope" in names and np.ptp(x) < 1e-8:
-            raise InputError("every prediction is the same, so a slope cannot be estimated.", "use --method offset.")
-        design = np.column_stack([np.ones(len(x)), x - centre][: len(names)])
-        regression = _Regression(design, np.log(rows.observed) - x, rows.censored, weights, owner)
-        fits = regression.fit_all(subjects, resamples)
-        shift = design @ fits[0][0]
-        for each in fits if "slope" in names else ():
-            each[:, 0] -= each[:, 1] * centre
-            each[:, 1] += 1
-        estimates = {name: Estimate(float(fits[0][0, i]), fits[1][:, i], fits[2][:, i]) for i, name in enumerate(names)}
+        estimates, shift = _fit_line(rows, names, weights, owner, subjects, resamples)
     if "dispersion" in method:
         n = len(subjects) if by_subject else len(usable)
         if correct and n <= len(names):
@@ -64,126 +78,89 @@ def calibrate(
     return Calibrated(estimates, subjects, len(usable), int(rows.censored.sum()), n_left_out)
 
 
-class _Regression:
-    """Weighted normal regression with left censoring; without censoring, least squares.
-
-    In Olsen's parameters, (coefficients, 1) / SD, the log likelihood is concave, so Newton's method is safe.
-    """
-
-    def __init__(self, design: Floats, response: Floats, censored: Bools, weights: Floats, owner: Ints) -> None:
-        vectors, self.size = np.column_stack([-design, response]), design.shape[1] + 1
-        products = (vectors[:, :, None] * vectors[:, None, :]).reshape(len(vectors), -1)
-        quantified = (products * (weights * ~censored)[:, None]).T
-        self.moments: Floats = np.column_stack([np.bincount(owner, column) for column in quantified]).astype(
-            np.float64
-        )  # [subject, entry]
-        self.vectors, self.products = vectors[censored], products[censored]
-        self.weights, self.owner = weights[censored], owner[censored]
-
-    def _least_squares(self, moments: Floats) -> Floats:
-        square = moments.reshape(-1, self.size, self.size)
-        solvable = np.linalg.det(square[:, :-1, :-1]) > 1e-12 * square[:, 0, 0] ** (self.size - 1)
-        solution = -(np.linalg.pinv(square[:, :-1, :-1], hermitian=True) @ square[:, :-1, -1:])[:, :, 0]
-        return np.where(solvable[:, None], solution, np.nan)
-
-    def _derivatives(
-        self, point: Floats, moments: Floats, weights: Floats, rows: slice = slice(None)
-    ) -> tuple[Floats, Floats]:
-        """The gradient and the negated Hessian, for each of several weightings of these censored rows."""
-        z = point @ self.vectors[rows].T
-        hazard = np.exp(-0.5 * z * z - log_ndtr(z)) / (2 * np.pi) ** 0.5
-        square = moments.reshape(-1, self.size, self.size)
-        gradient = (weights * hazard) @ self.vectors[rows] - (square @ point[:, :, None])[:, :, 0]
-        curvature = ((weights * hazard * (hazard + z)) @ self.products[rows]).reshape(square.shape) + square
-        gradient[:, -1] += square[:, 0, 0] / point[:, -1]
-        curvature[:, -1, -1] += square[:, 0, 0] / point[:, -1] ** 2
-        return gradient, curvature
-
-    @np.errstate(all="ignore")
-    def _maximise(self, start: Floats, moments: Floats, weights: Floats) -> Floats:
-        point = np.tile(start, (len(moments), 1))
-        for _ in range(60):
-            gradient, curvature = (np.nan_to_num(each) for each in self._derivatives(point, moments, weights))
-            step = np.linalg.solve(curvature + 1e-12 * np.eye(self.size), gradient[:, :, None])[:, :, 0]
-            point += step * np.minimum(1, 0.5 * point[:, -1:] / np.abs(step[:, -1:]))
-            if not (np.abs(step) > 1e-7 * point[:, -1:]).any():
-                break
-        return np.where((np.abs(step) <= 1e-5 * point[:, -1:]).all(axis=1, keepdims=True), point, np.nan)
-
-    def fit_all(self, subjects: Ints, resamples: Resamples | None) -> tuple[Floats, Floats, Floats]:
-        """Coefficients [1, k], [resample, k] and [subject left out, k]."""
-        total = self.moments.sum(axis=0, keepdims=True)
-        resampled = resamples.sums(subjects, self.moments).T if resamples else total[:0]
-        if not len(self.weights):
-            return self._least_squares(total), self._least_squares(resampled), self._least_squares(total - self.moments)
-        best = self._maximise(np.append(np.zeros(self.size - 1), 1.0), total, self.weights[None])
-        if not np.isfinite(best).all():
-            raise NumericalError("the censored regression has no maximum.", "there are too few quantified levels.")
-
-        def resample(part: Ints) -> Floats:
-            assert resamples is not None
-            counts = resamples.counts[np.ix_(subjects[self.owner], part)].T
-            return self._maximise(best[0], resampled[part], counts * self.weights)
-
-        parts = in_threads(resample, batches(np.full(len(resampled), len(self.weights)), _CELLS_AT_ONCE), "resampling")
-        points = (best, np.concatenate([best[:0], *parts]), self._leave_each_out(best))
-        whole, each_resample, left_out = (point[:, :-1] / point[:, -1:] for point in points)
-        return whole, each_resample, left_out
-
-    def _leave_each_out(self, best: Floats) -> Floats:
-        """One Newton step from the full fit."""
-        n = len(self.moments)
-        gradient, curvature = np.empty((n, self.size)), np.empty((n, self.size, self.size))
-        for part in batches(np.full(n, 1), 300):
-            own = slice(*np.searchsorted(self.owner, [part[0], part[-1] + 1]))
-            weights = (self.owner[own] == part[:, None]) * self.weights[own]
-            gradient[part], curvature[part] = self._derivatives(
-                best.repeat(len(part), 0), self.moments[part], weights, own
-            )
-        return np.asarray(best - (np.linalg.pinv(curvature.sum(axis=0) - curvature) @ gradient[:, :, None])[:, :, 0])
+def _fit_line(
+    rows: Rows, names: list[str], weights: Floats, owner: Ints, subjects: Ints, resamples: Resamples | None
+) -> tuple[dict[str, Estimate], Floats]:
+    """Give the line's coefficients, and how far it shifts each row's log pivot."""
+    log_pivot = np.log(rows.pivot)
+    centre = float(np.average(log_pivot, weights=weights))
+    columns = [np.ones(len(log_pivot))]
+    if "slope" in names:
+        if np.ptp(log_pivot) < _LEAST_RANGE:
+            raise InputError("every prediction is the same, so a slope cannot be estimated.", "use --method offset.")
+        columns.append(log_pivot - centre)
+    design = np.column_stack(columns)
+    residual = np.log(rows.observed) - log_pivot
+    fits = CensoredRegression(design, residual, rows.censored, weights, owner).fit(subjects, resamples)
+    shift = design @ fits.cohort[0]
+    if "slope" in names:
+        # From log O − log P = a + b (log P − centre), the offset is a − b × centre and the slope is b + 1.
+        for coefficients in fits:
+            coefficients[:, 0] -= coefficients[:, 1] * centre
+            coefficients[:, 1] += 1
+    estimates = {
+        name: Estimate(float(fits.cohort[0, column]), fits.resampled[:, column], fits.left_out[:, column])
+        for column, name in enumerate(names)
+    }
+    return estimates, shift
 
 
 def _dispersion(
     rows: Rows, shift: Floats, weights: Floats, first_rows: Ints, subjects: Ints, resamples: Resamples | None
 ) -> Estimate:
-    """Maximises the predictive likelihood given y > 0. Resamples hold the offset and slope at their estimates."""
-    from scipy.optimize import minimize_scalar
+    """Find the dispersion c that maximises the predictive likelihood, given that levels are above zero.
 
-    predictive, censored = rows.predictive, rows.censored[:, None]
+    A level with log residual r about the line maps back to y = P exp(r / c). With f and F the model's predictive
+    density and distribution, it adds log f(y) + r / c − log c, or log(F(y) − F(0)) if censored. Resamples hold the
+    offset and slope at their estimates.
+    """
+    from scipy.optimize import minimize_scalar  # slow to import
+
+    predictive = rows.predictive
     if predictive is None or not np.isfinite(predictive.knots).all():
         raise NumericalError("a predictive distribution could not be integrated, so dispersion cannot be estimated.")
+    censored = rows.censored[:, None]
     residual = (np.log(rows.observed / rows.pivot) - shift)[:, None]
-    below_zero = ndtr(predictive.locate(np.zeros((len(shift), 1)))[0]) * ~predictive.lognormal[:, None]
+    score_of_zero, _ = predictive.locate(np.zeros((len(shift), 1)))
+    below_zero = ndtr(score_of_zero) * ~predictive.lognormal[:, None]
 
     @np.errstate(all="ignore")
     def log_likelihoods(log_c: Floats) -> Floats:
-        """[subject, c], up to a constant."""
-        moved = np.clip(residual / np.exp(log_c), -300, 300)
-        scores, log_density = predictive.locate(rows.pivot[:, None] * np.exp(moved))
-        log_share = log_ndtr(scores) + np.log1p(-np.minimum(below_zero / np.maximum(ndtr(scores), 1e-300), 1 - 1e-12))
-        terms = np.maximum(
-            np.nan_to_num(np.where(censored, log_share, log_density + moved - log_c), nan=-1e100), -1e100
-        )
+        """Give each [subject, c]'s log likelihood, up to a constant."""
+        scaled = np.clip(residual / np.exp(log_c), -_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        scores, log_density = predictive.locate(rows.pivot[:, None] * np.exp(scaled))
+        negative_share = np.minimum(below_zero / np.maximum(ndtr(scores), _TINY), _ALMOST_ONE)
+        log_probability = log_ndtr(scores) + np.log1p(-negative_share)
+        terms = np.where(censored, log_probability, log_density + scaled - log_c)
+        terms = np.maximum(np.nan_to_num(terms, nan=_IMPOSSIBLE), _IMPOSSIBLE)
         return np.add.reduceat(terms * weights[:, None], first_rows)
 
-    coarse = np.linspace(-1, 1, 29) * np.log(_WIDEST_DISPERSION)
+    def objective(log_c: float) -> float:
+        return -float(log_likelihoods(np.array([log_c])).sum())
+
+    coarse = np.linspace(-1, 1, _COARSE_POINTS) * np.log(_WIDEST_DISPERSION)
     top = int(log_likelihoods(coarse).sum(axis=0).argmax())
     if top in (0, len(coarse) - 1):
         fault = "the levels show no scatter" if top == 0 else "the scatter is over a thousand times the model's"
         raise NumericalError(f"{fault}, so dispersion cannot be estimated.", "use --method offset, or check the data.")
-    bounds = (coarse[top - 1], coarse[top + 1])
-    best = minimize_scalar(lambda c: -log_likelihoods(np.array([c])).sum(), bounds=bounds, options={"xatol": 1e-7}).x
-    step = min(0.1, 0.5 / len(subjects) ** 0.5)
-    grid = best + step * np.arange(-15, 16)
+    best = minimize_scalar(objective, bounds=(coarse[top - 1], coarse[top + 1]), options={"xatol": _TOLERANCE}).x
+
+    # Subjects' log likelihoods add up, so one table on a fine grid serves every resample. The grid's step shrinks
+    # as the standard error does.
+    step = min(_LARGEST_FINE_STEP, 0.5 / len(subjects) ** 0.5)
+    grid = best + step * np.arange(-_FINE_STEPS, _FINE_STEPS + 1)
     table = log_likelihoods(grid)
     resampled = resamples.sums(subjects, table).T if resamples else table[:0]
-    return Estimate(float(np.exp(best)), _peaks(grid, resampled), _peaks(grid, table.sum(axis=0) - table))
+    left_out = table.sum(axis=0) - table
+    return Estimate(float(np.exp(best)), _best_dispersions(grid, resampled), _best_dispersions(grid, left_out))
 
 
 @np.errstate(all="ignore")
-def _peaks(grid: Floats, curves: Floats) -> Floats:
-    top, row = np.clip(curves.argmax(axis=1), 1, len(grid) - 2), np.arange(len(curves))
+def _best_dispersions(log_grid: Floats, curves: Floats) -> Floats:
+    """Give the dispersion at each curve's maximum, by a parabola through its highest point and the two beside it."""
+    top = np.clip(curves.argmax(axis=1), 1, len(log_grid) - 2)
+    row = np.arange(len(curves))
     left, middle, right = (curves[row, top + side] for side in (-1, 0, 1))
-    return np.asarray(
-        np.exp(grid[top] + (grid[1] - grid[0]) * np.clip(0.5 * (left - right) / (left - 2 * middle + right), -1, 1))
-    )
+    steps_to_vertex = np.clip(0.5 * (left - right) / (left - 2 * middle + right), -1, 1)
+    step = log_grid[1] - log_grid[0]
+    return np.asarray(np.exp(log_grid[top] + step * steps_to_vertex))

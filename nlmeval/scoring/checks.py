@@ -9,15 +9,18 @@ from nlmeval.base.arrays import Floats, Ints, run_starts
 from nlmeval.scoring.metrics import row_weights
 from nlmeval.scoring.rows import Rows, assay_limits
 
-BIAS_MARGIN, SPREAD_MARGIN, TREND_MARGIN = np.log([1.1, 1.15, 1.2])
+# The smallest departures that are worth an update, as log ratios.
+BIAS_MARGIN = np.log(1.1)
+SPREAD_MARGIN = np.log(1.15)
+TREND_MARGIN = np.log(1.2)
 _FALSE_ALARMS = {"bias": 0.01, "spread": 0.01, "trends": 0.03}  # the last is shared among all trends
-_OUTLYING = np.log(4)
-_CELLS = 1_200_000
+_OUTLYING = np.log(4)  # a subject that is less far off is not taken for an error in the data
+_CELLS = 1_200_000  # of simulated residuals; keeps an array to about 10 MB
 
 
 @dataclass(frozen=True)
 class Check:
-    """`effect` is a log ratio: of observed to expected, or of one end of a trend to the other."""
+    """One test. `effect` is a log ratio: of observed to expected, or of one end of a trend to the other."""
 
     kind: str
     name: str
@@ -58,7 +61,11 @@ class LogResiduals:
         return (values - mean[:, None]) * counts, counts / np.maximum(counts.sum(axis=1), 1)[:, None], mean
 
     def regress(self, values: Floats, features: list[Floats]) -> tuple[Floats, Floats, Floats]:
-        """Coefficients after an intercept, their cluster-robust standard errors, and the fitted values."""
+        """Give the coefficients, intercept first, their cluster-robust standard errors, and the fitted values.
+
+        The covariance is the sandwich B (Σ uᵢ uᵢᵀ) B × n / (n − k), with B = (XᵀWX)⁻¹ of rank k, and uᵢ = XᵢᵀWᵢeᵢ for
+        each of the n subjects' residuals eᵢ. See Liang and Zeger (1986), Biometrika 73:13.
+        """
         design = np.column_stack([np.ones(len(values)), *features])
         weighted = design * self.weights[:, None]
         bread = np.linalg.pinv(design.T @ weighted, rcond=1e-10, hermitian=True)
@@ -80,6 +87,7 @@ class LogResiduals:
         return Check(kind, name, float(effect), float(se), p, float(margin), bool(p < alarms and abs(effect) > margin))
 
     def bias(self) -> Check:
+        """Test for a shift that is common to all levels."""
         shift = self.explain([])
         centred, _, mean = self._as_reported(shift)
         # Censored levels do not follow a shift, so the average moves by less than the shift does.
@@ -91,7 +99,10 @@ class LogResiduals:
         )
 
     def spread(self, shift: Floats, least_shifted: bool = False) -> Check:
-        """A changed parameter also changes the scatter where it acts; `least_shifted` looks at the other half."""
+        """Test the mean absolute departure against the model's.
+
+        A changed parameter also changes the scatter where it acts, so `least_shifted` uses only the other half.
+        """
         centred, shares, mean = self._as_reported(shift)
         expected = (np.abs(centred) * shares).sum(axis=1)
         scale = np.maximum(expected, 0.3 * np.median(expected)) + 1e-12
@@ -102,10 +113,11 @@ class LogResiduals:
         return self._judge("spread", "spread", np.log(ratio), se / ratio, SPREAD_MARGIN, _FALSE_ALARMS["spread"])
 
     def departures(self, shift: Floats) -> Floats:
+        """Give the observed residuals less the mean of the shifted simulations."""
         return np.asarray(self.observed - self._as_reported(shift)[2])
 
     def trends(self, departures: Floats, features: dict[tuple[str, str], Floats], given: list[Floats]) -> list[Check]:
-        """Features are scaled so that a coefficient is the change from one end to the other."""
+        """Test for a trend with each feature, beyond those `given`. A coefficient is the change from end to end."""
         checks = []
         for (kind, name), feature in features.items():
             left = feature - self.regress(feature, given)[2]
@@ -119,7 +131,7 @@ class LogResiduals:
         return checks
 
     def outlying_subjects(self, shift: Floats) -> tuple[Ints, Floats]:
-        """Those whose mean departure from the cohort is large, and far beyond any of their simulations."""
+        """Give the subjects whose mean departure is large and far beyond their simulations, and those departures."""
         centred, _, mean = self._as_reported(shift)
         departure = np.add.reduceat((self.observed - mean) * self.weights, self._first_rows)
         departure -= np.median(departure)

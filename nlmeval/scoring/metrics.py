@@ -1,10 +1,20 @@
-"""Each metric, written once: as terms for every row, and as a function of their weighted means.
+"""How each metric is computed: as terms for every row, and then from the terms' weighted means or medians.
 
-Arrays are [row, replicate], so observed and simulated outcomes go through the same code. NaN marks a row on
-which a term is undefined.
+Arrays are [row, replicate], so observed and simulated outcomes go through the same code. With O the level and P the
+prediction, the terms are built from three errors:
+
+    error = P − O               Sheiner and Beal (1981), J Pharmacokinet Biopharm 9:503
+    pe    = 100 (P − O) / O     as there, but relative to the level
+    r     = log O − log P       the log residual; x is log P
+
+To add a metric, describe it in `specs/metrics.py`. Then, here:
+
+- For a mean, compute a term with the metric's name in `row_terms`, and list it in FAMILIES.
+- For a function of means, also add its formula to `from_totals`.
+- For a median of one of the three errors, or of a function of one, add a line to MEDIANS.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +22,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.specs.metrics import METRICS
 
 Terms = dict[str, Floats]
 
-# The terms that are defined on the same rows.
+# A family's terms are defined on the same rows: those where its first, leading, term is not NaN.
 FAMILIES = {
     "quantified": ("error", "error^2"),
     "relative": ("pe", "pe^2", "|pe|", "f20", "f30"),
@@ -24,13 +35,51 @@ FAMILIES = {
     "likelihood": ("log_score",),
     "normalised": ("npde", "npde^2"),
 }
-MEDIANS = {"mdpe": "pe", "mdape": "|pe|"}
-_ROUNDING = 1e-9
+# Each is the median of this function of its family's error. The metric's `rows` names the family.
+MEDIANS: dict[str, Callable[[Floats], Floats]] = {
+    "mdpe": lambda pe: pe,
+    "mdape": np.abs,
+}
+
+_ROUNDING = 1e-9  # so that rounding error does not decide a value that lies exactly on a boundary
+MEDIAN_SIDES = (1 - _ROUNDING, 1 + _ROUNDING)  # a median is sought just short of half the weight, and just past it
+_LEAST_RELATIVE_VARIANCE = 1e-12  # of log predictions; below this it is rounding error, and gives no slope
+
+
+def _positive(values: Floats) -> Floats:
+    return np.where(values > 0, values, np.nan)
+
+
+def prediction_errors(level: Floats, predicted: Floats) -> Floats:
+    """Give P − O, which is positive where the model overpredicts."""
+    return predicted[:, None] - level
 
 
 def percent_errors(level: Floats, predicted: Floats) -> Floats:
-    positive = np.where(level > 0, level, np.nan)
+    """Give 100 (P − O) / O, or NaN where the level is not above zero.
+
+    >>> percent_errors(np.array([[10.0], [0.0]]), np.array([12.0, 1.0])).tolist()
+    [[20.0], [nan]]
+    """
+    positive = _positive(level)
     return 100 * (predicted[:, None] - positive) / positive
+
+
+def log_residuals(level: Floats, predicted: Floats) -> Floats:
+    """Give log O − log P, or NaN unless both are above zero. It is negative where the model overpredicts."""
+    return np.asarray(np.log(_positive(level)) - np.log(_positive(predicted))[:, None])
+
+
+# The leading terms that need only a level and a prediction, by family.
+ERRORS = {"quantified": prediction_errors, "relative": percent_errors, "logarithmic": log_residuals}
+
+
+def medians_by_family() -> dict[str, list[str]]:
+    """Group the median-type metrics by family, since a family's metrics share their errors and weights."""
+    groups: dict[str, list[str]] = {}
+    for name in MEDIANS:
+        groups.setdefault(METRICS[name].rows, []).append(name)
+    return groups
 
 
 @np.errstate(all="ignore")
@@ -41,47 +90,84 @@ def row_terms(
     distributional: tuple[Floats, Floats, Floats] | None = None,
     npde: NDArray[np.floating[Any]] | None = None,
 ) -> Terms:
-    """`distributional` is the normal score, CRPS and log likelihood. A family's first term says where it is defined."""
+    """Compute every term that the arguments allow.
+
+    `distributional` holds each level's normal score Φ⁻¹(F(O)), CRPS and log likelihood. For the CRPS and the log
+    score, see Gneiting and Raftery (2007), J Am Stat Assoc 102:359.
+    """
     level = np.where(censored, np.nan, observed)
-    error, pe = predicted[:, None] - level, percent_errors(level, predicted)
-    x = np.broadcast_to(np.log(np.where(predicted > 0, predicted, np.nan))[:, None], observed.shape)
-    r, size = np.log(np.where(level > 0, level, np.nan)) - x, np.abs(pe)
-    terms: dict[str, Any] = {
-        **{"error": error, "error^2": error**2, "pe": pe, "pe^2": pe**2, "|pe|": size},
-        **{f"f{limit}": 100.0 * (size <= limit + _ROUNDING) for limit in (20, 30)},
-        **{"r": r, "r^2": r**2, "x": x, "x^2": x**2, "xr": x * r},
+    error = prediction_errors(level, predicted)
+    pe = percent_errors(level, predicted)
+    absolute_pe = np.abs(pe)
+    r = log_residuals(level, predicted)
+    x = np.broadcast_to(np.log(_positive(predicted))[:, None], observed.shape)
+    terms: Terms = {
+        "error": error,
+        "error^2": error**2,
+        "pe": pe,
+        "pe^2": pe**2,
+        "|pe|": absolute_pe,
+        "f20": _percent(absolute_pe <= 20 + _ROUNDING),
+        "f30": _percent(absolute_pe <= 30 + _ROUNDING),
+        "r": r,
+        "r^2": r**2,
+        "x": x,
+        "x^2": x**2,
+        "xr": x * r,
     }
     if distributional is not None:
-        scores, crps, log_likelihood = distributional
-        terms |= {f"coverage_{c}": 100.0 * (np.abs(scores) <= ndtri(0.5 + c / 200)) for c in (50, 90, 95)}
-        terms |= {"crps": np.where(censored, np.nan, crps), "log_score": -log_likelihood}
+        normal_scores, crps, log_likelihood = distributional
+        distance = np.abs(normal_scores)
+        for coverage in (50, 90, 95):
+            terms[f"coverage_{coverage}"] = _percent(distance <= ndtri(0.5 + coverage / 200))
+        terms["crps"] = np.where(censored, np.nan, crps)
+        terms["log_score"] = -log_likelihood
     if npde is not None:
-        terms |= {"npde": npde.astype(np.float64), "npde^2": np.square(npde, dtype=np.float64)}
+        terms["npde"] = npde.astype(np.float64)
+        terms["npde^2"] = np.square(npde, dtype=np.float64)
     return terms
 
 
+def _percent(condition: Bools) -> Floats:
+    """Give 100 where the condition holds and 0 elsewhere, so that the mean is a percentage."""
+    return np.asarray(100.0 * condition)
+
+
 def subject_totals(terms: Mapping[str, Floats], first_rows: Ints, by_subject: bool) -> Terms:
-    """[subject, replicate] sums of each term, and under each family's name the weight that they carry."""
+    """Give the [subject, replicate] weighted sums of each term, and under each family's name the sum of its weights.
+
+    The weights are those of `row_weights`.
+    """
     totals = {}
     for family, names in FAMILIES.items():
         if names[0] not in terms:
             continue
         defined = ~np.isnan(terms[names[0]])
         count = np.add.reduceat(defined, first_rows, dtype=np.float64)
-        share = 1 / np.maximum(count, 1) if by_subject else 1.0
-        totals[family] = count * share
+        weight = 1 / np.maximum(count, 1) if by_subject else 1.0
+        totals[family] = count * weight
         for name in names:
-            totals[name] = np.add.reduceat(np.where(defined, terms[name], 0.0), first_rows) * share
+            totals[name] = np.add.reduceat(np.where(defined, terms[name], 0.0), first_rows) * weight
     return totals
 
 
 @np.errstate(all="ignore")
 def from_totals(totals: Mapping[str, Floats], n_rows: int) -> Terms:
-    """Every metric but the medians."""
-    mean = {name: totals[name] / totals[family] for family in FAMILIES if family in totals for name in FAMILIES[family]}
-    spread = mean["x^2"] - mean["x"] ** 2
-    tilt = (mean["xr"] - mean["x"] * mean["r"]) / np.where(spread > 1e-12 * (1 + mean["x^2"]), spread, np.nan)
-    metrics = {
+    """Compute every metric but the medians, from `subject_totals` summed over a cohort.
+
+    The calibration line log O = a + b log P is fitted by weighted least squares: b = 1 + cov(x, r) / var(x).
+    """
+    mean: Terms = {}
+    for family, names in FAMILIES.items():
+        if family in totals:
+            mean |= {name: totals[name] / totals[family] for name in names}
+
+    variance = mean["x^2"] - mean["x"] ** 2
+    covariance = mean["xr"] - mean["x"] * mean["r"]
+    predictions_vary = variance > _LEAST_RELATIVE_VARIANCE * (1 + mean["x^2"])
+    residual_slope = covariance / np.where(predictions_vary, variance, np.nan)
+    metrics = {name: values for name, values in mean.items() if name in METRICS}
+    metrics |= {
         "bias": mean["error"],
         "rmse": np.sqrt(mean["error^2"]),
         "relative_bias": mean["pe"],
@@ -89,32 +175,43 @@ def from_totals(totals: Mapping[str, Floats], n_rows: int) -> Terms:
         "mape": mean["|pe|"],
         "mean_log_residual": mean["r"],
         "rms_log_residual": np.sqrt(mean["r^2"]),
-        "calibration_intercept": mean["r"] - tilt * mean["x"],
-        "calibration_slope": 1 + tilt,
+        "calibration_intercept": mean["r"] - residual_slope * mean["x"],
+        "calibration_slope": 1 + residual_slope,
     }
     if "npde" in mean:
-        correction = n_rows / (n_rows - 1) if n_rows > 1 else np.nan
-        metrics |= {"npde_mean": mean["npde"], "npde_variance": (mean["npde^2"] - mean["npde"] ** 2) * correction}
-    plain = ("f20", "f30", *FAMILIES["interval"], "log_score")
-    return metrics | {name: mean[name] for name in plain if name in mean}
+        bessel_correction = n_rows / (n_rows - 1) if n_rows > 1 else np.nan
+        metrics["npde_mean"] = mean["npde"]
+        metrics["npde_variance"] = (mean["npde^2"] - mean["npde"] ** 2) * bessel_correction
+    return metrics
 
 
 def row_weights(defined: Bools, first_rows: Ints, by_subject: bool) -> Floats:
+    """Give each defined row a weight of 1, or with `by_subject` an equal share of its subject's weight of 1.
+
+    >>> row_weights(np.array([True, True, False, True]), np.array([0, 3]), by_subject=True).tolist()
+    [0.5, 0.5, 0.0, 1.0]
+    """
     if not by_subject:
         return defined.astype(np.float64)
-    count = np.add.reduceat(defined, first_rows, dtype=np.float64)
-    return np.asarray(defined / np.repeat(np.maximum(count, 1), np.diff(first_rows, append=len(defined)), axis=0))
+    n_defined = np.add.reduceat(defined, first_rows, dtype=np.float64)
+    n_rows = np.diff(first_rows, append=len(defined))
+    return np.asarray(defined / np.repeat(np.maximum(n_defined, 1), n_rows, axis=0))
 
 
 def weighted_median(values: Floats, weights: Floats) -> Floats:
-    """Along the last axis; with half the weight on either side of a gap, its midpoint.
+    """Give, along the last axis, the value m that minimises Σ w |value − m|.
+
+    That is the first value at which the cumulative weight reaches half the total. With exactly half the weight on
+    either side of a gap, it is the gap's midpoint, as for an ordinary median. For MDPE and MDAPE, see Varvel, Donoho
+    and Shafer (1992), J Pharmacokinet Biopharm 20:63.
 
     >>> weighted_median(np.array([[1.0, 2.0, 10.0]]), np.array([[0.5, 0.5, 1.0]])).tolist()
     [6.0]
     """
     order = np.argsort(np.where(weights > 0, values, np.inf), axis=1)
-    mass = np.cumsum(np.take_along_axis(weights, order, axis=1), axis=1)
-    row, half = np.arange(len(values)), mass[:, -1:] / 2
-    sides = [(mass >= half * (1 + side)).argmax(axis=1) for side in (-_ROUNDING, _ROUNDING)]
-    middle = (values[row, order[row, sides[0]]] + values[row, order[row, sides[1]]]) / 2
+    cumulative = np.cumsum(np.take_along_axis(weights, order, axis=1), axis=1)
+    half = cumulative[:, -1:] / 2
+    row = np.arange(len(values))
+    lower, upper = ((cumulative >= half * side).argmax(axis=1) for side in MEDIAN_SIDES)
+    middle = (values[row, order[row, lower]] + values[row, order[row, upper]]) / 2
     return np.where(half[:, 0] > 0, middle, np.nan)

@@ -1,14 +1,18 @@
-"""Normalised prediction distribution errors, from simulations of each subject's levels."""
+"""Normalised prediction distribution errors, from simulations of each subject's levels.
 
-from collections.abc import Iterator
+A subject's observed and simulated levels are decorrelated alike. A level's NPDE is then Φ⁻¹ of the share of its
+simulations that lie below it, and is standard normal under the model. The NPD is the same without decorrelation.
+See Brendel et al. (2006), Pharm Res 23:2036, and Comets et al. (2008), Comput Methods Programs Biomed 90:154.
+"""
+
+import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from nlmeval.base.arrays import Floats, Ints, owners, select_lists
+from nlmeval.base.arrays import Bools, Floats, Ints, owners, select_lists
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
@@ -16,161 +20,176 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.simulation import simulate, stream
 from nlmeval.results.frozen import NpdeTests
+from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate, runs_by_length
 from nlmeval.scoring.rows import assay_limits
 
-SIMULATIONS = 1000
-LONGEST_RUN = 200  # more levels than this cannot be decorrelated together from SIMULATIONS replicates
-Root = Literal["cholesky", "symmetric"]
-
-
-class SingularCovariance(Exception):
-    """Its argument is the position of the run of levels."""
+SIMULATIONS = 1000  # the least that Comets et al. advise
+_BLOCKS = SIMULATIONS // 8  # sizes the batches; each has its own random stream, so this affects the draws
+_MOST_UNSOLVED = 0.005  # of a subject's simulations; replacing more would distort its distribution
+_TINY = 1e-300  # keeps a logarithm finite
+_N_TESTS = 3  # of the mean, the variance and normality
+_FEWEST_FOR_SHAPIRO = 3  # the Shapiro-Wilk test is undefined for fewer values
+_MOST_FOR_SHAPIRO = 5000  # and its p-value is accurate only up to this many
 
 
 @dataclass(frozen=True)
 class Replicates:
-    """A row for each level, and the replicates that are kept."""
+    """The population's simulations and the errors that follow from them, with a row for each level."""
 
-    values: NDArray[np.float32]
-    npde: Floats
-    npde_symmetric: Floats
+    values: NDArray[np.float32]  # [level, kept replicate]
+    npde: Floats  # decorrelated by the Cholesky root
+    npde_symmetric: Floats  # by the symmetric root, as NONMEM does
     npd: Floats
-    simulated_npde: NDArray[np.float16]
-
-
-def runs_by_length(starts: Ints) -> Iterator[Ints]:
-    """[run, level] positions: each list cut into runs of at most LONGEST_RUN, and runs of one length together."""
-    within = np.arange(starts[-1]) - starts[owners(starts)]
-    first = np.flatnonzero(within % LONGEST_RUN == 0)
-    lengths = np.diff(first, append=starts[-1])
-    for length in sorted(set(lengths.tolist())):
-        yield first[lengths == length, None] + np.arange(length)
-
-
-def inverse_root(covariance: Floats, root: Root) -> Floats:
-    if root == "cholesky":
-        return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance)), np.float64)
-    sizes, axes = np.linalg.eigh(covariance)
-    sizes = np.maximum(sizes, 1e-15 * sizes[:, -1:])
-    return np.asarray((axes / np.sqrt(sizes)[:, None, :]) @ axes.transpose(0, 2, 1))
-
-
-def decorrelate(observed: Floats, simulated: Floats, root: Root) -> tuple[Floats, Floats]:
-    """[run, level] and [run, level, replicate], with the simulations' own mean and covariance."""
-    mean = simulated.mean(axis=2, keepdims=True)
-    centred = simulated - mean
-    covariance = centred @ centred.transpose(0, 2, 1) / (simulated.shape[2] - 1)
-    scale = np.sqrt(np.einsum("rii->ri", covariance)) + 1e-300
-    smallest = np.linalg.eigvalsh(covariance / scale[:, :, None] / scale[:, None, :])[:, 0]
-    if (smallest < 1e-13).any():
-        raise SingularCovariance(int(smallest.argmin()))
-    whitening = inverse_root(covariance, root)
-    return (whitening @ (observed[:, :, None] - mean))[:, :, 0], whitening @ centred
+    simulated_npde: NDArray[np.float16]  # [level, kept replicate]
 
 
 def normal_scores(observed: Floats, simulated: Floats) -> Floats:
-    """From the share of simulations strictly below, kept 1 / (2K) away from 0 and 1."""
+    """Give Φ⁻¹ of the share of the K simulations that are strictly below, kept 1 / (2K) away from 0 and 1.
+
+    >>> normal_scores(np.array([2.5, 9.0]), np.array([[1.0, 2, 3, 4], [1, 2, 3, 4]])).round(2).tolist()
+    [0.0, 1.15]
+    """
     count = simulated.shape[-1]
     share = np.count_nonzero(simulated < observed[..., None], axis=-1) / count
     return np.asarray(ndtri(np.clip(share, 0.5 / count, 1 - 0.5 / count)))
 
 
 def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: int, seed: int) -> Replicates:
-    """For population jobs whose wanted records are the levels; `predictive` brings any calibration."""
-    data, n, limits = engine.data, len(jobs.wanted), assay_limits(engine.data)
-    values, simulated_npde = np.empty((n, kept), np.float32), np.empty((n, kept), np.float16)
-    npde, npde_symmetric, npd = np.empty((3, n))
-    scores_by_rank = ndtri((np.arange(kept) + 0.5) / kept)
+    """Simulate every level, compute its NPDE, and keep the first `kept` replicates.
+
+    `jobs` are population jobs whose wanted records are the levels. `predictive` brings any calibration.
+    """
+    data = engine.data
+    limits = assay_limits(data)
+    n_levels = len(jobs.wanted)
+    result = Replicates(
+        values=np.empty((n_levels, kept), np.float32),
+        npde=np.empty(n_levels),
+        npde_symmetric=np.empty(n_levels),
+        npd=np.empty(n_levels),
+        simulated_npde=np.empty((n_levels, kept), np.float16),
+    )
 
     # A subject has several jobs if its covariates stop at each forecast time, but one set of random effects.
     subjects = engine.subject_jobs(wanted=data.is_level)
     job_starts = np.searchsorted(jobs.first, data.starts)
     jobs = replace(jobs, dimensions=subjects.dimensions[data.subject[jobs.first]])
 
-    def work(batch: Ints) -> None:
-        part, rows = jobs.take(select_lists(job_starts, batch)[1]), subjects.rows(batch)
-        starts, rng = subjects.take(batch).wanted_starts, stream(seed, "replicates", int(batch[0]))
+    def fill_in(batch: Ints) -> None:
+        rows = subjects.rows(batch)
         if not len(rows):
             return
+        part = jobs.take(select_lists(job_starts, batch)[1])
+        records = part.wanted
+        starts = subjects.take(batch).wanted_starts
+        rng = stream(seed, "replicates", int(batch[0]))
         simulated = predictive.take(rows).calibrate(simulate(engine, part, SIMULATIONS, rng)[0])
         usable = _replace_failures(simulated, starts)
-        values[rows] = simulated[:, :kept]
-        observed = data.level[part.wanted].copy()
-        for row in np.flatnonzero(data.censored[part.wanted] | (simulated < limits[part.wanted, None]).any(axis=1)):
-            observed[row] = _impute(
-                simulated[row], limits[part.wanted[row]], data.censored[part.wanted[row]], observed[row], rng
-            )
-        logged = engine.lognormal[part.wanted]
-        for each in (observed, simulated):
-            each[logged] = np.log(np.maximum(each[logged], 1e-300))
-        npd[rows] = normal_scores(observed, simulated)
+        result.values[rows] = simulated[:, :kept]
+
+        observed = data.level[records]
+        _impute_censored(observed, simulated, data.censored[records], limits[records], rng)
+        lognormal = engine.lognormal[records]
+        for values in (observed, simulated):
+            values[lognormal] = np.log(np.maximum(values[lognormal], _TINY))
+
+        result.npd[rows] = normal_scores(observed, simulated)
         for runs in runs_by_length(starts):
             try:
-                whitened = decorrelate(observed[runs], simulated[runs], "cholesky")
+                white_observed, white_simulated = decorrelate(observed[runs], simulated[runs], "cholesky")
             except SingularCovariance as singular:
-                place = data.place(part.wanted[runs[singular.args[0], 0]])
+                place = data.place(records[runs[singular.args[0], 0]])
                 fault = "the simulated levels have a singular covariance, so NPDE are undefined."
                 raise NumericalError(f"{place}: {fault}", "check that the residual SD is above zero.") from None
-            npde[rows[runs]] = normal_scores(*whitened)
-            npde_symmetric[rows[runs]] = normal_scores(*decorrelate(observed[runs], simulated[runs], "symmetric"))
-            ranked = np.empty((*runs.shape, kept))
-            np.put_along_axis(ranked, np.argsort(whitened[1][:, :, :kept]), scores_by_rank, axis=2)
-            simulated_npde[rows[runs]] = ranked
-        for result in (values, npde, npde_symmetric, npd, simulated_npde):
-            result[rows[~usable]] = np.nan
+            own = rows[runs]
+            result.npde[own] = normal_scores(white_observed, white_simulated)
+            result.npde_symmetric[own] = normal_scores(*decorrelate(observed[runs], simulated[runs], "symmetric"))
+            result.simulated_npde[own] = _scores_by_rank(white_simulated[:, :, :kept])
+        for array in vars(result).values():
+            array[rows[~usable]] = np.nan
 
-    in_threads(work, subjects.batches(SIMULATIONS // 8), "simulating")
-    return Replicates(values, npde, npde_symmetric, npd, simulated_npde)
+    in_threads(fill_in, subjects.batches(_BLOCKS), "simulating")
+    return result
 
 
-def _replace_failures(simulated: Floats, starts: Ints) -> NDArray[np.bool_]:
-    """Repeat a solved replicate in place of a rare unsolved one. Gives the rows of jobs where that sufficed."""
-    usable, failed = np.ones(len(simulated), np.bool_), ~np.isfinite(simulated)
-    for job in set(owners(starts)[failed.any(axis=1)].tolist()):
-        rows = slice(starts[job], starts[job + 1])
+def _scores_by_rank(simulated: Floats) -> Floats:
+    """Give each of K replicates its own NPDE, Φ⁻¹((rank − ½) / K), along the last axis."""
+    count = simulated.shape[-1]
+    scores = np.empty(simulated.shape)
+    np.put_along_axis(scores, np.argsort(simulated), ndtri((np.arange(count) + 0.5) / count), axis=-1)
+    return scores
+
+
+def _replace_failures(simulated: Floats, starts: Ints) -> Bools:
+    """Repeat a solved replicate in place of a rare unsolved one. Give the rows of the subjects where that sufficed."""
+    usable = np.ones(len(simulated), np.bool_)
+    failed = ~np.isfinite(simulated)
+    for subject in set(owners(starts)[failed.any(axis=1)].tolist()):
+        rows = slice(starts[subject], starts[subject + 1])
         unsolved = failed[rows].any(axis=0)
-        if unsolved.mean() <= 0.005:
-            simulated[rows, unsolved] = simulated[rows, ~unsolved][:, -unsolved.sum() :]
+        if unsolved.mean() <= _MOST_UNSOLVED:
+            solved = simulated[rows, ~unsolved]
+            simulated[rows, unsolved] = solved[:, -unsolved.sum() :]
         else:
             usable[rows] = False
-            simulated[rows] = 1 + np.random.default_rng(0).random(simulated[rows].shape)  # placeholders, blanked after
+            # These placeholders let the rest of the batch be decorrelated. Their results become NaN.
+            simulated[rows] = 1 + np.random.default_rng(0).random(simulated[rows].shape)
     return usable
 
 
-def _impute(simulated: Floats, limit: float, censored: bool, observed: float, rng: np.random.Generator) -> float:
-    """Shuffle the simulations below the limit, and draw a censored level from them, so both sides are alike."""
-    below = np.flatnonzero(simulated < limit)
-    simulated[below] = rng.permutation(simulated[below])
-    return float(rng.choice(simulated[below])) if censored and len(below) else observed
+def _impute_censored(
+    observed: Floats, simulated: Floats, censored: Bools, limits: Floats, rng: np.random.Generator
+) -> None:
+    """In place, draw each censored level from its simulations below the limit, and shuffle those simulations.
+
+    The shuffle makes the simulations lose what the drawn level has lost: its link to the subject's other levels.
+    This follows Nguyen, Comets and Mentré (2012), J Pharmacokinet Pharmacodyn 39:499.
+    """
+    is_below = simulated < limits[:, None]
+    for row in np.flatnonzero(censored | is_below.any(axis=1)):
+        replicates = simulated[row]
+        below = np.flatnonzero(is_below[row])
+        replicates[below] = rng.permutation(replicates[below])
+        if censored[row] and len(below):
+            observed[row] = rng.choice(replicates[below])
 
 
 def npde_tests(npde: Floats) -> NpdeTests:
-    """Mean 0, variance 1 and normality; each p-value is tripled for the three tests."""
-    from scipy import stats
+    """Test whether NPDE are standard normal, with the three tests of Brendel et al. (2006) and Bonferroni's correction.
+
+    The mean has a t test, the variance s² compares (n − 1) s² with χ² on n − 1 degrees of freedom, and normality has
+    the Shapiro-Wilk test. Each p-value is tripled, and the global one is the smallest.
+    """
+    from scipy import stats  # slow to import
 
     values = npde[np.isfinite(npde)]
     n = len(values)
-    if n < 3 or np.ptp(values) == 0:
+    if n < _FEWEST_FOR_SHAPIRO or np.ptp(values) == 0:
         return NpdeTests(n=n)
-    mean, variance = values.mean(), values.var(ddof=1)
-    standard, chi = (values - mean) / values.std(), stats.chi2.cdf((n - 1) * variance, n - 1)
-    thinned = values[:: -(-n // 5000)]  # Shapiro-Wilk's p-value holds up to 5,000
-    p = {
-        "p_mean_adjusted": 2 * stats.t.sf(abs(mean) / (variance / n) ** 0.5, n - 1),
-        "p_variance_adjusted": 2 * min(chi, 1 - chi),
-        "p_normality_adjusted": stats.shapiro(thinned).pvalue,
-    }
-    adjusted = {name: min(3 * float(value), 1.0) for name, value in p.items()}
-    return NpdeTests.model_validate(
-        {
-            "n": n,
-            "mean": float(mean),
-            "se_mean": float(variance / n) ** 0.5,
-            "variance": float(variance),
-            "se_variance": float(variance) * (2 / (n - 1)) ** 0.5,
-            "skewness": float(np.mean(standard**3)),
-            "excess_kurtosis": float(np.mean(standard**4)) - 3,
-            **adjusted,
-            "p_global": min(adjusted.values()),
-        }
+    mean = values.mean()
+    variance = values.var(ddof=1)
+    standardised = (values - mean) / values.std()
+
+    t = abs(mean) / (variance / n) ** 0.5
+    p_mean = _bonferroni(2 * stats.t.sf(t, n - 1))
+    lower_tail = float(stats.chi2.cdf((n - 1) * variance, n - 1))
+    p_variance = _bonferroni(2 * min(lower_tail, 1 - lower_tail))
+    thinned = values[:: math.ceil(n / _MOST_FOR_SHAPIRO)]
+    p_normality = _bonferroni(stats.shapiro(thinned).pvalue)
+    return NpdeTests(
+        n=n,
+        mean=float(mean),
+        se_mean=float(variance / n) ** 0.5,
+        variance=float(variance),
+        se_variance=float(variance) * (2 / (n - 1)) ** 0.5,
+        skewness=float(np.mean(standardised**3)),
+        excess_kurtosis=float(np.mean(standardised**4)) - 3,
+        p_mean_adjusted=p_mean,
+        p_variance_adjusted=p_variance,
+        p_normality_adjusted=p_normality,
+        p_global=min(p_mean, p_variance, p_normality),
     )
+
+
+def _bonferroni(p: float) -> float:
+    return min(_N_TESTS * float(p), 1.0)

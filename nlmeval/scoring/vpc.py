@@ -1,72 +1,100 @@
-"""The table behind a prediction-corrected visual predictive check."""
+"""The table behind a prediction-corrected visual predictive check.
+
+Within a bin, each observed or simulated level y becomes y × median(PRED) / PRED, which takes out what doses and
+covariates explain. The observed percentiles are then set beside their range over the simulated cohorts.
+See Bergstrand, Hooker, Wallin and Karlsson (2011), AAPS J 13:143.
+"""
 
 import numpy as np
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.bootstrap import central_range
 from nlmeval.scoring.rows import Rows, assay_limits
 
-PERCENTILES = (5, 50, 95)
-_LEVELS_PER_BIN, _MOST_BINS = 20, 10
-_BELOW_ALL = -1e300
+PERCENTILES = (5, 50, 95)  # the customary ones
+_LEVELS_PER_BIN = 20  # one level then lies beyond each outer percentile
+_MOST_BINS = 10  # more would crowd the figure
+_BELOW_ALL = -1e300  # stands for a censored level; unlike −∞, it can be interpolated
+_FROM_CENSORED = -1e200  # a percentile below this was interpolated from a censored level
 
 
 def default_edges(x: Floats) -> Floats:
-    """Bins of similar counts, with edges between distinct values so that no cluster is split by rounding."""
+    """Give the edges of bins of similar counts. They lie between distinct values, so that no cluster is split.
+
+    >>> default_edges(np.repeat([1.0, 2.0, 6.0], 20)).tolist()
+    [1.0, 1.5, 4.0, 6.0]
+    """
     distinct, counts = np.unique(x, return_counts=True)
     n_bins = min(max(len(x) // _LEVELS_PER_BIN, 1), _MOST_BINS)
-    after = np.unique(np.abs(np.cumsum(counts)[:, None] - np.arange(1, n_bins) * len(x) / n_bins).argmin(axis=0))
-    after = after[after < len(distinct) - 1]
-    return np.concatenate([distinct[:1], (distinct[after] + distinct[after + 1]) / 2, distinct[-1:]])
+    ideal_counts = np.arange(1, n_bins) * len(x) / n_bins
+    distance = np.abs(np.cumsum(counts)[:, None] - ideal_counts)
+    last_in_bin = np.unique(distance.argmin(axis=0))
+    last_in_bin = last_in_bin[last_in_bin < len(distinct) - 1]
+    inner_edges = (distinct[last_in_bin] + distinct[last_in_bin + 1]) / 2
+    return np.concatenate([distinct[:1], inner_edges, distinct[-1:]])
 
 
 def assign_bins(x: Floats, edges: Floats) -> Ints:
-    """Bins are closed on the left, and the outer ones take everything beyond."""
+    """Give each value's bin. Bins are closed on the left, and the outer ones take everything beyond."""
     return np.searchsorted(edges[1:-1], x, side="right")
 
 
 def vpc_table(
     rows: Rows, chosen: Ints, x: Floats, confidence: float, edges: Floats | None = None, *, endpoint: str, axis: str
 ) -> list[VpcRow]:
-    """Of the chosen rows, at x. Percentiles are R's type 7; one that falls among censored levels is left empty."""
+    """Tabulate the check for the chosen rows, which lie at `x` along the axis."""
     edges = default_edges(x) if edges is None else edges
-    bins, limits, tail, table = assign_bins(x, edges), assay_limits(rows.data), (1 - confidence) / 2, []
+    bins = assign_bins(x, edges)
+    limits = assay_limits(rows.data)
+    any_censored = rows.censored[chosen].any()
+    # The predictive distributions are not needed, and would be copied for each bin.
+    rows = Rows(rows.data, rows.records, rows.prediction, rows.pivot, simulated=rows.simulated)
+    table = []
     for index in range(len(edges) - 1):
         members = np.flatnonzero(bins == index)
         if not len(members):
             continue
-        part = Rows(rows.data, rows.records, rows.prediction, rows.pivot, simulated=rows.simulated).take(
-            chosen[members]
-        )
-        simulated, below = part.simulated_outcomes(limits)
-        values, below = np.column_stack([part.observed, simulated]), np.column_stack([part.censored, below])
-        positive = part.prediction > 0
-        middle = np.median(part.prediction[positive]) if positive.any() else 1.0
-        values *= np.where(positive, middle / np.where(positive, part.prediction, 1.0), 1.0)[:, None]
-        percentiles = np.percentile(np.where(below, _BELOW_ALL, values).T, PERCENTILES, axis=1)
-        statistics = {
-            f"p{p}": np.where(row < -1e200, np.nan, row) for p, row in zip(PERCENTILES, percentiles, strict=True)
-        }
-        if rows.censored[chosen].any():
-            statistics["below_limit"] = below.mean(axis=0)
-        for name, row in statistics.items():
-            lower, upper = central_range(row[1:], tail)
+        values, censored = _corrected_levels(rows.take(chosen[members]), limits)
+        statistics = _percentiles(values, censored)
+        if any_censored:
+            statistics["below_limit"] = censored.mean(axis=0)
+        for name, by_cohort in statistics.items():
+            simulated = by_cohort[1:]
+            lower, upper = central_range(simulated, (1 - confidence) / 2)
+            median, _ = central_range(simulated, 0.5)
             table.append(
-                VpcRow.model_validate(
-                    {
-                        "endpoint": endpoint,
-                        "axis": axis,
-                        "bin_lower": edges[index],
-                        "bin_upper": edges[index + 1],
-                        "x": np.median(x[members]),
-                        "n": len(members),
-                        "statistic": name,
-                        "observed": row[0],
-                        "simulated": central_range(row[1:], 0.5)[0],
-                        "simulated_lower": lower,
-                        "simulated_upper": upper,
-                    }
+                VpcRow(
+                    endpoint=endpoint,
+                    axis=axis,
+                    bin_lower=edges[index],
+                    bin_upper=edges[index + 1],
+                    x=float(np.median(x[members])),
+                    n=len(members),
+                    statistic=name,
+                    observed=by_cohort[0],
+                    simulated=median,
+                    simulated_lower=lower,
+                    simulated_upper=upper,
                 )
             )
     return table
+
+
+def _corrected_levels(rows: Rows, limits: Floats) -> tuple[Floats, Bools]:
+    """Give one bin's corrected levels and which are censored, as [row, cohort] with the observed cohort first."""
+    simulated, simulated_censored = rows.simulated_outcomes(limits)
+    values = np.column_stack([rows.observed, simulated])
+    positive = rows.prediction > 0
+    if positive.any():
+        factor = np.ones(len(values))
+        factor[positive] = np.median(rows.prediction[positive]) / rows.prediction[positive]
+        values *= factor[:, None]
+    return values, np.column_stack([rows.censored, simulated_censored])
+
+
+def _percentiles(values: Floats, censored: Bools) -> dict[str, Floats]:
+    """Give each cohort's percentiles (R's type 7). One that falls among censored levels is NaN."""
+    percentiles = np.percentile(np.where(censored, _BELOW_ALL, values).T, PERCENTILES, axis=1)
+    percentiles = np.where(percentiles < _FROM_CENSORED, np.nan, percentiles)
+    return {f"p{percent}": by_cohort for percent, by_cohort in zip(PERCENTILES, percentiles, strict=True)}

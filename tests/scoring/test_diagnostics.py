@@ -9,8 +9,9 @@ from support import IV, LOG, engine_for, read, reference
 from workloads import workload, workload_model
 
 from nlmeval.results.frozen import VpcRow
-from nlmeval.scoring.npde import SingularCovariance, decorrelate, normal_scores, npde_tests
-from nlmeval.scoring.residuals import time_after_dose
+from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate
+from nlmeval.scoring.dose_times import time_after_dose
+from nlmeval.scoring.npde import normal_scores, npde_tests
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.vpc import vpc_table
 
