@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError, NumericalError
 from nlmeval.scoring.bootstrap import Resamples
@@ -71,7 +72,7 @@ def calibrate(
     if "dispersion" in method:
         n = len(subjects) if by_subject else len(usable)
         if correct and n <= len(names):
-            raise InputError(f"--df-correction needs more than {len(names)} subjects.")
+            raise InputError(f"{spelling.option('df_correction')} needs more than {len(names)} subjects.")
         found = _dispersion(rows, shift, weights, first_rows, subjects, resamples)
         factor = (n / (n - len(names))) ** 0.5 if correct else 1.0
         estimates["dispersion"] = Estimate(found.value * factor, found.resampled * factor, found.left_out * factor)
@@ -87,7 +88,10 @@ def _fit_line(
     columns = [np.ones(len(log_pivot))]
     if "slope" in names:
         if np.ptp(log_pivot) < _LEAST_RANGE:
-            raise InputError("every prediction is the same, so a slope cannot be estimated.", "use --method offset.")
+            raise InputError(
+                "every prediction is the same, so a slope cannot be estimated.",
+                f"use {spelling.option('method', 'offset')}.",
+            )
         columns.append(log_pivot - centre)
     design = np.column_stack(columns)
     residual = np.log(rows.observed) - log_pivot
@@ -142,7 +146,10 @@ def _dispersion(
     top = int(log_likelihoods(coarse).sum(axis=0).argmax())
     if top in (0, len(coarse) - 1):
         fault = "the levels show no scatter" if top == 0 else "the scatter is over a thousand times the model's"
-        raise NumericalError(f"{fault}, so dispersion cannot be estimated.", "use --method offset, or check the data.")
+        raise NumericalError(
+            f"{fault}, so dispersion cannot be estimated.",
+            f"use {spelling.option('method', 'offset')}, or check the data.",
+        )
     best = minimize_scalar(objective, bounds=(coarse[top - 1], coarse[top + 1]), options={"xatol": _TOLERANCE}).x
 
     # Subjects' log likelihoods add up, so one table on a fine grid serves every resample. The grid's step shrinks

@@ -28,7 +28,9 @@ class ImportResult:
     notes: list[str]
 
 
-def import_nonmem(control: Path, out: Path, table: Path | None = None, estimates: Path | None = None) -> ImportResult:
+def import_nonmem(
+    control: str | Path, out: str | Path, table: str | Path | None = None, ext: str | Path | None = None
+) -> ImportResult:
     """Write the model to `out`, and a description of the run's data beside it.
 
     Nothing is written after an InputError, which names what cannot be translated exactly, or a NumericalError,
@@ -40,12 +42,12 @@ def import_nonmem(control: Path, out: Path, table: Path | None = None, estimates
     from nlmeval.formats.nonmem.run import Run  # imports pharmpy
 
     try:
-        run = Run(control, table, estimates)
-        description, proof = run.write(out)
+        run = Run(Path(control), Path(table) if table else None, Path(ext) if ext else None)
+        description, proof = run.write(Path(out))
     except RecursionError:
         raise InputError(f"{control}: its code nests too deeply.", "split the longest expressions.") from None
     return ImportResult(
-        model=out,
+        model=Path(out),
         description=description,
         estimates="final" if run.estimates else "initial",
         proof=proof,

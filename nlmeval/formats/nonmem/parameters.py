@@ -7,6 +7,7 @@ from typing import Any
 
 from pharmpy.model import ModelSyntaxError
 
+from nlmeval.base import spelling
 from nlmeval.base.errors import InputError
 from nlmeval.formats.nonmem.control import ControlStream, Record, line_breaks
 from nlmeval.formats.nonmem.outputs import Estimates
@@ -104,7 +105,8 @@ def _size_of_triangle(entries: list[Value]) -> int:
 def with_estimates(parameters: Parameters, estimates: Estimates, stream: ControlStream) -> Parameters:
     """Replace initial values by final estimates, and refuse estimates that cannot be this control stream's."""
     values = dict(parameters.values)
-    hint = "give this run's own .ext file with --ext, or move this one away to import the initial values."
+    hint = f"give this run's own .ext file with {spelling.option('ext')}, or move this one away "
+    hint += "to import the initial values."
     extra = [key for key, value in estimates.values.items() if key.startswith("THETA") and key not in values and value]
     # With $PRIOR, some of the stream's values describe the prior, and are not estimated.
     missing = [] if stream.all("PRIOR") else [key for key in values if key not in estimates.values]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, NumericalError, counted
 from nlmeval.data.dataset import OBSERVATION, Dataset
@@ -56,7 +57,8 @@ def prove(stream: ControlStream, model: Model, data: Dataset, table: Path, print
         raise NumericalError(
             f"{table}: the imported model differs from PRED in {failed:,} of {counted(len(rows), 'observation')}; "
             f"at {data.place(rows[worst])} it predicts {ours[worst]:.6g}, and NONMEM {theirs[worst]:.6g}.",
-            "check that the table, the data and the estimates (--ext) are all from this run. No model was written.",
+            f"check that the table, the data and the estimates ({spelling.option('ext')}) are all from this run. "
+            "No model was written.",
         )
     return Proof(str(table), len(rows), float(difference.max()), passed=True)
 

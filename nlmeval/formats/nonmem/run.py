@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from nlmeval.base import spelling
 from nlmeval.base.documents import parse_document, to_yaml
 from nlmeval.base.errors import InputError, NumericalError
 from nlmeval.base.files import replacing
@@ -40,7 +41,10 @@ class Run:
             raise InputError(f"{estimates}: holds no final estimates.", "give the .ext file of a run that finished.")
         else:
             reason = f"{ext} holds no final estimates" if ext else "No .ext file was found"
-            stream.note(f"{reason}, so the model has the control stream's INITIAL values. Give the results with --ext.")
+            stream.note(
+                f"{reason}, so the model has the control stream's INITIAL values. "
+                f"Give the results with {spelling.option('ext')}."
+            )
 
     def write(self, out: Path) -> tuple[Path | None, Proof | None]:
         """Translate, prove and write the model. Return the description's path and the proof, where there are such."""
@@ -48,7 +52,9 @@ class Run:
         for path in (out, beside):
             is_an_input = path.exists() and any(path.samefile(each) for each in self._inputs)
             if path.is_dir() or is_an_input:
-                raise InputError(f"{path}: is a folder or one of the run's own files.", "choose another --out.")
+                raise InputError(
+                    f"{path}: is a folder or one of the run's own files.", f"choose another {spelling.option('out')}."
+                )
         translation = self._translation()
         texts = {out: to_yaml(self._heading() | model_content(translation))}
         model = Model.from_document(parse_document(texts[out], f"the model from {self.stream.path}"))
@@ -62,7 +68,9 @@ class Run:
                 with replacing(path) as draft:
                     draft.write_text(text, "utf-8")
         except OSError as error:
-            raise InputError(f"{path}: cannot be written: {error.strerror}.", "choose another --out.") from None
+            raise InputError(
+                f"{path}: cannot be written: {error.strerror}.", f"choose another {spelling.option('out')}."
+            ) from None
         description = beside if beside in texts else None
         return description, proof
 
@@ -119,7 +127,9 @@ class Run:
         try:
             data = self._dataset(translation, model)
             if self._table is None:
-                raise InputError("no table with PRED for every record was found. Give one with --table.")
+                raise InputError(
+                    f"no table with PRED for every record was found. Give one with {spelling.option('table')}."
+                )
             printed = read_predictions(self.stream, self._table)
             if not printed:
                 raise InputError(f"{self._table}: has no PRED column.", "add PRED to $TABLE.")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from nlmeval.base import spelling
 from nlmeval.formats.nonmem.code import PREDICTION, TIME, Interpreter, Variables
 from nlmeval.formats.nonmem.compartments import Compartments, read_compartments
 from nlmeval.formats.nonmem.control import ControlStream
@@ -117,9 +118,9 @@ def _require_stateable(translation: Translation) -> None:
             case "A" if not 1 <= int(term.text) <= len(translation.compartments.names):
                 raise stream.refusal(f"{key} is the output compartment, or no compartment at all")
             case "ETA" if f"OMEGA({term.text},{term.text})" not in parameters.values:
-                raise stream.refusal(f"{key} has no $OMEGA", "give the run's estimates with --ext.")
+                raise stream.refusal(f"{key} has no $OMEGA", f"give the run's estimates with {spelling.option('ext')}.")
             case "THETA" | "OMEGA" | "SIGMA" if key not in parameters.values or parameters.values[key].is_missing:
-                raise stream.refusal(f"{key} has no value", "give the run's estimates with --ext.")
+                raise stream.refusal(f"{key} has no value", f"give the run's estimates with {spelling.option('ext')}.")
             case "EPS":
                 raise stream.refusal(f"{key} is used outside Y")
     if item("DV") in within(*translation.terms):
