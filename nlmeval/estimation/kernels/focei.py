@@ -21,7 +21,7 @@ from nlmeval.prediction.kernels.expansion import (
 )
 from nlmeval.prediction.layout import Search
 
-_SHIFT = 1e-4
+_SHIFT = 1e-4  # in prior SDs: wide enough for the rounding in log det H, which itself comes from differences
 # Laplace's approximation rewards a flat mode without limit, and a search would seek one out. Below this ratio of
 # the exact to the expected determinant, the reward levels off smoothly.
 _FLATTEST = 0.2
@@ -36,8 +36,10 @@ def _terms(w: Search, point: Floats, gradient: Floats) -> tuple[float, float]:
     if w.laplace:
         exact_hessian(w, point, w.exact)
         ratio = math.exp(cholesky(w.exact, w.factor, w.n) - log_determinant)
-        if not ratio > _FLATTEST:
-            ratio = ((ratio * ratio if ratio > 0.0 else 0.0) + _FLATTEST**2) / (2 * _FLATTEST)
+        if math.isnan(ratio):  # the exact curvature is not positive
+            ratio = 0.0
+        if ratio < _FLATTEST:
+            ratio = (ratio * ratio + _FLATTEST**2) / (2 * _FLATTEST)
         log_determinant += math.log(ratio)
     return 2.0 * value, log_determinant
 
@@ -57,10 +59,20 @@ def _find_adjoint(w: Search, log_determinant: float) -> None:
     solve_with(w.factor, w.work, w.step, n)
 
 
+@compiled
+def _first_order(w: Search, parameter_set: int) -> float:
+    """The objective at a set of parameters nearby, with the mode's move taken to first order."""
+    w.solver.parameters = after(w.jobs.parameters, parameter_set * w.set_size)
+    value, log_determinant = _terms(w, w.point, w.trial_gradient)
+    return value + log_determinant - dot(w.step, w.trial_gradient, w.n)
+
+
 def contribute(w: Search) -> None:
+    """Follow each job's mode from its stored start, and write its objective and the change in each direction."""
     for job in range(w.jobs.n_jobs):
         begin_job(w, job)
-        n, stored = w.n, after(w.points, w.coordinate_starts[job])
+        n = w.n
+        stored = after(w.points, w.coordinate_starts[job])
         assign(w.point, stored, n)
         if descend(w, SETTLED, 0) == math.inf:
             for d in range(n):
@@ -72,8 +84,7 @@ def contribute(w: Search) -> None:
         if w.n_directions == 0 or not w.contributions[job] < math.inf:
             continue
         _find_adjoint(w, log_determinant)
-        for side in range(2 * w.n_directions):
-            w.solver.parameters = after(w.jobs.parameters, (side + 1) * w.set_size)
-            value, log_determinant = _terms(w, w.point, w.trial_gradient)
-            moved = value + log_determinant - dot(w.step, w.trial_gradient, n)
-            w.differences[job * w.n_directions + side // 2] += moved if side % 2 else -moved
+        for direction in range(w.n_directions):
+            low = _first_order(w, 2 * direction + 1)
+            high = _first_order(w, 2 * direction + 2)
+            w.differences[job * w.n_directions + direction] = high - low

@@ -1,0 +1,59 @@
+"""Repeating a fit on resampled subjects, with the same estimator and prior."""
+
+import copyreg
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats
+from nlmeval.base.executor import repetitions
+from nlmeval.engine.core import Engine
+from nlmeval.estimation.coordinates import Coordinates
+from nlmeval.estimation.descent import descend, first_metric
+from nlmeval.estimation.fit import Fit
+from nlmeval.estimation.likelihood import Likelihood
+from nlmeval.estimation.prior import Prior
+from nlmeval.estimation.problem import Problem
+from nlmeval.estimation.search import VERIFIED, minimise
+from nlmeval.prediction.simulation import stream
+
+_MOST_TASKS = 100  # each carries the data to a worker, so resamples travel in groups
+
+# An engine holds addresses, so a worker builds its own.
+copyreg.pickle(Engine, lambda engine: (Engine, (engine.model, engine.data, engine.window)))
+
+
+def bootstrap(fit: Fit, number: int, seed: int) -> Floats:
+    """Return [resample, parameter] estimates on subjects drawn with replacement; NaN where a fit did not converge."""
+    problem = fit.problem
+    point = fit.minimum.point
+    task = _Resampler(point.likelihood, problem.coordinates, problem.prior, point.x, first_metric(problem, point), seed)
+    size = -(-number // _MOST_TASKS)
+    groups = [range(first, min(first + size, number)) for first in range(0, number, size)]
+    return np.concatenate(repetitions(task, groups, "bootstrap"))
+
+
+@dataclass(frozen=True)
+class _Resampler:
+    """Each fit starts from the estimates, with their modes or draws. A subject that is drawn twice counts twice."""
+
+    likelihood: Likelihood
+    coordinates: Coordinates
+    prior: Prior | None
+    x: Floats
+    metric: Floats
+    seed: int
+
+    def __call__(self, resamples: range) -> list[Floats]:
+        return [self._fit(resample) for resample in resamples]
+
+    def _fit(self, resample: int) -> Floats:
+        n = self.likelihood.engine.data.n_subjects
+        subjects, counts = np.unique(stream(self.seed, "refit", resample).integers(n, size=n), return_counts=True)
+        problem = Problem(self.coordinates, self.prior, counts.astype(np.float64))
+        start = problem.at(self.x, self.likelihood.take(subjects))
+        descent = descend(problem, start, self.metric, self.likelihood.tolerance)
+        if descent.promise < VERIFIED:
+            return self.coordinates.values(descent.point.x)
+        minimum = minimise(problem, descent.point, first_metric(problem, descent.point))
+        return self.coordinates.values(minimum.point.x) if minimum.converged else np.full(len(self.x), np.nan)

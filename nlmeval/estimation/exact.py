@@ -1,0 +1,120 @@
+"""The exact likelihood as a smooth function of the parameters, on draws that are made once and then moved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats, Ints, batches
+from nlmeval.base.executor import in_threads
+from nlmeval.engine.core import Engine
+from nlmeval.engine.jobs import Jobs
+from nlmeval.estimation.integration import Precision, Rule, integrate, log_weights, normalised
+from nlmeval.estimation.likelihood import Slopes
+from nlmeval.estimation.transport import Affine, Transport, guiding_jobs
+
+# An estimate's numerical error, in standard errors, is about the relative error of one subject's score, however many
+# subjects there are. So a fit needs fewer draws than an objective that is reported.
+_FOR_A_FIT = Precision(4, ((128, 0.02), (128, 0.03), (256, 0.04), (512, 0.06), (2048, np.inf)))
+# With ODEs a draw costs tens of times as much, so a subject that is easy to integrate gets half as many.
+_FOR_ODES = Precision(4, ((64, 0.02), *_FOR_A_FIT.rounds[1:]))
+# Draws are stale once their effective number has fallen to these shares: on average, or for any one subject.
+_STALE_ON_AVERAGE = 0.9
+_STALE_FOR_ONE = 0.4
+_WORK_IN_A_BATCH = 1_000_000  # draws times their effort: some milliseconds, so that threads can share the work
+
+
+@dataclass(frozen=True, eq=False)
+class ExactLikelihood:
+    """−2 log likelihood by importance sampling, near the parameters `origin` that the draws were made for.
+
+    The numerical error is nearly the same for all parameters nearby, so it cancels in differences and scores.
+    """
+
+    engine: Engine
+    seed: int
+    origin: Floats
+    rules: list[Rule]
+
+    method = "exact likelihood"
+    central = False  # each end of a bracket costs a pass over all the draws
+    tolerance = 1e-4  # a hundredth of a standard error, which is about the numerical error
+
+    @classmethod
+    def at(cls, engine: Engine, parameters: Floats, seed: int) -> "ExactLikelihood":
+        """Find each subject's posterior at these parameters, and place the draws of a fit there."""
+        precision = _FOR_ODES if engine.model.program.derivatives else _FOR_A_FIT
+        return cls(engine, seed, parameters, integrate(engine, parameters, seed, precision).rules)
+
+    def contributions(self, parameter_sets: Floats) -> Floats:
+        """Return the objective as [set, subject]. Each set costs one pass over the draws."""
+        return self._summarise(parameter_sets, lambda logs: -2 * normalised(logs)[1])
+
+    @np.errstate(invalid="ignore")
+    def slopes(self, parameters: Floats, lows: Floats, highs: Floats) -> Slopes:
+        """Return the objective, and its change from each set in `lows` to the matching one in `highs`."""
+        distinct, position = np.unique(np.vstack([parameters, lows, highs]), axis=0, return_inverse=True)
+        values = self.contributions(distinct)[position.ravel()]
+        at_lows, at_highs = np.split(values[1:], 2)
+        return Slopes(values[0], (at_highs - at_lows).T, self)
+
+    def renewed(self, parameters: Floats) -> "ExactLikelihood":
+        """Keep the draws if they still suit these parameters, and else make new ones."""
+        sets = np.array([self.origin, parameters])
+        # The effective number of draws is 1 / Σ weight².
+        before, after = self._summarise(sets, lambda logs: (normalised(logs)[0] ** 2).sum(axis=1))
+        kept = before[after > 0] / after[after > 0]
+        if kept.size and kept.mean() > _STALE_ON_AVERAGE and kept.min() > _STALE_FOR_ONE:
+            return self
+        return ExactLikelihood.at(self.engine, parameters, self.seed)
+
+    def take(self, subjects: Ints) -> "ExactLikelihood":
+        """Return the objective of these subjects alone, on the same draws."""
+        kept = (rule.take(np.flatnonzero(np.isin(rule.subjects, subjects))) for rule in self._merged_rules)
+        rules = [
+            replace(rule, subjects=np.searchsorted(subjects, rule.subjects)) for rule in kept if rule.subjects.size
+        ]
+        return replace(self, engine=Engine(self.engine.model, self.engine.data.take(subjects)), rules=rules)
+
+    @cached_property
+    def _merged_rules(self) -> list[Rule]:
+        ordered = sorted(self.rules, key=lambda rule: rule.shape)
+        return [Rule.joined(list(alike)) for _, alike in groupby(ordered, lambda rule: rule.shape)]
+
+    @cached_property
+    def _batches(self) -> list[tuple[Rule, Jobs, Transport | None]]:
+        engine = self.engine
+        used = engine.subject_jobs(used=engine.data.is_level)
+        guiding = guiding_jobs(engine)
+        found = []
+        for rule in self._merged_rules:
+            work = (used.effort + 5 * used.dimensions + 10)[rule.subjects] * rule.mixture.count(rule.points)
+            for part in map(rule.take, batches(work, _WORK_IN_A_BATCH)):
+                posterior = Affine(part.mixture.means[:, 0, :, None], part.mixture.axes[:, 0])
+                transport = None
+                if posterior.matrix.size:
+                    transport = Transport(engine, guiding.take(part.subjects), posterior, self.origin)
+                found.append((part, used.take(part.subjects), transport))
+        return found
+
+    def _summarise(self, parameter_sets: Floats, summary: Callable[[Floats], Floats]) -> Floats:
+        """A summary of the [subject, draw] log weights, as [set, subject]. It is 0 for a subject without levels."""
+        result = np.zeros((len(parameter_sets), self.engine.data.n_subjects))
+
+        @np.errstate(all="ignore")
+        def work(batch: tuple[Rule, Jobs, Transport | None]) -> None:
+            rule, jobs, transport = batch
+            draws = rule.draw()
+            for row, parameters in zip(result, parameter_sets, strict=True):
+                points = draws.points
+                log_multipliers = draws.log_multipliers
+                if transport:
+                    move = transport.to(parameters)
+                    points = move(points)
+                    log_multipliers = log_multipliers + np.linalg.slogdet(move.matrix)[1][:, None]
+                row[rule.subjects] = summary(log_weights(self.engine, jobs, parameters, points, log_multipliers))
+
+        in_threads(work, self._batches)
+        return result

@@ -1,0 +1,51 @@
+"""What a search needs of an objective. The exact likelihood and FOCEI both provide it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from nlmeval.base.arrays import Floats, Ints
+from nlmeval.engine.core import Engine
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Each subject's objective at one set of parameters, and how it changes across some brackets about that set."""
+
+    contributions: Floats  # [subject]; not finite where the model fails
+    differences: Floats  # [subject, bracket]
+    likelihood: "Likelihood"  # the one to use for parameters nearby
+
+
+class Likelihood(Protocol):
+    """An objective, with the modes or draws that make it smooth near some parameters.
+
+    It never changes, and can be pickled. Parameters are vectors as the engine takes them.
+    """
+
+    @property
+    def engine(self) -> Engine:
+        """The model and the data."""
+
+    @property
+    def method(self) -> str:
+        """The objective's name in a report."""
+
+    @property
+    def central(self) -> bool:
+        """Whether its gradient is cheap enough for central differences, and for a Hessian to be made of gradients."""
+
+    @property
+    def tolerance(self) -> float:
+        """The fall in the objective that is not worth another step."""
+
+    def contributions(self, parameter_sets: Floats) -> Floats:
+        """Return the objective as [set, subject]."""
+
+    def slopes(self, parameters: Floats, lows: Floats, highs: Floats) -> Slopes:
+        """Return the objective, and its change from each set in `lows` to the matching one in `highs`."""
+
+    def renewed(self, parameters: Floats) -> "Likelihood":
+        """Return the objective with modes or draws that suit these parameters, however far they have moved."""
+
+    def take(self, subjects: Ints) -> "Likelihood":
+        """Return the objective of these subjects alone. They must be distinct, and in ascending order."""
