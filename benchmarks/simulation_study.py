@@ -32,7 +32,8 @@ from nlmeval.scoring.calibration import calibrate
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.commands import EvaluateSpec
-from nlmeval.specs.recipe import Procedure, Recipe
+from nlmeval.specs.groups import Refitting
+from nlmeval.specs.recipe import Recipe
 from nlmeval.specs.request import Request, Targeting
 from nlmeval.updating.folds import cross_validate
 from nlmeval.updating.selection import Candidate
@@ -198,7 +199,7 @@ def prior():
 def apparent_gains(seed):
     model, (used, held_out) = designs("oral")[0], (cohort("oral", 20, [6, seed, part]) for part in (0, 1))
     new = updated(model, used)
-    recipe = Recipe(kind="refit", request=Targeting(), procedure=Procedure(free="all"))
+    recipe = Recipe(kind="refit", request=Targeting(), procedure=Refitting(free="all"))
     gains = [scores_of(new, data)[1] - scores_of(model, data)[1] for data in (used, held_out)]
     folds = cross_validate([Candidate(model, used)], recipe, EvaluateSpec(seed=seed, folds=5), np.arange(20))
     in_folds = [

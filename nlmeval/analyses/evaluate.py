@@ -29,7 +29,7 @@ from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.groups import Judging
 from nlmeval.specs.recipe import Recipe
-from nlmeval.updating.folds import Fold, cross_validate
+from nlmeval.updating.folds import Edit, Fold, cross_validate
 from nlmeval.updating.selection import Candidate, undefined_metric
 
 _ROUNDING = 1e-9  # relative; an update that cannot move a metric still changes its last digits
@@ -86,12 +86,12 @@ def _pooled_scores(model: Model, on_tested: Scored, pool: Pool, spec: EvaluateSp
 
 
 def evaluate_in_folds(
-    frozen: Side, updated: Model, candidates: list[Candidate], spec: EvaluateSpec, people: Ints
+    frozen: Side, updated: Model, candidates: list[Candidate], spec: EvaluateSpec, people: Ints, edit: Edit | None
 ) -> Evaluation:
     """Repeat the update inside folds. `candidates` holds the frozen model, or all those that it was chosen among."""
     recipe = Recipe.of(updated)
     spec = with_recipe_defaults(spec, updated, recipe)
-    folds = cross_validate(candidates, recipe, spec, people)
+    folds = cross_validate(candidates, recipe, spec, people, edit)
     before = ModelScores(joined([_tagged(each.frozen, each.fold) for each in folds]), {})
     after = ModelScores(joined([_tagged(each.updated, each.fold) for each in folds]), {})
     if recipe.selection:  # each fold chose its own frozen model

@@ -1,84 +1,108 @@
 """A refit, with the account of it that a paper needs."""
 
 from collections import Counter
+from typing import Literal, TypedDict
 
 import numpy as np
 import polars as pl
 
 from nlmeval.analyses.fit_scores import fit_scores
+from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.scores import describe_scores
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import Exit
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation import refit as estimation
-from nlmeval.estimation.focei import Objective
-from nlmeval.estimation.free import choose_free, with_values
+from nlmeval.estimation.bootstrap import bootstrap
+from nlmeval.estimation.free import all_values, choose_free, with_values
+from nlmeval.estimation.objectives import objectives
 from nlmeval.model.definition import Model
-from nlmeval.prediction.inference import infer
 from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.records import warning
 from nlmeval.results.updates import BootstrapFits, EstimateRow, FailedRefit, RandomEffectsStructure, Refit
 from nlmeval.scoring.bootstrap import interval
 from nlmeval.specs.commands import RefitSpec
 from nlmeval.specs.groups import Scoring
+from nlmeval.updating.edits import retyped
+from nlmeval.updating.selection import Candidate
 
 
-def refit(model: Model, data: Dataset, spec: RefitSpec, scoring: Scoring) -> Refit | FailedRefit:
-    """`scoring` says how to score the new model. That has no provenance, which only a study can give."""
+class _AttemptFields(TypedDict):
+    options: RefitSpec
+    update: Literal["refit"]
+    free: list[str]
+    n_changed: dict[str, int]
+    edited_name: str | None
+
+
+def refit(
+    frozen: Model, data: Dataset, spec: RefitSpec, scoring: Scoring, edited: Candidate | None = None
+) -> Refit | FailedRefit:
+    """Fit the frozen model, or the user's edit of it. `scoring` says how to score the new model.
+
+    That has no provenance, which only a study can give.
+    """
+    model, own_data = edited or Candidate(frozen, data)
     free = choose_free(model, spec.free)
     names = [each.name for each in free]
-    n_changed = Counter(each.kind for each in free)
+    attempt = _AttemptFields(
+        options=spec,
+        update="refit",
+        free=names,
+        n_changed=Counter(each.kind for each in free),
+        edited_name=model.name if edited else None,
+    )
     try:
-        fit = estimation.refit(model, data, spec.free, spec.prior, spec.prior_width)
+        fit = estimation.refit(model, own_data, spec.free, spec.prior, spec.prior_width, spec.estimator, spec.seed)
     except estimation.FitFailure as failure:
         return FailedRefit(
-            **describe_inputs(model, data),
-            options=spec,
-            update="refit",
-            free=names,
-            n_changed=n_changed,
+            **describe_inputs(frozen, own_data),
+            **attempt,
             converged=False,
             error=failure.message,
             hint=failure.hint,
-            remarks=data_warnings(data),
+            remarks=data_warnings(own_data),
             exit_code=Exit.NUMERICAL_FAILURE,
         )
-    remarks = data_warnings(data)
-    estimates = _estimates(model, fit, spec.confidence)
+    remarks = data_warnings(own_data)
+    estimates = _estimates(frozen, model, fit, spec.confidence)
     resampled = None
     bootstrap_fits = None
     if spec.bootstrap:
-        resampled = estimation.bootstrap(fit, spec.bootstrap, spec.seed)
+        resampled = bootstrap(fit, spec.bootstrap, spec.seed)
         estimates = _with_bootstrap(estimates, resampled, spec.confidence, data.n_subjects)
         bootstrap_fits = BootstrapFits(resamples=len(resampled), converged=len(_converged(resampled)))
         if n_failed := bootstrap_fits.resamples - bootstrap_fits.converged:
             remarks.append(warning(f"{n_failed} bootstrap fits did not converge, and are left out.", shareable=True))
     remarks += [warning(text, shareable=True) for text in fit.warnings]
+    if edited and (typed := retyped(frozen, model, free)):
+        text = f"The edit gave {', '.join(typed)} a new value that was not estimated, so only a hold-out can test it."
+        remarks.append(warning(text, shareable=True))
 
-    content = with_values(model, fit.free, fit.values, fit.ses)
-    content.pop("provenance", None)
-    engine = Engine(Model.from_content(content, model.document.source), data)
-    integrals = infer(engine, Objective(engine).jobs, True, spec.seed, spec.confidence).integrals
-    assert integrals is not None
+    content = with_values(model.without_provenance(), fit.free, fit.values, fit.ses)
+    engine = Engine(Model.from_content(content, model.document.source), own_data)
+    before = objectives(Engine(frozen, data), spec.seed)
+    after = objectives(engine, spec.seed)
+    shares = objective_table(data, after.approximate, after)
+    shares = shares.with_columns(frozen_ofv=before.approximate, frozen_ofv_importance_sampling=before.exact)
     scoring = scoring.replace(targets=scoring.primary)
     table = fit_scores(engine, scoring)
     score_fields, left_out = describe_scores(table, data, scoring)
     result = Refit(
-        **describe_inputs(model, data),
+        **describe_inputs(frozen, own_data),
         **score_fields,
-        options=spec,
-        update="refit",
-        free=names,
-        n_changed=n_changed,
+        **attempt,
         converged=True,
         estimate_rows=estimates,
         updated_hash=engine.model.content_hash,
-        ofv=fit.ofv,
-        frozen_ofv=fit.frozen_ofv,
-        ofv_change=fit.ofv - fit.frozen_ofv,
-        ofv_method=fit.method,
-        ofv_importance_sampling=-2 * integrals.log_evidence.sum(),
+        ofv=after.approximate.sum(),
+        frozen_ofv=before.approximate.sum(),
+        ofv_change=after.approximate.sum() - before.approximate.sum(),
+        ofv_method=after.method,
+        ofv_importance_sampling=after.total,
+        ofv_importance_sampling_se=after.total_error,
+        frozen_ofv_importance_sampling=before.total,
         prior_penalty=fit.penalty,
         standard_errors=fit.errors,
         on_bound=fit.on_bound,
@@ -92,16 +116,19 @@ def refit(model: Model, data: Dataset, spec: RefitSpec, scoring: Scoring) -> Ref
     if resampled is not None:
         result = result.updated(bootstrap_fits=bootstrap_fits)
         result = result.with_files(bootstrap=pl.DataFrame(resampled, names, orient="row"))
-    return result.with_files(model=engine.model, estimates=EstimateRow.frame(estimates), scores=table)
+    return result.with_files(
+        model=engine.model, estimates=EstimateRow.frame(estimates), scores=table, objectives=shares
+    )
 
 
-def _estimates(model: Model, fit: estimation.Fit, confidence: float) -> list[EstimateRow]:
+def _estimates(frozen: Model, model: Model, fit: estimation.Fit, confidence: float) -> list[EstimateRow]:
     lower, upper = estimation.intervals(model, fit, confidence)
+    frozen_values = all_values(frozen)
     return [
         EstimateRow(
             parameter=each.name,
             kind=each.kind,
-            frozen=fit.frozen[k],
+            frozen=frozen_values.get(each.name),
             estimate=fit.values[k],
             se=fit.ses[k],
             lower=lower[k],

@@ -5,10 +5,12 @@ from dataclasses import asdict
 import polars as pl
 
 from nlmeval.analyses import diagnostics, scores
+from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
+from nlmeval.estimation.objectives import exact_objective
 from nlmeval.model.definition import Model
 from nlmeval.prediction.tables import effect_table
 from nlmeval.results.base import data_warnings, describe_inputs
@@ -39,6 +41,7 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
 
     population = of_population(assessment)
     fits = fit_individuals(population.engine, spec.seed)
+    exact = exact_objective(population.engine, spec.seed)
     recommendation = advise(assessment, spec.by, population)
     checks = [CheckRow(endpoint=name, **asdict(each)) for name, own in recommendation.checks.items() for each in own]
 
@@ -57,6 +60,8 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         npde=diagnostics.npde_summary(population),
         ofv=fits.ofv,
         ofv_method=fits.method,
+        ofv_importance_sampling=exact.total,
+        ofv_importance_sampling_se=exact.total_error,
         random_effects=check_random_effects(population.engine, fits, spec.confidence),
         advice=recommendation.advice,
         advice_target=target_to_update(spec),
@@ -72,9 +77,10 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         baselines=baseline_table,
         residuals=diagnostics.residual_table(population, fits),
         effects=diagnostics.effect_table(population.engine, fits),
+        objectives=objective_table(data, fits.contributions, exact),
         vpc=diagnostics.vpc_table(population),
         checks=CheckRow.frame(checks) if checks else None,
-        frozen=_without_provenance(model),
+        frozen=model.without_provenance(),
     )
 
 
@@ -102,10 +108,3 @@ def _baselines(assessment: Assessment, scorer: Scorer, evidence: Evidence) -> pl
     common = zip(frames, on_common_rows(list(frames.values())), strict=True)
     table = pl.concat(scorer.table(scorer.score(frame), endpoints, name, {}) for name, frame in common)
     return scores.labelled(table, "frozen", evidence, request)
-
-
-def _without_provenance(model: Model) -> Model:
-    if model.spec.provenance is None:
-        return model
-    content = {key: value for key, value in model.document.content.items() if key != "provenance"}
-    return Model.from_content(content, model.document.source)

@@ -93,10 +93,17 @@ class Study:
     @options_after_three(commands.RefitSpec)
     def refit(self, model: ModelSource, data: DataSource, spec: commands.RefitSpec) -> Refit:
         """Estimate the named parameters again."""
+        from nlmeval.data.inputs import Inputs
+        from nlmeval.model.loading import load_model
         from nlmeval.results.updates import FailedRefit
         from nlmeval.study.steps.update import refit
 
-        result = self._on_inputs(refit, model, data, spec)
+        if spec.from_ is None:
+            result = self._on_inputs(refit, model, data, spec)
+        else:
+            edited = Inputs.read(model, data)
+            frozen = edited.for_model(load_model(spec.from_))
+            result = self._add(lambda to: refit(to, frozen, spec, edited), spec, edited.files + frozen.files)
         if isinstance(result, FailedRefit):
             failure = RefitFailed(result.error, result.hint)
             failure.result = result

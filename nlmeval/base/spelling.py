@@ -43,10 +43,10 @@ def shell_command(name: str, *arguments: str, options: Mapping[str, object]) -> 
 
 def flag(name: str) -> str:
     """
-    >>> flag("prior_width")
-    '--prior-width'
+    >>> flag("prior_width"), flag("from_")
+    ('--prior-width', '--from')
     """
-    return "--" + name.replace("_", "-")
+    return "--" + name.removesuffix("_").replace("_", "-")
 
 
 def _words(name: str, value: object) -> list[str]:

@@ -93,6 +93,12 @@ def frozen_values(model: Model, free: list[Free]) -> Floats:
     return values_of(free, np.array([entry.value for entry in model.spec.parameters.values()]), model.omega)
 
 
+def all_values(model: Model) -> dict[str, float]:
+    """Return every parameter, variance and stated covariance, by name."""
+    everything = _everything(model)
+    return dict(zip([each.name for each in everything], frozen_values(model, everything).tolist(), strict=True))
+
+
 def starting_model(model: Model, free: list[Free]) -> Model:
     """Return the model to start a search from. A freed variance of zero could not move, so it starts elsewhere."""
     absent = [each for each in free if each.is_variance and model.omega[each.index, each.index] == 0]

@@ -27,6 +27,16 @@ class ExactObjective:
     modes: Floats  # each subject's best mode in standard normal coordinates, end to end
     likelihood: ExactLikelihood  # on an eighth of the same draws, for scores and for changes to nearby parameters
 
+    @property
+    def total(self) -> float:
+        """The sum over subjects."""
+        return float(self.exact.sum())
+
+    @property
+    def total_error(self) -> float:
+        """The standard error of that sum."""
+        return float(np.linalg.norm(self.exact_error))
+
 
 @dataclass(frozen=True)
 class Objectives(ExactObjective):

@@ -1,7 +1,5 @@
 """Re-estimating named parameters, by the exact likelihood or by NONMEM's approximation of it."""
 
-from typing import Literal
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
@@ -18,13 +16,13 @@ from nlmeval.estimation.prior import Prior
 from nlmeval.estimation.problem import Point, Problem
 from nlmeval.estimation.search import Minimum, minimise
 from nlmeval.estimation.uncertainty import SANDWICH, uncertainty
+from nlmeval.model.choices import Estimator
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import require_possible_levels
-from nlmeval.prediction.request import DEFAULT_SEED
+from nlmeval.specs.request import DEFAULT_SEED
 
-__all__ = ["Estimator", "Fit", "FitFailure", "intervals", "refit"]
+__all__ = ["Fit", "FitFailure", "intervals", "refit"]
 
-Estimator = Literal["likelihood", "focei"]
 
 _ROUGHLY = 0.1  # FOCEI only brings the exact search near, so it may stop a third of a standard error short
 # Coordinates are like logarithms: these are factors of ten thousand, and of several thousand million.

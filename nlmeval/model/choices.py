@@ -7,3 +7,4 @@ Point = Literal["latent-mean", "latent-median", "measured-mean", "measured-media
 CovariateRule = Literal["recorded", "known", "baseline"]
 Method = Literal["offset", "slope", "dispersion", "offset+dispersion", "slope+dispersion"]
 Weight = Literal["subject", "observation"]
+Estimator = Literal["likelihood", "focei"]

@@ -63,6 +63,13 @@ class Model:
         parameters = counted(len(self.spec.parameters), "parameter")
         return f"<Model {self.name!r}: {_structure_in_words(self.spec)}, {parameters}>"
 
+    def without_provenance(self) -> "Model":
+        """Return the same model, with no record of how it was made."""
+        if self.spec.provenance is None:
+            return self
+        content = {key: value for key, value in self.document.content.items() if key != "provenance"}
+        return Model.from_content(content, self.document.source)
+
     def to_dict(self) -> dict[str, Any]:
         """Return a deep copy of the model file's keys, which can be changed and given to `load_model`."""
         return copy.deepcopy(self.document.content)

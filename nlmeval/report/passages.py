@@ -49,7 +49,7 @@ def frozen_score(result: FrozenScore) -> Iterator[Passage]:
         rows = [_score_cells(score) for score in scores if score.metric in _HEADLINE_METRICS]
         yield [Table(title, header, rows)]
     yield from _baselines(result)
-    yield [Line(f"Objective function value ({result.ofv_method}): {wording.objective(result.ofv)}")]
+    yield [Paragraph(wording.objectives(result))]
     advice = " ".join([wording.ADVICE[result.advice], *result.advice_reasons])
     yield [Paragraph(advice, lead=f"Advice: {result.advice}.")]
     yield from _criteria(result)
@@ -100,8 +100,7 @@ def _refit_details(result: Refit) -> Paragraph:
     effects = f"{', '.join(structure.effects)} (variances; {correlation})" if structure.effects else "none"
     return Paragraph(
         f"Random effects: {effects}. Residual error: {'; '.join(result.residual_model.values())}. "
-        f"Standard errors: {result.standard_errors}. "
-        f"Objective by importance sampling: {number(result.ofv_importance_sampling, 6)}."
+        f"Standard errors: {result.standard_errors}. {wording.objectives(result)}"
     )
 
 

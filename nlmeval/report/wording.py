@@ -146,15 +146,29 @@ def what_changed(result: UpdateResult) -> str:
     if result.converged is False:
         return f"The refit of {free} failed, and made no model: {result.error}"
     kinds = ", ".join(f"{count} {kind}" for kind, count in result.n_changed.items())
-    return (
-        f"Refit of {counted(len(result.free), 'parameter')} ({kinds}): {free}. The "
-        f"{result.ofv_method} objective went from {objective(result.frozen_ofv)} to {objective(result.ofv)}."
-    )
+    edit = f"The model was edited, as {result.edited_name}. " if result.edited_name else ""
+    if result.is_exact:
+        fall = _from_to("exact", result.frozen_ofv_importance_sampling, result.ofv_importance_sampling, 2)
+    else:
+        fall = _from_to(result.ofv_method, result.frozen_ofv, result.ofv, 3)
+    return f"{edit}Refit of {counted(len(result.free), 'parameter')} ({kinds}): {free}. {fall}"
 
 
-def objective(ofv: float | None) -> str:
-    """Write an objective function value with the three decimals that other tools print."""
-    return number(ofv) if ofv is None else f"{ofv:.3f}"
+def _from_to(kind: str, before: float | None, after: float | None, decimals: int) -> str:
+    return f"The {kind} objective went from {objective(before, decimals)} to {objective(after, decimals)}."
+
+
+def objectives(result: FrozenScore | Refit) -> str:
+    """Give NONMEM's objective function value, and the exact one beside it."""
+    text = f"Objective function value, without the 2π constant: {objective(result.ofv, 3)} ({result.ofv_method})"
+    if result.ofv_importance_sampling is None:
+        return f"{text}."
+    return f"{text}, {objective(result.ofv_importance_sampling, 2)} (exact)."
+
+
+def objective(ofv: float | None, decimals: int) -> str:
+    """Write an objective function value. Other tools print three decimals, but an integral is good to two."""
+    return number(ofv) if ofv is None else f"{ofv:.{decimals}f}"
 
 
 def _what_was_recalibrated(result: Recalibration) -> str:

@@ -37,3 +37,9 @@ RESIDUALS = (
     | _numbers("npd", "npde", "npde_symmetric")
 )
 INFLUENCE = _text("id", "endpoint", "parameter") | _numbers("without", "change")
+OBJECTIVES = (
+    _text("id")
+    | _counts("n_observations")
+    | _numbers("ofv", "ofv_importance_sampling", "ofv_importance_sampling_se")
+    | _numbers("frozen_ofv", "frozen_ofv_importance_sampling")
+)

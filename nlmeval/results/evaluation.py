@@ -14,7 +14,7 @@ from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import UpdateKind
 
 Conclusion = Literal["better", "worse", "no demonstrable difference"]
-FoldOutcome = Literal["updated", "no update advised", "update failed"]
+FoldOutcome = Literal["updated", "no update advised", "another model chosen", "update failed"]
 
 
 class EndpointConclusion(Record):

@@ -95,8 +95,10 @@ class FrozenScore(Scored):
     outside_range: list[OutsideRange]
     overall_baselines: list[ScoreRow] = Field(default=[], validation_alias="baselines", serialization_alias="baselines")
     npde: Npde
-    ofv: Real
+    ofv: Real  # NONMEM's objective
     ofv_method: str
+    ofv_importance_sampling: Real = None  # the exact one, which format 1 lacks
+    ofv_importance_sampling_se: Real = None
     random_effects: list[RandomEffectCheck]
     advice: Advice
     advice_target: Target
@@ -108,6 +110,7 @@ class FrozenScore(Scored):
     baselines = Table(ScoreRow.columns())
     residuals = Table(columns.RESIDUALS, others=pl.Float64)
     effects = Table(columns.EFFECTS)
+    objectives = Table(columns.OBJECTIVES)
     vpc = Table(VpcRow.columns())
     checks = Table(CheckRow.columns())
     frozen = ModelFile()

@@ -17,7 +17,7 @@ from nlmeval.specs.commands import RecalibrateSpec, RefitSpec
 class EstimateRow(Row):
     parameter: str
     kind: str  # structural, random, residual or calibration
-    frozen: float
+    frozen: Real  # None for one that an edit added
     estimate: Real
     se: Real
     lower: Real
@@ -66,6 +66,7 @@ class RefitAttempt(Analysis):
     update: Literal["refit"]
     free: list[str]
     n_changed: dict[str, int]  # by kind of parameter
+    edited_name: str | None = None  # if it started from the user's edit of the frozen model
 
 
 class FailedRefit(RefitAttempt):
@@ -97,11 +98,13 @@ class Refit(Update, RefitAttempt):
     """New estimates of the named parameters."""
 
     converged: Literal[True]
-    ofv: Real
+    ofv: Real  # NONMEM's objective, whichever was minimised
     frozen_ofv: Real
     ofv_change: Real
     ofv_method: str
-    ofv_importance_sampling: Real
+    ofv_importance_sampling: Real  # the exact objective
+    ofv_importance_sampling_se: Real = None  # format 1 lacks these two
+    frozen_ofv_importance_sampling: Real = None
     prior_penalty: float
     standard_errors: str  # how they were found
     on_bound: list[str]
@@ -114,7 +117,13 @@ class Refit(Update, RefitAttempt):
         default=None, validation_alias="bootstrap", serialization_alias="bootstrap"
     )
 
+    objectives = Table(columns.OBJECTIVES)
     bootstrap = Table({}, others=pl.Float64)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the exact objective was minimised, and differs from NONMEM's: that takes random effects."""
+        return self.options.estimator == "likelihood" and bool(self.random_effects_structure.effects)
 
     @property
     def headline(self) -> str:

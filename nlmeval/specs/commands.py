@@ -1,13 +1,17 @@
 """What each command can be asked."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nlmeval.base import spelling
 from nlmeval.model.choices import Target
 from nlmeval.specs import groups
 from nlmeval.specs.request import Confident, Request, Seeded, Targeting
 from nlmeval.specs.spec import Option, OptionError
-from nlmeval.specs.values import File, Switch, Text, Whole
+from nlmeval.specs.values import File, Switch, Text, Unread, Whole
+
+if TYPE_CHECKING:
+    from nlmeval.model.loading import ModelSource
 
 # The population prediction, and the forecast that dosing would use.
 _FROZEN_TARGETS: tuple[Target, ...] = ("typical", "posterior")
@@ -63,6 +67,14 @@ class RefitSpec(groups.Refitting, Confident, Seeded, groups.Advisable, groups.Ru
 
     bootstrap: Option[int] = Option(
         Whole(0, 100_000), default=0, help="Also refit on this many resamples of the subjects.", metavar="N"
+    )
+    # Like the model itself, it enters a step's identity by its content rather than by its name.
+    from_: Option["ModelSource | None"] = Option(
+        Unread(),
+        default=None,
+        help="MODEL is this frozen model with your own changes, such as a new covariate.",
+        metavar="FROZEN",
+        recorded=False,
     )
 
     def _check(self) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import get_args
 
 from nlmeval.base import spelling
-from nlmeval.model.choices import Method, Weight
+from nlmeval.model.choices import Estimator, Method, Weight
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.phrases import Condition, Criterion, Window
 from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded
@@ -122,6 +122,12 @@ class Refitting(Spec):
         default=(),
         help="Required. Parameters, random effects or covariances (a:b), or structural, random, residual or all.",
         metavar="A,B",
+    )
+    estimator: Option[Estimator] = Option(
+        Choice(get_args(Estimator), "an estimator"),
+        default="likelihood",
+        help="The exact marginal likelihood, or NONMEM's FOCEI and Laplace.",
+        formerly="focei",
     )
     prior: Option[bool] = Option(Switch(), default=False, help="Shrink toward the frozen values, by their `se`.")
     prior_width: Option[float | None] = Option(

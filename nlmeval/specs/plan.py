@@ -31,11 +31,20 @@ def _own_keys(spec: type[Spec]) -> list[str]:
 
 
 @dataclass(frozen=True)
+class PlannedUpdate:
+    spec: UpdateSpec | None  # None: as advised
+    edited: str | None = None  # the file that a refit starts from, in place of the frozen model
+
+    def identity(self) -> Json:
+        return [self.spec.identity(), self.spec.was_given("targets"), bool(self.edited)] if self.spec else None
+
+
+@dataclass(frozen=True)
 class Plan:
     models: tuple[str, ...]
     data: str
     options: PlanOptions
-    updates: list[UpdateSpec | None]  # None: as advised
+    updates: list[PlannedUpdate]
     evaluation: EvaluateSpec
 
     @classmethod
@@ -45,8 +54,8 @@ class Plan:
         sections = ("models", "data", "updates", "evaluate")
         # A revision refers to a step of one study, so no plan can foresee it.
         _require_known(document, (), top, [*sections, *(key for key in _keys(PlanOptions) if key != "revises")])
-        models = _required(document, "models", Several(Text()))
-        data = _required(document, "data", Text())
+        models = _value(document, ("models",), Several(Text()), top)
+        data = _value(document, ("data",), Text(), top)
         options = _spec(document, (), PlanOptions, {key: value for key, value in top.items() if key not in sections})
         updates = top.get("updates") or []
         if not isinstance(updates, list):
@@ -61,15 +70,15 @@ class Plan:
         if plan.updates and not (options.seals or plan.evaluation.folds):
             hint = "add `holdout: 0.3` or `evaluate: {folds: 5}`."
             raise document.error(("updates",), "nothing could judge these.", hint)
+        if len(models) > 1 and any(update.edited for update in plan.updates):
+            raise document.error(("updates",), "an edit is of one model, but the plan chooses among several.")
         return plan
 
     def identity(self) -> Json:
         """Equal for plans that ask the same, however they were written."""
         return {
             "options": [self.options.identity(), self.options.was_given("primary_metric")],
-            "updates": [
-                [update.identity(), update.was_given("targets")] if update else None for update in self.updates
-            ],
+            "updates": [update.identity() for update in self.updates],
             "evaluate": self.evaluation.identity(),
         }
 
@@ -89,13 +98,14 @@ class Plan:
         return specs
 
 
-def _required(document: Document, key: str, kind: Kind[V]) -> V:
-    if document.content.get(key) in (None, []):
-        raise document.error((key,), "this key is required.", f"add `{key}:`.")
+def _value(document: Document, place: Key, kind: Kind[V], content: Mapping[str, object]) -> V:
+    key = str(place[-1])
+    if content.get(key) in (None, []):
+        raise document.error(place, "this key needs a value.", f"add `{key}: ...`.")
     try:
-        return kind.read(document.content[key])
+        return kind.read(content[key])
     except BadValue as bad:
-        raise document.error((key,), bad.fault, bad.hint) from None
+        raise document.error(place, bad.fault, bad.hint) from None
 
 
 def _require_known(document: Document, place: Key, content: Mapping[str, object], allowed: list[str]) -> None:
@@ -113,18 +123,21 @@ def _spec(document: Document, place: Key, kind: type[S], content: Mapping[str, o
         ) from None
 
 
-def _update(document: Document, place: Key, content: object, options: PlanOptions) -> UpdateSpec | None:
+def _update(document: Document, place: Key, content: object, options: PlanOptions) -> PlannedUpdate:
     if content in (AS_ADVISED, "as advised"):
-        return None
+        return PlannedUpdate(None)
     if not isinstance(content, dict) or ("recalibrate" in content) == ("refit" in content):
         raise document.error(place, f"write `{AS_ADVISED}`, `recalibrate: METHOD` or `refit: [NAMES]`.")
     if "refit" in content:
-        return _named_update(document, place, content, RefitSpec, "free", [])
+        spec = _named_update(document, place, content, RefitSpec, "free", ["edited"])
+        return PlannedUpdate(
+            spec, _value(document, (*place, "edited"), Text(), content) if "edited" in content else None
+        )
     update = _named_update(document, place, content, RecalibrateSpec, "method", ["target"])
     if update.was_given("targets") and update.primary not in options.targets:
         fault = f"the plan recalibrates {update.primary}, but does not score it."
         raise document.error((*place, "target"), fault, "add it to `targets`.")
-    return update
+    return PlannedUpdate(update)
 
 
 def _named_update(
@@ -137,7 +150,8 @@ def _named_update(
             raise document.error((*place, key), f"is not a key of a `{kind.command}` update.", near_miss(key, allowed))
     if not content[kind.command]:
         raise document.error((*place, kind.command), "needs a value.")
-    return _spec(document, place, kind, {main_key if key == kind.command else key: content[key] for key in content})
+    options = {main_key if key == kind.command else key: value for key, value in content.items() if key != "edited"}
+    return _spec(document, place, kind, options)
 
 
 def _evaluation(document: Document, content: object) -> EvaluateSpec:

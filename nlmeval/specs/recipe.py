@@ -3,26 +3,24 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import JsonValue, ValidationError, model_validator
+from pydantic import Field, JsonValue, SkipValidation, model_validator
 
 from nlmeval.base.documents import Document, Section
 from nlmeval.base.errors import InputError
 from nlmeval.model.choices import Weight
 from nlmeval.model.definition import Model
-from nlmeval.specs.groups import Recalibrating, Refitting, Weighting
+from nlmeval.model.schema import FORMAT_VERSION
+from nlmeval.specs.groups import Recalibrating, Refitting
 from nlmeval.specs.request import Targeting
 
 UpdateKind = Literal["recalibration", "refit"]
-
-
-class Procedure(Recalibrating, Refitting, Weighting):
-    """The options of either kind of update, since in a fold the advice may be the other kind."""
+ModelContent = dict[str, JsonValue]  # the keys of a model file
 
 
 class Selection(Section):
     """A comparison that chose the frozen model."""
 
-    models: list[dict[str, JsonValue]]  # each model file's content
+    models: list[ModelContent]
     metric: str
     weight: Weight
     request: Targeting
@@ -40,38 +38,42 @@ class Recipe(Section):
 
     kind: UpdateKind
     request: Targeting  # what the frozen model was scored for, or what a recalibration is bound to
-    procedure: Procedure
+    procedure: SkipValidation[Recalibrating | Refitting] = Field(exclude=True)
+    weight: Weight = "subject"
     changes_spread_only: bool = False
+    edited: ModelContent | None = None  # if a refit started from the user's edit of the frozen model
     advised: AdviceTaken | None = None  # if the advice chose the update
     selection: Selection | None = None  # if the frozen model won a comparison
+    format: int = Field(default=FORMAT_VERSION, exclude=True)  # that of the provenance
 
     @model_validator(mode="before")
     @classmethod
     def _gather_procedure(cls, content: Mapping[str, Any]) -> Mapping[str, Any]:
         if "procedure" in content:
             return content
+        group = Refitting if content.get("kind") == "refit" else Recalibrating
         own = {key: value for key, value in content.items() if key in cls.model_fields}
-        return own | {"procedure": {key: value for key, value in content.items() if key not in own}}
+        return own | {"procedure": group.from_stored(content)}
 
     @classmethod
     def of(cls, model: Model) -> "Recipe":
         """How this updated model was made."""
-        assert model.spec.provenance is not None
+        provenance = model.spec.provenance
+        assert provenance is not None
         source = f"{model.document.source} (provenance.update)"
         try:
-            return Document(source, model.spec.provenance.update, {}).validate(cls)
-        except (InputError, ValidationError, TypeError) as error:
+            return Document(source, provenance.update | {"format": provenance.format}, {}).validate(cls)
+        except (InputError, AttributeError) as error:
             raise InputError(f"{source}: is damaged: {error}", "use the file as nlmeval wrote it.") from None
 
     def stored(self) -> dict[str, JsonValue]:
-        content = self.model_dump(exclude_defaults=True)
-        procedure = content.pop("procedure")
-        used = Recalibrating if self.kind == "recalibration" else Refitting
-        keys = {option.key for group in (used, Weighting) for option in group.options()}
-        return content | {key: value for key, value in procedure.items() if self.advised or key in keys}
+        return {"kind": self.kind} | self.procedure.stored() | self.model_dump(exclude_defaults=True)
+
+    def edited_model(self) -> Model | None:
+        return Model.from_content(self.edited, f"{self.edited['name']} (as edited)") if self.edited else None
 
     @property
     def default_metric(self) -> str:
         """A change of spread cannot move a point error, so it is judged by the log score."""
-        widens = self.kind == "recalibration" and "dispersion" in self.procedure.method
+        widens = isinstance(self.procedure, Recalibrating) and "dispersion" in self.procedure.method
         return "log_score" if widens or self.changes_spread_only else "rms_log_residual"

@@ -106,7 +106,7 @@ class Spec:
                 hint = near_miss(name, [each.alias for each in cls.options() if each.help])
                 raise OptionError.about(name, f"{name}: not an option here.", hint)
             parsed = None if value is None else known[name].read(value)
-            if parsed is not None and parsed != ():
+            if parsed is not None and not (isinstance(parsed, tuple) and not parsed):
                 values[known[name].attribute] = parsed
         return values
 

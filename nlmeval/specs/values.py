@@ -109,6 +109,13 @@ class File(Kind[Path]):
         return Path(given)
 
 
+class Unread(Kind[object]):
+    """Something that is read where it is used, such as a model in any of its forms."""
+
+    def read(self, given: object) -> object:
+        return given
+
+
 class Choice(Kind[V]):
     def __init__(self, choices: Iterable[V], noun: str) -> None:
         self.choices = {str(choice): choice for choice in choices}

@@ -42,7 +42,7 @@ class Candidates:
         if not readable:
             raise next(iter(errors.values()))
         for other in readable[1:]:
-            _require_same_levels(readable[0], other)
+            require_same_levels(readable[0], other)
         files = [*(model.file for model in models if model.file), *readable[0].data.files]
         return cls(readable, {name: str(error) for name, error in errors.items()}, files)
 
@@ -50,7 +50,8 @@ class Candidates:
         return next(each for each in self.readable if each.model.name == name)
 
 
-def _require_same_levels(first: Inputs, other: Inputs) -> None:
+def require_same_levels(first: Inputs, other: Inputs) -> None:
+    """Two models can be set against each other only on the same levels, in the same units."""
     same = all(
         np.array_equal(getattr(first.data, column), getattr(other.data, column), equal_nan=True)
         for column in ("line", "level", "endpoint")

@@ -38,6 +38,8 @@ class PlannedStudy:
             self.candidates = Candidates.read(models, self.data)
         else:
             self.candidates = Candidates.alone(Inputs.read(models[0], self.data))
+        edits = (planned.edited for planned in self.plan.updates if planned.edited)
+        self.edits = {name: Inputs.read(path.parent / name, self.data) for name in edits}
         self._check()
 
     def _check(self) -> None:
@@ -45,13 +47,13 @@ class PlannedStudy:
         require_strata(data, self.plan.options)
         strata_of(data, self.plan.options.stratify)
         for planned in self.plan.updates:
-            if isinstance(planned, RefitSpec):
-                for candidate in self.candidates.readable:
-                    choose_free(candidate.model, planned.free)
+            if isinstance(planned.spec, RefitSpec):
+                for start in [self.edits[planned.edited]] if planned.edited else self.candidates.readable:
+                    choose_free(start.model, planned.spec.free)
 
     @property
     def files(self) -> list[Path]:
-        return [self.path, *self.candidates.files]
+        return [self.path, *self.candidates.files, *(file for edit in self.edits.values() for file in edit.files)]
 
     def run(self, root: Path) -> Iterator[StepResult]:
         """Each step as it finishes."""
@@ -69,8 +71,12 @@ class PlannedStudy:
         # Every update is made before any is evaluated, so none can have been guided by the held-out subjects.
         updated = []
         for planned in plan.updates:
-            if spec := self._update_spec(planned, score):
-                result = update.update(destination, inputs, spec.as_formerly() if registered.format == 1 else spec)
+            if spec := self._update_spec(planned.spec, score):
+                spec = spec.as_formerly() if registered.format == 1 else spec
+                if isinstance(spec, RecalibrateSpec):
+                    result: StepResult = update.recalibrate(destination, inputs, spec)
+                else:
+                    result = update.refit(destination, inputs, spec, self.edits.get(planned.edited or ""))
                 yield result
                 if isinstance(result, Update):
                     updated.append(result.files["model"])
@@ -95,7 +101,8 @@ class PlannedStudy:
             seed=self.plan.options.seed,
             data=data_used(readable[0]),
         )
-        identity: Json = {"plan": self.plan.identity(), "inputs": [inputs_identity(each) for each in readable]}
+        every_input = [*readable, *self.edits.values()]
+        identity: Json = {"plan": self.plan.identity(), "inputs": [inputs_identity(each) for each in every_input]}
         with Store.open(root) as store:
             for entry in store.history.of("plan"):
                 if entry.format == 1 and self._is_registered_by(entry, store):

@@ -24,6 +24,7 @@ from nlmeval.scoring.outputs import Scored, scored
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.advice import UpdateSpec, advised_update
 from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec, RefitSpec
+from nlmeval.specs.groups import Weighting
 from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import Request
 from nlmeval.updating.recalibration import recalibrate
@@ -45,12 +46,22 @@ class FoldResult:
     outcome: FoldOutcome
 
 
-def cross_validate(candidates: list[Candidate], recipe: Recipe, spec: EvaluateSpec, people: Ints) -> list[FoldResult]:
+@dataclass(frozen=True)
+class Edit:
+    """The user's edit of one of the candidates, from which a refit starts."""
+
+    of: str  # that candidate's content hash
+    edited: Candidate
+
+
+def cross_validate(
+    candidates: list[Candidate], recipe: Recipe, spec: EvaluateSpec, people: Ints, edit: Edit | None = None
+) -> list[FoldResult]:
     """Every subject must have a level. Subjects with the same number in `people` are one person, and share a fold."""
     folds = _draw_folds(spec, people)
     if recipe.selection:
         folds = _with_winners(folds, candidates, recipe.selection, spec)
-    results = repetitions(_FoldTask(candidates, recipe, spec), folds, "folds")
+    results = repetitions(_FoldTask(candidates, recipe, spec, edit), folds, "folds")
     if all(result.outcome == "update failed" for result in results):
         raise NumericalError("the update failed in every fold.", "use more folds, or a smaller update.")
     return results
@@ -97,24 +108,30 @@ class _FoldTask:
     candidates: list[Candidate]
     recipe: Recipe
     spec: EvaluateSpec
+    edit: Edit | None
 
     def __call__(self, fold: Fold) -> FoldResult:
-        frozen, data = self.candidates[fold.candidate]
-        outcome: FoldOutcome
+        frozen = self.candidates[fold.candidate]
+        before = self._score(frozen, fold)
+        if self.edit and self.edit.of != frozen.model.content_hash:
+            return FoldResult(fold, before, before, "another model chosen")
+        model, data = self.edit.edited if self.edit else frozen
+        training = data.take(np.flatnonzero(~fold.tested))
         try:
-            updated = repeat_update(self.recipe, frozen, data.take(np.flatnonzero(~fold.tested)), self.spec)
-            outcome = "updated" if updated else "no update advised"
+            # Every fold uses the approximation that the whole cohort needs, even one without a censored level.
+            updated = repeat_update(self.recipe, model, training, self.spec, laplace=bool(data.censored.any()))
         except NlmevalError:  # an analyst would be left with the frozen model, so that is what is scored
-            updated = None
-            outcome = "update failed"
-        tested = data.take(np.flatnonzero(fold.tested))
-        return FoldResult(fold, self._score(frozen, tested), self._score(updated or frozen, tested), outcome)
+            return FoldResult(fold, before, before, "update failed")
+        if updated is None:
+            return FoldResult(fold, before, before, "no update advised")
+        return FoldResult(fold, before, self._score(Candidate(updated, data), fold), "updated")
 
-    def _score(self, model: Model, data: Dataset) -> Scored:
-        return scored(assess(Engine(model, data), self.spec, expected=False), self.spec.by)
+    def _score(self, candidate: Candidate, fold: Fold) -> Scored:
+        engine = Engine(candidate.model, candidate.data.take(np.flatnonzero(fold.tested)))
+        return scored(assess(engine, self.spec, expected=False), self.spec.by)
 
 
-def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request) -> Model | None:
+def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request, laplace: bool) -> Model | None:
     """The model that the recipe makes of these data, without provenance; None if the advice is not to update."""
     request = like.retargeted(recipe.request).replace(targets=recipe.request.primary)
     update: UpdateSpec | None
@@ -127,8 +144,10 @@ def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request) ->
         update = recipe.procedure.part(RecalibrateSpec)
     if update is None:
         return None
-    update = update.with_defaults(request).with_defaults(recipe.procedure)
+    update = update.with_defaults(request).with_defaults(Weighting(weight=recipe.weight))
+    if recipe.format == 1:
+        update = update.as_formerly()
     if isinstance(update, RecalibrateSpec):
         return recalibrate(model, data, update).model
-    fit = refit(model, data, update.free, update.prior, update.prior_width)
+    fit = refit(model, data, update.free, update.prior, update.prior_width, update.estimator, update.seed, laplace)
     return Model.from_content(with_values(model, fit.free, fit.values), model.document.source)

@@ -172,7 +172,7 @@ def test_every_command_with_a_study_is_a_method_with_the_same_options(desk):
     for command in ("predict", "score-frozen", "recalibrate", "refit", "evaluate", "compare", "simulate", "run"):
         flags = set(re.findall(r"^\W*--([a-z-]+)", desk.run(f"{command} --help").stdout, re.MULTILINE))
         parameters = inspect.signature(getattr(nlmeval.Study, command.replace("-", "_"))).parameters.values()
-        keywords = {each.name.replace("_", "-") for each in parameters if each.kind is each.KEYWORD_ONLY}
+        keywords = {each.name.strip("_").replace("_", "-") for each in parameters if each.kind is each.KEYWORD_ONLY}
         assert flags - {"study", "json", "help"} == keywords
 
 

@@ -126,14 +126,16 @@ def _change(update: ReportedUpdate) -> str:
         return f"{tested.model_name} is a {tested.update} of {tested.frozen_name}, made elsewhere."
     result = update.attempt.result
     if isinstance(result, Refit) and len(result.estimate_rows) <= _MOST_PARAMETERS:
-        return f"A refit moved {series([_move(row) for row in result.estimate_rows])}."
+        refit = "The model was edited, and a refit" if result.edited_name else "A refit"
+        return f"{refit} set {series([_move(row) for row in result.estimate_rows])}."
     return wording.what_changed(result)
 
 
 def _move(row: EstimateRow) -> str:
     is_variance = row.kind == "random" and ":" not in row.parameter  # a covariance is named a:b
     name = f"the variance of {row.parameter}" if is_variance else row.parameter
-    return f"{name} from {number(row.frozen)} to {number(row.estimate)}"
+    before = "new" if row.frozen is None else f"from {number(row.frozen)}"
+    return f"{name} to {number(row.estimate)} ({before})"
 
 
 def _did_it_help(study: ReportedStudy) -> Answer:

@@ -37,8 +37,7 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
         else:
             yield Paragraph(f"Residuals, the predictive check and random effects are shown under step {first_step}.")
         yield from _target_diagnostics(step)
-        ofv = number(result.ofv, 6)
-        yield Paragraph(f"Objective function value ({result.ofv_method}, without the 2π constant): {ofv}.")
+        yield Paragraph(wording.objectives(result))
 
 
 def _population_diagnostics(step: ScoredStep[FrozenScore]) -> Iterator[Block]:

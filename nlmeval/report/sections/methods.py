@@ -156,9 +156,11 @@ def _updating(result: wording.UpdateResult) -> Iterator[str]:
         has_prior = result.options.prior or result.options.prior_width is not None
         prior = ", with a prior centred on the frozen values" if has_prior else ""
         verb = "was" if len(result.free) == 1 else "were"
+        model = f"an edit of {result.model_name} ({result.edited_name})" if result.edited_name else result.model_name
+        method = "maximising the exact marginal likelihood" if result.is_exact else f"the {result.ofv_method} method"
         yield (
-            f"{on_subjects}, {series(result.free)} of {result.model_name} {verb} re-estimated by the "
-            f"{result.ofv_method} method{prior}, with any other parameters fixed "
+            f"{on_subjects}, {series(result.free)} of {model} {verb} re-estimated by "
+            f"{method}{prior}, with any other parameters fixed "
             f"(standard errors: {result.standard_errors})."
         )
         if result.bootstrap_fits:

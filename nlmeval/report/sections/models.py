@@ -26,13 +26,13 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
         yield Paragraph(_description(model))
         if model.notes:
             yield Paragraph(model.notes, lead="Notes in the model file.")
-        yield from _details(model, folded=False)
+        yield from details(model, folded=False)
     if only_compared:
         yield Heading("Models that were only compared")
         rows = [[model.name, structure_in_words(model), model.source or ""] for model in only_compared]
         yield Table("The compared models", ["Model", "Structure", "Source"], rows, n_labels=3)
     for model in only_compared:
-        yield from _details(model, folded=True)
+        yield from details(model, folded=True)
 
 
 def structure_in_words(model: ModelFile) -> str:
@@ -62,7 +62,8 @@ def _description(model: ModelFile) -> str:
     return text
 
 
-def _details(model: ModelFile, folded: bool) -> Iterator[Block]:
+def details(model: ModelFile, folded: bool) -> Iterator[Block]:
+    """List a model's equations and parameters."""
     parts = (model.equations.strip(), "\n".join(_system_lines(model)), "\n".join(_observation_lines(model)))
     yield Listing(f"Equations of {model.name}", "\n\n".join(part for part in parts if part), folded)
     header = ["Name", "Kind", "Value", "Reported SE"]

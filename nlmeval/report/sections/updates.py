@@ -9,7 +9,7 @@ from nlmeval.base.errors import counted
 from nlmeval.report import wording
 from nlmeval.report.blocks import Block, Heading, Paragraph, Table
 from nlmeval.report.formatting import MISSING, number, span
-from nlmeval.report.sections import common
+from nlmeval.report.sections import common, models
 from nlmeval.report.steps import ReportedStudy, ScoredStep
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit
 
@@ -28,6 +28,8 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
             text += f" Remedy: {result.hint}"
         yield Paragraph(text)
         yield from common.remarks(update.attempt)
+        if isinstance(result, Refit) and result.edited_name:
+            yield from models.details(result.model.spec, folded=False)
         if update.fit:
             yield from _fit_tables(update.fit)
 

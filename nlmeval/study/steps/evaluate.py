@@ -7,16 +7,20 @@ from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, RuleError, counted
 from nlmeval.data.inputs import Inputs
+from nlmeval.estimation.free import choose_free
 from nlmeval.model.definition import Model
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.records import note
 from nlmeval.specs.commands import EvaluateSpec
+from nlmeval.specs.groups import Refitting
 from nlmeval.specs.recipe import Recipe
 from nlmeval.study import rules
 from nlmeval.study.enrolment import Enrolment
 from nlmeval.study.entry import Subjects, Usage
 from nlmeval.study.history import union
 from nlmeval.study.recording import Destination, Recorder
+from nlmeval.updating.edits import retyped
+from nlmeval.updating.folds import Edit
 from nlmeval.updating.selection import Candidate
 
 
@@ -92,4 +96,18 @@ def _in_folds(enrolment: Enrolment, frozen: Model, recipe: Recipe, subjects: Boo
         rules.require_unseen(enrolment, model, subjects, in_folds=True)
     candidates = [Candidate(model, inputs.for_model(model).data_of(subjects)) for model in models]
     before = Side(frozen, inputs.data_of(subjects), rules.frozen_evidence(enrolment, frozen, subjects))
-    return analysis.evaluate_in_folds(before, inputs.model, candidates, spec, enrolment.people[subjects])
+    edit = None
+    if edited := recipe.edited_model():
+        _require_repeatable(frozen, edited, recipe)
+        edit = Edit(frozen.content_hash, Candidate(edited, inputs.for_model(edited).data_of(subjects)))
+    return analysis.evaluate_in_folds(before, inputs.model, candidates, spec, enrolment.people[subjects], edit)
+
+
+def _require_repeatable(frozen: Model, edited: Model, recipe: Recipe) -> None:
+    free = choose_free(edited, recipe.procedure.part(Refitting).free)
+    if typed := retyped(frozen, edited, free):
+        raise RuleError(
+            f"the edit gave {', '.join(typed)} a new value that was not estimated. It may have come from these "
+            "subjects, and every fold would keep it, so the folds would be a fit.",
+            "free it in the refit, mark it `fixed: true` if it comes from elsewhere, or evaluate on a hold-out.",
+        )

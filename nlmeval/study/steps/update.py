@@ -4,29 +4,23 @@ from typing import TypeVar
 
 from nlmeval.analyses.simulate import require_uncalibrated
 from nlmeval.base.arrays import Bools
+from nlmeval.base.errors import InputError, RuleError
 from nlmeval.data.inputs import Inputs
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.results.comparison import Comparison
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit, Update
-from nlmeval.specs.advice import UpdateSpec
 from nlmeval.specs.commands import RecalibrateSpec, RefitSpec
-from nlmeval.specs.groups import Scoring, Weighting
-from nlmeval.specs.recipe import AdviceTaken, Procedure, Recipe
+from nlmeval.specs.groups import Recalibrating, Refitting, Scoring, Weighting
+from nlmeval.specs.recipe import AdviceTaken, Recipe
 from nlmeval.specs.request import Targeting
 from nlmeval.study import rules
+from nlmeval.study.candidates import require_same_levels
 from nlmeval.study.entry import Entry, Subjects, Usage
-from nlmeval.study.recording import Destination, Recorder
+from nlmeval.study.recording import Destination, Recorder, inputs_identity
 
 U = TypeVar("U", bound=Update)
-
-
-def update(destination: Destination, inputs: Inputs, spec: UpdateSpec) -> Recalibration | Refit | FailedRefit:
-    """Whichever kind of update the spec asks for."""
-    if isinstance(spec, RecalibrateSpec):
-        return recalibrate(destination, inputs, spec)
-    return refit(destination, inputs, spec)
 
 
 def recalibrate(destination: Destination, inputs: Inputs, spec: RecalibrateSpec) -> Recalibration:
@@ -40,42 +34,73 @@ def recalibrate(destination: Destination, inputs: Inputs, spec: RecalibrateSpec)
 
         def analyse() -> tuple[Recalibration, Usage]:
             result = recalibrate(model, inputs.data_of(subjects), spec)
-            recipe = Recipe(kind="recalibration", request=spec.part(Targeting), procedure=spec.part(Procedure))
+            recipe = Recipe(
+                kind="recalibration",
+                request=spec.part(Targeting),
+                procedure=spec.part(Recalibrating),
+                weight=spec.weight,
+            )
             recipe = _with_choices(recipe, study, model, subjects, scores, spec.advised)
             return _with_provenance(result, study, model, subjects, recipe), _usage(study, subjects, scores, result)
 
         return _as_stored(study.record(spec, subjects, analyse))
 
 
-def refit(destination: Destination, inputs: Inputs, spec: RefitSpec) -> Refit | FailedRefit:
+def refit(
+    destination: Destination, inputs: Inputs, spec: RefitSpec, edited: Inputs | None = None
+) -> Refit | FailedRefit:
+    """`inputs` has the frozen model. With `edited`, the fit starts from the user's edit of it."""
     from nlmeval.analyses.refit import refit
     from nlmeval.estimation.free import choose_free
+    from nlmeval.updating.selection import Candidate
 
-    model = inputs.model
-    require_uncalibrated(model, spec.command)
-    free = choose_free(model, spec.free)
+    frozen = inputs.model
+    start = (edited or inputs).model
+    for model in (frozen, start):
+        require_uncalibrated(model, spec.command)
+    if edited:
+        _require_an_edit(inputs, edited)
+    free = choose_free(start, spec.free)
     with Recorder.open(destination, inputs) as study:
         subjects = study.enrolment.unsealed() & study.enrolment.has_levels
-        scores = rules.require_frozen_score(study.enrolment, model, subjects)
+        scores = rules.require_frozen_score(study.enrolment, frozen, subjects)
+        if edited:  # an earlier update's file is recognised even without its provenance
+            rules.require_unseen(study.enrolment, start, subjects, in_folds=True)
 
         def analyse() -> tuple[Refit | FailedRefit, Usage]:
             targeting = _as_scored(scores)
             weighting = Weighting.from_stored(scores[0].options)
             scoring = spec.part(Scoring).overridden_by(weighting).with_defaults(targeting)
-            result = refit(model, inputs.data_of(subjects), spec, scoring)
+            edit = Candidate(start, edited.data_of(subjects)) if edited else None
+            result = refit(frozen, inputs.data_of(subjects), spec, scoring, edit)
             if isinstance(result, FailedRefit):
                 return result, _usage(study, subjects, scores, None)
             recipe = Recipe(
                 kind="refit",
                 request=targeting,
-                procedure=spec.part(Procedure).overridden_by(weighting),
+                procedure=spec.part(Refitting),
+                weight=weighting.weight,
                 changes_spread_only=all(each.kind != "structural" for each in free),
+                edited=start.without_provenance().document.content if edited else None,
             )
-            recipe = _with_choices(recipe, study, model, subjects, scores, spec.advised)
-            return _with_provenance(result, study, model, subjects, recipe), _usage(study, subjects, scores, result)
+            recipe = _with_choices(recipe, study, frozen, subjects, scores, spec.advised)
+            return _with_provenance(result, study, frozen, subjects, recipe), _usage(study, subjects, scores, result)
 
-        recorded = study.record(spec, subjects, analyse)
+        recorded = study.record(spec, subjects, analyse, also=inputs_identity(edited) if edited else None)
         return _as_stored(recorded) if isinstance(recorded, Refit) else recorded
+
+
+def _require_an_edit(frozen: Inputs, edited: Inputs) -> None:
+    source = edited.model.document.source
+    if edited.model.spec.provenance not in (None, frozen.model.spec.provenance):
+        raise RuleError(
+            f"{source} is an update with a history of its own, not an edit of {frozen.model.document.source}.",
+            "make the change in a copy of the frozen model, and free whatever the earlier update estimated.",
+        )
+    if edited.model.endpoints != frozen.model.endpoints:
+        fault = f"{source} has other observations than {frozen.model.document.source}."
+        raise InputError(fault, "an edit keeps their names and their order, so that the two can be compared.")
+    require_same_levels(frozen, edited)
 
 
 def _as_scored(scores: list[Entry]) -> Targeting:
@@ -108,7 +133,7 @@ def _with_provenance(result: U, study: Recorder, frozen: Model, subjects: Bools,
         "frozen": frozen.document.content,
         "subjects": [group.model_dump(exclude_none=True) for group in groups],
     }
-    name = f"{frozen.name}-{'refitted' if recipe.kind == 'refit' else 'recalibrated'}-{study.store.next_step}"
+    name = f"{result.model.name}-{'refitted' if recipe.kind == 'refit' else 'recalibrated'}-{study.store.next_step}"
     content = result.model.document.content | {"name": name, "provenance": provenance}
     return result.with_files(model=Model.from_content(content, "model.yaml"))
 
