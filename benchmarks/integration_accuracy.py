@@ -1,4 +1,4 @@
-"""Posterior means against dense quadrature, and the coverage of one-step-ahead intervals, on simulated workloads."""
+"""Posterior means and log scores against dense quadrature, and the coverage of intervals, on simulated workloads."""
 
 import argparse
 import tempfile
@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logsumexp
 from workloads import load_workload
 
 from nlmeval.base.executor import in_threads
@@ -15,8 +16,11 @@ from nlmeval.prediction.targets import predict
 from nlmeval.specs.request import Request
 
 
-def by_quadrature(engine, points):
-    """One-step-ahead latent means on a regular grid over three random effects with normal errors."""
+def on_a_grid(engine, points, summary):
+    """Join `summary(means, logs)` over the subjects, on a regular grid over three random effects with normal errors.
+
+    `means` is [level, point]. Row k of `logs` is the log of the prior's density times the first k levels' likelihood.
+    """
     axis = np.linspace(-6, 6, points)
     grid = np.array(np.meshgrid(axis, axis, axis)).reshape(3, -1)
     grid = grid[:, (grid**2).sum(axis=0) < 42]
@@ -25,11 +29,25 @@ def by_quadrature(engine, points):
     def one(subject):
         job = jobs.take(np.array([subject]))
         solution = engine.run(job, grid[None])
-        terms = -np.log(solution.sd) - 0.5 * ((engine.data.level[job.wanted, None] - solution.mean) / solution.sd) ** 2
-        logs = np.vstack([-0.5 * (grid**2).sum(axis=0), terms[:-1]]).cumsum(axis=0)
-        return np.average(solution.mean, axis=1, weights=np.exp(logs - logs.max(axis=1, keepdims=True)))
+        residuals = (engine.data.level[job.wanted, None] - solution.mean) / solution.sd
+        terms = -np.log(solution.sd * np.sqrt(2 * np.pi)) - 0.5 * residuals**2
+        return summary(solution.mean, np.vstack([-0.5 * (grid**2).sum(axis=0), terms]).cumsum(axis=0))
 
     return np.concatenate(in_threads(one, range(len(jobs))))
+
+
+def by_quadrature(engine, points):
+    """One-step-ahead latent means."""
+
+    def posterior_means(means, logs):
+        return np.average(means, axis=1, weights=np.exp(logs - logs.max(axis=1, keepdims=True))[:-1])
+
+    return on_a_grid(engine, points, posterior_means)
+
+
+def log_densities_by_quadrature(engine, points):
+    """One-step-ahead log densities of the levels."""
+    return on_a_grid(engine, points, lambda _, logs: np.diff(logsumexp(logs, axis=1)))
 
 
 def main():
@@ -40,20 +58,24 @@ def main():
         for name in ("tdm", "oral"):
             model, data = load_workload(Path(folder), name, 2000, seed)
             engine = Engine(model, data.take(np.arange(500)))
-            (result,), exact = predict(engine, Request(target="posterior")), by_quadrature(engine, 91)
+            (result,) = predict(engine, Request(target="posterior"), distributions=True)
+            exact = by_quadrature(engine, 91)
             errors = np.abs(result.prediction / exact - 1)
             ratio = np.sqrt(np.mean((result.prediction - exact) ** 2) / np.mean(result.columns["mc_error"] ** 2))
             print(f"{name}: error {np.percentile(errors, 99):.2%} at the 99th percentile, {errors.max():.2%} at worst;")
             print(f"  RMS error / RMS mc_error {ratio:.2f}")
-            engine, levels = Engine(model, data), data.level.copy()
-            values = simulate(engine, engine.subject_jobs(wanted=data.is_level), 1, np.random.default_rng(seed))[0][
-                :, 0
-            ]
+            errors = result.levels.log_likelihood - log_densities_by_quadrature(engine, 91)
+            print(f"  log scores err by {np.sqrt(np.mean(errors**2)):.4f} (RMS), {np.abs(errors).max():.3f} at worst,")
+            print(f"  and by {-2 * errors.sum():.2f} in −2 log likelihood over {len(errors):,} levels")
+            engine = Engine(model, data)
+            levels = data.level.copy()
+            simulated, _ = simulate(engine, engine.subject_jobs(wanted=data.is_level), 1, np.random.default_rng(seed))
+            values = simulated[:, 0]
             levels[data.is_level] = values
             (result,) = predict(Engine(model, replace(data, level=levels)), Request(target="posterior"))
-            for level in (0.5, 0.9, 0.95):
-                lower, upper = result.predictive.interval(level).T
-                print(f"  {level:.0%} intervals cover {np.mean((lower <= values) & (values <= upper)):.1%}")
+            for confidence in (0.5, 0.9, 0.95):
+                lower, upper = result.predictive.interval(confidence).T
+                print(f"  {confidence:.0%} intervals cover {np.mean((lower <= values) & (values <= upper)):.1%}")
 
 
 if __name__ == "__main__":

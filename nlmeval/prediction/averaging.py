@@ -3,28 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import log_ndtr, log_softmax, logsumexp, ndtr, ndtri_exp
 
 from nlmeval.base.arrays import Floats, owners
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.layout import KNOTS
+from nlmeval.prediction.levels import LevelScores
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.targets import Forecast
 from nlmeval.specs.request import INTEGRATED_TARGETS, Request
 
-_SCORES = np.linspace(-5.2, 5.2, KNOTS)  # of the mixture's knots: within the reach of its members' tables
+# The normal scores of the mixture's knots: 0.4 apart in the middle, and further apart out to 9.
+_SCORES = 2.9 * np.sinh(np.linspace(-1.85, 1.85, KNOTS))
 _BISECTIONS = 12  # a knot need only be near its aim, since its tail is then computed where it lies
 
 
 def evidence_by_row(engine: Engine, forecast: Forecast) -> Floats:
     """Give the log marginal likelihood of each row's earlier levels, on the concentration scale, or 0 without any."""
-    assert forecast.inference is not None and forecast.inference.integrals is not None
+    assert forecast.levels is not None
     jobs = forecast.information.jobs
     data = engine.data
     logged = engine.lognormal[jobs.used] & ~data.censored[jobs.used]
     jacobian = np.bincount(owners(jobs.used_starts)[logged], np.log(data.level[jobs.used[logged]]), len(jobs))
-    evidence = np.where(np.diff(jobs.used_starts) > 0, forecast.inference.integrals.log_evidence - jacobian, 0.0)
-    return evidence[owners(jobs.wanted_starts)]
+    return forecast.levels.log_evidence - jacobian[owners(jobs.wanted_starts)]
 
 
 def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecast:
@@ -33,7 +34,8 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
     With equal prior weights, a model's weight is p(earlier levels | model) over the sum of these (Hoeting et al.
     1999, Statistical Science 14:382).
     """
-    weights = softmax([evidence for _, evidence in members], axis=0)
+    log_weights = log_softmax([evidence for _, evidence in members], axis=0)
+    weights = np.exp(log_weights)
     forecasts = [forecast for forecast, _ in members]
     predictive = _mix([forecast.predictive for forecast in forecasts if forecast.predictive], weights)
 
@@ -47,8 +49,31 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
     if forecasts[0].target in INTEGRATED_TARGETS:
         prediction = columns[request.point.replace("-", "_")]
     status = np.max([forecast.status for forecast in forecasts], axis=0)
+    levels = _mix_levels([forecast.levels for forecast in forecasts if forecast.levels], log_weights, predictive)
     return replace(
-        forecasts[0], prediction=prediction, status=status, columns=columns, predictive=predictive, samples=None
+        forecasts[0],
+        prediction=prediction,
+        status=status,
+        columns=columns,
+        predictive=predictive,
+        samples=None,
+        rescaling=None,
+        levels=levels,
+    )
+
+
+def _mix_levels(parts: list[LevelScores], log_weights: Floats, predictive: Predictive) -> LevelScores:
+    """Mix the members' densities and tails at the levels, in logarithms, so that none underflows."""
+    scores = np.array([part.scores for part in parts])
+    log_below = logsumexp(log_weights + log_ndtr(scores), axis=0)
+    log_above = logsumexp(log_weights + log_ndtr(-scores), axis=0)
+    smaller_tail = ndtri_exp(np.minimum(log_below, log_above))
+    return LevelScores(
+        scores=np.where(log_below < log_above, smaller_tail, -smaller_tail),
+        log_likelihood=logsumexp(log_weights + np.array([part.log_likelihood for part in parts]), axis=0),
+        log_evidence=np.full(scores.shape[1], np.nan),  # an average is never averaged again
+        unstable=np.any([part.unstable for part in parts], axis=0),
+        predictive=predictive,
     )
 
 

@@ -10,10 +10,10 @@ from nlmeval.base.errors import InputError
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes
+from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes, up_to_last_level
 
 if TYPE_CHECKING:
-    from nlmeval.prediction.integration import Integrals
+    from nlmeval.prediction.integration import Integrals, Outcomes
 
 _INTEGRATION_BLOCKS = 100  # about the blocks of draws that one job's first round solves
 _CLOSE_RIVAL = 3.0  # in F: a second mode with at least a twentieth of the best one's density is worth reporting
@@ -32,18 +32,29 @@ class Inference:
     integrals: "Integrals | None"
 
 
-def infer(engine: Engine, jobs: Jobs, integrate: bool, seed: int, confidence: float, replicates: int = 0) -> Inference:
-    """Find each job's modes and, with `integrate`, its integrals and `replicates` simulated levels for each row."""
+def infer(
+    engine: Engine,
+    jobs: Jobs,
+    integrate: bool,
+    seed: int,
+    confidence: float,
+    replicates: int = 0,
+    outcomes: "Outcomes | None" = None,
+) -> Inference:
+    """Find each job's modes and, with `integrate`, its integrals.
+
+    Each row then also gets `replicates` simulated levels, and its distribution is evaluated at its `outcomes`.
+    """
     integrator = None
     if integrate:
         from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
 
-        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, confidence)
+        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, confidence, outcomes)
     found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
     points, effects, sds = np.full((3, jobs.dimensions.sum()), np.nan)
 
     def work(batch: Ints) -> None:
-        modes = find_modes(engine, jobs.take(batch))
+        modes = find_modes(engine, up_to_last_level(jobs.take(batch)))
         found[batch] = modes.found
         smooth[batch] = modes.smooth
         rivalled[batch] = modes.values[:, 1] < modes.values[:, 0] + _CLOSE_RIVAL

@@ -1,11 +1,7 @@
-"""Integrals over a posterior or the prior, by importance sampling that measures its own error.
+"""Integrals over a posterior or the prior, by importance sampling that measures its own error."""
 
-With draws u from a proposal q, and weights w = p(levels | u) p(u) / q(u), the posterior mean of g is Σ w g(u) / Σ w
-and the marginal likelihood is the mean of w (Owen 2013, Monte Carlo Theory, Methods and Examples, chapter 9).
-"""
-
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +10,18 @@ from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH
 from nlmeval.engine.native.loader import kernel
+from nlmeval.prediction.evidence import Evidence
 from nlmeval.prediction.layout import Summaries
-from nlmeval.prediction.modes import Modes
-from nlmeval.prediction.predictive import Predictive, tabulate
-from nlmeval.prediction.proposal import EIGHTHS, Proposal, moments, standard_error
+from nlmeval.prediction.modes import Modes, up_to_last_level
+from nlmeval.prediction.points import EIGHTHS, standard_error
+from nlmeval.prediction.predictive import Predictive
+from nlmeval.prediction.proposal import Proposal, moments
 from nlmeval.prediction.simulation import measure, stream
+from nlmeval.prediction.tabulation import AtLevels, locate, tabulate
+from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
+
+# Gives some rows' levels on the scale of the uncalibrated error. A calibration may need those rows' tables for that.
+Outcomes = Callable[[Ints, Predictive], Floats]
 
 # The draws of each round, and the relative error in a row's mean that ends it there. Later rounds ask less, since
 # they cost more. Each round's draws also place the next round's.
@@ -26,8 +29,6 @@ ROUNDS = ((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, np.inf))
 UNSTABLE_ERROR = 0.02  # a relative error, after the last round, that would show in a score
 _PILOT_DRAWS = 256  # enough to move a proposal from a skewed posterior's mode towards its mean
 _IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less than the first round's error
-_RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
-_NUMBERS_AT_ONCE = 2_000_000  # keeps a thread's arrays to 16 MB
 ROW_VALUES = ("latent_mean", "latent_median", "measured_mean", "mc_error", "latent_lower", "latent_upper", "eta_mean")
 
 
@@ -38,6 +39,8 @@ class Integrals:
     rows: dict[str, Floats]  # ROW_VALUES
     unstable: Bools
     predictive: Predictive
+    at_levels: AtLevels
+    earlier: Evidence  # [row]: of the levels that it used, from the round that finished it
     samples: np.ndarray[tuple[int, ...], np.dtype[np.float32]]  # [row, replicate]: joint within a job
     log_evidence: Floats  # [job], without the 2π constant
     effect_means: Floats  # end to end, as the jobs' coordinates
@@ -52,19 +55,13 @@ class Integrals:
             {name: np.full(n, np.nan) for name in ROW_VALUES},
             np.zeros(n, np.bool_),
             Predictive.blank(engine.lognormal[jobs.wanted]),
+            AtLevels.blank(n),
+            Evidence(*np.full((2, n), np.nan)),
             np.full((n, replicates), np.nan, np.float32),
             np.full(len(jobs), np.nan),
             means,
             sds,
         )
-
-
-class _Weighted(NamedTuple):
-    draws: Floats  # [job, dimension, draw]
-    weights: Floats  # [job, draw], adding up to 1
-    first_mode_shares: Floats
-    log_evidence: Floats
-    solution: Solution
 
 
 @dataclass(frozen=True)
@@ -76,54 +73,29 @@ class Integrator:
     out: Integrals
     seed: int
     confidence: float  # of the interval for an exposure's latent value
+    outcomes: Outcomes | None  # where to fill `out.at_levels`
 
     def integrate(self, batch: Ints, modes: Modes) -> None:
         """Integrate a batch of jobs with the same dimensions, about their best one or two modes."""
-        rival = modes.values[:, 1] < modes.values[:, 0] + _RIVAL_MODE
-        for n_modes, chosen in ((1, modes.found & ~rival), (2, rival)):
-            if not chosen.any():
-                continue
+        for chosen, proposal in first_proposals(modes):
             jobs = self.jobs.take(batch[chosen])
-            proposal = Proposal.about(modes.points[chosen, :n_modes], modes.curvatures[chosen, :n_modes])
             informed = np.flatnonzero(np.diff(jobs.used_starts))
             if len(informed):
                 pilot = proposal.take(informed)
-                drawn = self._weigh(jobs.take(informed), pilot, _PILOT_DRAWS)
+                drawn = weigh(self.engine, up_to_last_level(jobs.take(informed)), pilot, _PILOT_DRAWS, self.seed)
                 pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
                 proposal.means[informed] = pilot.means
                 proposal.covariances[informed] = pilot.covariances
             self._refine(batch[chosen], proposal, 0, np.ones(len(jobs.wanted), np.bool_))
 
-    @np.errstate(all="ignore")
-    def _weigh(self, jobs: Jobs, proposal: Proposal, count: int) -> _Weighted:
-        """Make `count` draws for each job, solve the model at each, and weight them."""
-        if jobs.dimensions[0] == 0:
-            draws = np.zeros((len(jobs), 0, WIDTH))
-            log_weights, shares = np.zeros((2, len(jobs), WIDTH))
-        else:
-            drawn = proposal.draw(count, self.seed)
-            draws = np.asarray(drawn.draws)
-            log_weights = np.asarray(drawn.log_ratios)
-            shares = np.asarray(drawn.first_mode_shares)
-        solution = self.engine.run(jobs, draws, many=True)
-        log_weights -= 0.5 * solution.deviance
-        highest = np.maximum(log_weights.max(axis=1, keepdims=True), -1e300)
-        # Negligible weights become zero, since subnormal numbers would slow every later pass.
-        weights = np.exp(np.maximum(log_weights - highest, -70.0, out=log_weights), out=log_weights)
-        weights[weights < 1e-30] = 0.0
-        total = weights.sum(axis=1, keepdims=True)
-        weights /= np.maximum(total, 1.0)
-        log_evidence = highest + np.log(total / draws.shape[2])
-        return _Weighted(draws, weights, shares, log_evidence[:, 0], solution)
-
     def _refine(self, batch: Ints, proposal: Proposal, round_: int, waiting: Bools) -> None:
         """Run one round for the rows that are `waiting`, then further rounds for those still too imprecise."""
         jobs = self.jobs.take(batch)
         count, goal = ROUNDS[round_]
-        draws, weights, shares, log_evidence, solution = self._weigh(jobs, proposal, count)
-        self.out.log_evidence[batch] = log_evidence
-        mean, covariance = moments(draws, weights)
-        loadings = self.engine.effects.loadings(self.engine.data.subject[jobs.first], draws.shape[1])
+        drawn = weigh(self.engine, jobs, proposal, count, self.seed)
+        self.out.log_evidence[batch] = drawn.log_evidence
+        mean, covariance = moments(drawn.draws, drawn.weights)
+        loadings = self.engine.effects.loadings(self.engine.data.subject[jobs.first], mean.shape[1])
         where = self.jobs.coordinates(batch)
         self.out.effect_means[where] = (loadings @ mean[:, :, None])[:, :, 0]
         self.out.effect_sds[where] = np.sqrt(((loadings @ covariance) * loadings).sum(axis=2))
@@ -131,20 +103,21 @@ class Integrator:
         job = owners(jobs.wanted_starts)
         rows = self.jobs.rows(batch)
         # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
-        weight_by_lane = weights.reshape(len(jobs), -1, EIGHTHS).sum(axis=1)
-        imprecise = standard_error(weight_by_lane, draws.shape[1]) > 10 * goal
+        imprecise = drawn.evidence_error > 10 * goal
         if waiting.any():
             if self.out.samples.shape[1]:
-                self._sample(batch, weights, job, solution)
+                self._sample(batch, drawn.weights, job, drawn.solution)
             self.out.rows["eta_mean"][rows[waiting]] = self.engine.run(jobs, mean[:, :, None]).mean[waiting, 0]
-            unfinished = self._summarise(rows, jobs, weights, solution, waiting & ~imprecise[job], goal)
+            self.out.earlier.values[rows[waiting]] = drawn.log_evidence[job[waiting]]
+            self.out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
+            unfinished = self._summarise(rows, jobs, drawn.weights, drawn.solution, waiting & ~imprecise[job], goal)
             waiting = unfinished | (waiting & imprecise[job])
         without_rows = np.diff(jobs.wanted_starts) == 0
         again = np.union1d(job[waiting], np.flatnonzero(imprecise & without_rows))
         if len(again) and round_ + 1 < len(ROUNDS):
-            proposal = proposal.take(again).adapted(draws[again], weights[again], shares[again])
+            proposal = drawn.adapt(proposal, again)
             numbers_per_draw = 3 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
-            for part in batches(numbers_per_draw[again] * ROUNDS[round_ + 1][0], _NUMBERS_AT_ONCE):
+            for part in batches(numbers_per_draw[again] * ROUNDS[round_ + 1][0], NUMBERS_AT_ONCE):
                 self._refine(batch[again[part]], proposal.take(part), round_ + 1, waiting[jobs.rows(again[part])])
 
     @np.errstate(all="ignore")
@@ -156,7 +129,7 @@ class Integrator:
         tail = (1 - self.confidence) / 2
         is_exposure = self.engine.window[1] > self.engine.window[0]
         probabilities = np.array([0.5, tail, 1 - tail] if is_exposure else [0.5])
-        by_row = ("kept", "latent_mean", "measured_mean", "mean_sd", "centre", "spread")
+        by_row = ("kept", "latent_mean", "measured_mean", "mean_sd", "centre", "spread", "least_sd")
         s = Summaries(
             n_rows=len(rows),
             n_blocks=weights.shape[1] // WIDTH,
@@ -184,7 +157,10 @@ class Integrator:
         for name, values in found.items():
             self.out.rows[name][rows[done]] = values[done]
         self.out.unstable[rows[done]] = error[done] > UNSTABLE_ERROR
-        self.out.predictive.fill(rows[done], *tabulate(s, done))
+        tabulate(s, done, rows[done], self.out.predictive)
+        if self.outcomes:
+            outcomes = self.outcomes(rows[done], self.out.predictive)
+            locate(s, done, rows[done], outcomes, int(jobs.dimensions[0]), self.out.at_levels)
         return wanted & (error > goal)
 
     def _sample(self, batch: Ints, weights: Floats, job: Ints, solution: Solution) -> None:

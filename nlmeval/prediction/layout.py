@@ -5,7 +5,11 @@ from nlmeval.engine.layout import JobList, Solver
 from nlmeval.engine.native.frames import Frame, LaneArray
 
 KEPT_MODES = 3  # the best two are integrated over; a third spares restarts that would find it again
-KNOTS = 27  # of a predictive distribution, about half a normal score apart
+KNOTS = 27  # of a predictive distribution: about half a normal score apart in its body, and further in its tails
+# What is known of a level: its value, or only the side of a value on which it lies. With a standardised residual z,
+# the probability of a side is Φ(side · z).
+AT, BELOW, ABOVE = 0, 1, -1
+SMALLEST_SD = 1e-100  # stands for an SD of zero, and leaves the square of a standardised residual finite
 
 
 class Search(Frame):
@@ -17,6 +21,10 @@ class Search(Frame):
     n: int  # the job's dimensions
     misfit: float  # the largest standardised residual at the last expansion
     decrement: float  # twice the fall in F that the last descent still expected
+    # With `has_extra`, each job's likelihood takes one more level, at its one wanted record.
+    has_extra: int
+    extra_outcomes: Floats  # [job], on the scale of the error
+    extra_sides: Ints  # [job]
     # Working memory
     deviances: LaneArray
     locations: LaneArray  # [level, block]
@@ -48,7 +56,7 @@ class Search(Frame):
 
 
 class Mixtures(Frame):
-    """Weighted mixtures of normal distributions, one for each row, to be tabulated."""
+    """Weighted mixtures of normal distributions, one for each row, to be tabulated and read at a level."""
 
     n_rows: int
     n_blocks: int
@@ -61,6 +69,15 @@ class Mixtures(Frame):
     knots: Floats  # [row, KNOTS]
     tails: Floats  # the probability below a knot or, with a minus sign, above it: whichever is smaller
     densities: Floats
+    edges: Ints  # [row, 2]: the lowest and highest knot that were placed
+    negative_values: Floats  # [row]: below zero, or NaN where the table holds logarithms
+    negative_tails: Floats  # [row, 2]: the probability below zero and below that value, if the knots end above zero
+    # For `locate`
+    outcomes: Floats  # [row]; NaN where there is none
+    below: LaneArray  # [row]: each lane's part of the probability below the outcome
+    above: LaneArray
+    density: LaneArray
+    density_draws: Floats  # [row]: the effective number of draws behind the density
 
 
 class Draws(Frame):
@@ -102,6 +119,7 @@ class Summaries(Frame):
     quantiles: Floats  # [row, probability]
     centre: Floats  # where to start tabulating, and with what step
     spread: Floats
+    least_sd: Floats
 
 
 class Curves(Frame):
@@ -116,3 +134,17 @@ class Curves(Frame):
     x: Floats  # [row, column]
     y: Floats
     derivative: Floats  # of a score
+
+
+class Tails(Frame):
+    """Tables whose knots beyond `edges` are to be filled in by extrapolation."""
+
+    n_rows: int
+    lognormal: Ints
+    least_sd: Floats
+    zero_score: Floats  # see `Predictive`
+    negative_width: Floats
+    edges: Ints  # [row, 2]
+    knots: Floats  # [row, KNOTS]
+    scores: Floats
+    slopes: Floats

@@ -1,11 +1,11 @@
 """Posterior modes of the random effects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from nlmeval.base.arrays import Bools, Floats
+from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.engine.core import PRECISE, Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import lane_array, whole_blocks
@@ -30,11 +30,31 @@ class Modes:
         return np.isfinite(self.values[:, 0])
 
 
+@dataclass(frozen=True)
+class ExtraLevels:
+    """One more level in each job's likelihood, at the job's one wanted record. It need not be what was measured."""
+
+    outcomes: Floats  # on the scale of the error: logarithms, where that is lognormal
+    sides: Ints  # AT, BELOW or ABOVE
+
+    def take(self, jobs: Ints) -> "ExtraLevels":
+        """Keep these jobs."""
+        return ExtraLevels(self.outcomes[jobs], self.sides[jobs])
+
+
+def up_to_last_level(jobs: Jobs) -> Jobs:
+    """Give the same jobs without their wanted records, so that a solve stops where the likelihood is known."""
+    last = jobs.first.copy()
+    informed = np.flatnonzero(np.diff(jobs.used_starts))
+    last[informed] = jobs.used[jobs.used_starts[informed + 1] - 1]
+    return replace(jobs, last=last, wanted_starts=np.zeros_like(jobs.wanted_starts), wanted=jobs.wanted[:0])
+
+
 def search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **outputs: Any) -> Search:
     """Allocate the working memory for searching these jobs. `outputs` are the kernel's further fields of `Search`."""
     n = int(jobs.dimensions.max(initial=0))
     blocks = whole_blocks(2 * n + 1)  # a point, and a neighbour on either side along each axis
-    most_levels = int(np.diff(jobs.used_starts).max(initial=0))
+    most_levels = int(np.diff(jobs.used_starts).max(initial=0)) + 1  # with room for an extra level
     vectors = ("point", "centre", "gradient", "trial", "trial_gradient", "step", "work")
     matrices = ("metric", "hessian", "exact", "factor")
     return Search(
@@ -49,10 +69,11 @@ def search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **output
     )
 
 
-def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None) -> Modes:
+def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None, extra: ExtraLevels | None = None) -> Modes:
     """Find the posterior modes of jobs that have the same dimensions, in the calling thread."""
     shape = (len(jobs), KEPT_MODES)
     n = int(jobs.dimensions[0])
+    extra_fields = {"has_extra": 1, "extra_outcomes": extra.outcomes, "extra_sides": extra.sides} if extra else {}
     search = search_frame(
         engine,
         jobs,
@@ -61,6 +82,7 @@ def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None) -> 
         values=np.full(shape, np.inf),
         curvatures=np.zeros((*shape, n, n)),
         smooth=np.zeros(shape, np.int64),
+        **extra_fields,
     )
     search.run(kernel("nlmeval.prediction.kernels.modes", "find_modes"))
     order = (np.arange(len(jobs))[:, None], np.argsort(search.values, axis=1, stable=True))

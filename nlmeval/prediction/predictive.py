@@ -1,15 +1,16 @@
 """The distribution of a new measurement, for each row: a table from values to normal scores."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import KNOTS, Curves, Mixtures, Summaries
+from nlmeval.prediction.layout import KNOTS, Curves, Tails
+from nlmeval.prediction.rescaling import Rescaling
 
-_LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _TINY = 1e-300  # stands for zero where a logarithm or a normal score is taken
 _CRPS_STEP = 1 / 16  # in normal score: the midpoint rule then errs by less than the draws do
 _CRPS_REACH = 5  # in normal score: beyond it, F (1 − F) is below a millionth
@@ -21,36 +22,74 @@ class Predictive:
     """Each row's predictive distribution F, as a table of values y and their normal scores z = Φ⁻¹(F(y)).
 
     Arguments and results are [row, anything]. A row of NaN stands for a distribution that could not be found.
-    A calibration maps the tabulated y to factor · pivot · (y / pivot)^power, and negative y to the mirror image.
+    The knots from one of `edges` to the other were computed, and the rest are extrapolated: see `tails.py`.
     """
 
-    knots: Floats  # [row, KNOTS], ascending; logarithms where `lognormal`
+    knots: Floats  # [row, KNOTS], ascending, before any calibration; logarithms where `lognormal`
     scores: Floats
     slopes: Floats  # of score against knot
+    edges: Ints  # [row, 2]
+    # What the draws say of the tails beyond the edges
+    least_sd: Floats  # the smallest residual SD
+    zero_score: Floats  # the normal score of zero, where the knots end above it; otherwise NaN
+    negative_width: Floats  # dy/dz below zero
     lognormal: Bools
-    factor: Floats
-    power: Floats
-    pivot: Floats
+    rescaling: Rescaling
 
     @classmethod
     def blank(cls, lognormal: Bools) -> "Predictive":
         """Allocate uncalibrated rows of NaN, for `fill`."""
-        knots, scores, slopes = (np.full((len(lognormal), KNOTS), np.nan) for _ in range(3))
-        factor, power, pivot = np.ones((3, len(lognormal)))
-        return cls(knots, scores, slopes, lognormal, factor, power, pivot)
+        n = len(lognormal)
+        knots, scores, slopes = (np.full((n, KNOTS), np.nan) for _ in range(3))
+        edges = np.tile([0, KNOTS - 1], (n, 1))
+        least_sd, zero_score, negative_width = np.full((3, n), np.nan)
+        return cls(knots, scores, slopes, edges, least_sd, zero_score, negative_width, lognormal, Rescaling.identity(n))
 
     def fill(self, rows: Ints, knots: Floats, tails: Floats, densities: Floats) -> None:
-        """Store these rows' tables. `tails` is the probability below each knot or, negated, the probability above it.
+        """Store these rows' tables, of which only the knots between their `edges` count.
 
-        The slope is dz/dy = density / φ(z). Where the density is NaN, it comes from the neighbouring knots.
+        `tails` is the probability below each knot or, negated, the probability above it. The slope is
+        dz/dy = density / φ(z). Where the density is NaN, the slope comes from the neighbouring knots.
         """
-        scores = np.copysign(ndtri(np.clip(np.abs(tails), _TINY, 0.5)), -tails)
+        computed = np.arange(KNOTS) >= self.edges[rows, :1]
+        scores = np.where(computed, normal_scores(tails), -np.inf)
         scores = np.maximum.accumulate(scores, axis=1) + 1e-13 * np.arange(KNOTS)  # strictly ascending
         self.knots[rows] = knots
         self.scores[rows] = scores
-        with np.errstate(over="ignore"):
-            slopes = densities * np.exp(0.5 * scores**2 + _LOG_ROOT_2PI)
-        self.slopes[rows] = np.where(np.isnan(slopes), _slopes_between(knots, scores), slopes)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.slopes[rows] = densities * np.exp(0.5 * scores**2 + LOG_ROOT_2PI)
+        self._extrapolate(rows)
+        lacking = rows[np.isnan(self.slopes[rows]).any(axis=1)]
+        if len(lacking):
+            slopes = self.slopes[lacking]
+            estimated = _slopes_between(self.knots[lacking], self.scores[lacking])
+            self.slopes[lacking] = np.where(np.isnan(slopes), estimated, slopes)
+
+    def add_knots(self, rows: Ints, ends: Ints, knots: Floats, scores: Floats, log_densities: Floats) -> None:
+        """Put a computed knot beyond each row's lower (0) or upper (1) edge, and extrapolate from there."""
+        place = np.clip(self.edges[rows, ends] + 2 * ends - 1, 0, KNOTS - 1)
+        self.edges[rows, ends] = place
+        self.knots[rows, place] = knots
+        self.scores[rows, place] = scores
+        self.slopes[rows, place] = np.exp(log_densities + 0.5 * scores**2 + LOG_ROOT_2PI)
+        self._extrapolate(rows)
+
+    def _extrapolate(self, rows: Ints) -> None:
+        tails = Tails(
+            n_rows=len(rows),
+            lognormal=self.lognormal[rows],
+            least_sd=self.least_sd[rows],
+            zero_score=self.zero_score[rows],
+            negative_width=self.negative_width[rows],
+            edges=self.edges[rows],
+            knots=self.knots[rows],
+            scores=self.scores[rows],
+            slopes=self.slopes[rows],
+        )
+        tails.run(kernel("nlmeval.prediction.kernels.extrapolation", "extrapolate"))
+        self.knots[rows] = tails.knots
+        self.scores[rows] = tails.scores
+        self.slopes[rows] = tails.slopes
 
     def _interpolate(self, x: Floats, inverse: bool) -> tuple[Floats, Floats]:
         y = np.empty(x.shape)
@@ -62,23 +101,22 @@ class Predictive:
 
     def take(self, rows: Ints) -> "Predictive":
         """Keep these rows."""
-        return Predictive(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def with_calibration(self, factor: Floats, power: Floats, pivot: Floats) -> "Predictive":
-        """Give the same tables under a calibration."""
-        return replace(self, factor=factor, power=power, pivot=pivot)
+        arrays = {name: values[rows] for name, values in vars(self).items() if isinstance(values, np.ndarray)}
+        return Predictive(**arrays, rescaling=self.rescaling.take(rows))
 
     def calibrate(self, values: Floats) -> Floats:
         """Map values of the uncalibrated distribution to the calibrated one."""
-        if (self.power == 1).all():
-            return values * self.factor[:, None]
-        return _signed_power(values / self.pivot[:, None], self.power) * (self.factor * self.pivot)[:, None]
+        return self.rescaling.forward(values)
+
+    def outcomes_at(self, scores: Floats) -> Floats:
+        """Give the values that have these normal scores, on the scale of the knots."""
+        scores = np.broadcast_to(scores, (len(self.knots), np.shape(scores)[-1]))
+        return self._interpolate(scores, inverse=True)[0]
 
     @np.errstate(all="ignore")
     def quantile(self, scores: Floats) -> Floats:
         """Give the values that have these normal scores."""
-        scores = np.broadcast_to(scores, (len(self.knots), np.shape(scores)[-1]))
-        values = self._interpolate(scores, inverse=True)[0]
+        values = self.outcomes_at(scores)
         return self.calibrate(np.exp(values, where=self.lognormal[:, None], out=values))
 
     def median(self) -> Floats:
@@ -92,18 +130,9 @@ class Predictive:
     @np.errstate(all="ignore")
     def locate(self, values: Floats) -> tuple[Floats, Floats]:
         """Give the values' normal scores z, and their log densities, log(φ(z) dz/dy), on the concentration scale."""
-        plain = values / self.factor[:, None]
-        stretch = 1 / self.factor[:, None]  # d plain / d value
-        if (self.power != 1).any():
-            ratio = plain / self.pivot[:, None]
-            plain = _signed_power(ratio, 1 / self.power) * self.pivot[:, None]
-            stretch = stretch * np.abs(ratio) ** (1 / self.power - 1)[:, None] / self.power[:, None]
-        if self.lognormal.any():
-            positive = np.maximum(plain, _TINY)
-            stretch = np.where(self.lognormal[:, None], stretch / positive, stretch)
-            plain = np.where(self.lognormal[:, None], np.log(positive), plain)
-        scores, slopes = self._interpolate(plain, inverse=False)
-        return scores, np.log(slopes * stretch) - 0.5 * scores**2 - _LOG_ROOT_2PI
+        outcomes, stretch = as_outcomes(values, self.rescaling, self.lognormal)
+        scores, slopes = self._interpolate(outcomes, inverse=False)
+        return scores, np.log(slopes * stretch) - 0.5 * scores**2 - LOG_ROOT_2PI
 
     def log_likelihood(self, values: Floats, censored: Bools) -> tuple[Floats, Floats]:
         """Give the normal scores, and the log density or, for a censored value, the log probability below it."""
@@ -132,8 +161,19 @@ class Predictive:
         return np.asarray(at_start + (values - start) * mean_slope)
 
 
-def _signed_power(values: Floats, power: Floats) -> Floats:
-    return np.copysign(np.abs(values) ** power[:, None], values)
+def normal_scores(tails: Floats) -> Floats:
+    """Give the normal scores of probabilities below a value or, negated, above it."""
+    return np.asarray(np.copysign(ndtri(np.clip(np.abs(tails), _TINY, 0.5)), -tails))
+
+
+def as_outcomes(values: Floats, rescaling: Rescaling, lognormal: Bools) -> tuple[Floats, Floats]:
+    """Map [row, anything] concentrations to the scale of the uncalibrated model's error, and give the Jacobian."""
+    plain, jacobian = rescaling.back(values)
+    if not lognormal.any():
+        return plain, jacobian
+    positive = np.maximum(plain, _TINY)
+    logged = lognormal[:, None]
+    return np.where(logged, np.log(positive), plain), np.where(logged, jacobian / positive, jacobian)
 
 
 @np.errstate(all="ignore")
@@ -145,20 +185,3 @@ def _slopes_between(knots: Floats, scores: Floats) -> Floats:
         left, right = secants[:, :-1], secants[:, 1:]
         choices.append((np.sqrt(left * right) * stretch, np.abs(np.log(left / right))))
     return np.where(choices[1][1] < choices[0][1], choices[1][0], choices[0][0])
-
-
-def tabulate(summaries: Summaries, chosen: Bools) -> tuple[Floats, Floats, Floats]:
-    """Give the knots, tails and densities of the chosen rows' mixtures. A row without spread is a single value."""
-    knots = np.repeat(summaries.centre[:, None], KNOTS, axis=1)
-    scores = np.linspace(-6, 6, KNOTS)
-    mixtures = Mixtures(
-        **{name: getattr(summaries, name) for name in ("n_rows", "n_blocks", "weights", "centre", "spread")},
-        chosen=chosen,
-        locations=summaries.means,
-        precisions=summaries.sds,
-        knots=knots,
-        tails=np.tile(np.copysign(ndtr(-np.abs(scores)), -scores), (len(knots), 1)),
-        densities=np.zeros_like(knots),
-    )
-    mixtures.run(kernel("nlmeval.prediction.kernels.mixture", "tabulate"))
-    return mixtures.knots[chosen], mixtures.tails[chosen], mixtures.densities[chosen]

@@ -1,52 +1,20 @@
 """Where importance sampling puts its draws: on each mode, around it, and across a widened prior."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from nlmeval.base.arrays import Floats, Ints, starts_of
 from nlmeval.engine.native.frames import WIDTH, lane_array
-from nlmeval.engine.native.loader import cached, kernel
+from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import Draws
+from nlmeval.prediction.points import normal_points
 
-# Each lane holds an eighth of a Sobol sequence, even in itself, and their disagreement measures the error.
-EIGHTHS = WIDTH
-_BITS = 30  # of each Sobol coordinate, as in SciPy's default
 # How much wider each part of the mixture is, and its share of the draws. The prior's part bounds the weights.
 _PRIOR = (0.5, 0.25)
 _ABOUT_A_MODE = ((0.15, 0.5), (0.4, 0.25))
+_FAR_MODE = 3.0  # in prior SDs: further out, draws about zero seldom reach a mode, so the prior's part moves to it
 _LEAST_CURVATURE = 0.5  # a nearly flat mode must not send the draws further than the widened prior does
-
-
-def _sobol_points(dimensions: int, count: int, stream: int) -> NDArray[np.uint32]:
-    """Give scrambled Sobol points as [dimension, point, eighth], cached because scipy.stats is slow to import."""
-
-    def generate() -> bytes:
-        from scipy.stats import qmc
-
-        points = qmc.Sobol(dimensions, bits=_BITS, rng=stream).random(EIGHTHS * count)
-        return np.array(points.reshape(EIGHTHS, count, dimensions).T * 2**_BITS, "<u4").tobytes()
-
-    points = cached(f"Sobol {dimensions} {count} {stream} {EIGHTHS} {_BITS}", generate)
-    return np.frombuffer(points, "<u4").reshape(dimensions, count, EIGHTHS)
-
-
-@lru_cache(maxsize=32)
-def _normal_points(dimensions: int, counts: tuple[int, ...], seed: int) -> Floats:
-    """Give standard normal [dimension, draw] points: a digitally shifted Sobol sequence for each count of blocks.
-
-    Every job uses the same points, so no forecast depends on an ID or on other subjects.
-    """
-    rng = np.random.default_rng(seed)
-    parts = []
-    for stream, count in enumerate(counts):
-        shifts = rng.integers(2**_BITS, size=(dimensions, 1, 1), dtype=np.uint32)
-        parts.append(_sobol_points(dimensions, count, stream) ^ shifts)
-    cells = np.concatenate(parts, axis=1).reshape(dimensions, -1)
-    return np.asarray(ndtri((cells + 0.5) / 2**_BITS))
 
 
 @dataclass(frozen=True)
@@ -81,15 +49,17 @@ class Proposal:
         factors = np.concatenate([prior, np.linalg.cholesky(self.covariances).repeat(2, axis=1)], axis=1)
         factors *= widenings[:, None, None]
         blocks = np.rint(shares * count / WIDTH).astype(np.int64)
+        best = self.means[:, :1]
+        prior_centre = best * np.clip(np.linalg.norm(best, axis=2, keepdims=True) - _FAR_MODE, 0, 1)
         result = Draws(
             n_jobs=n_jobs,
             n=n,
             n_parts=len(shares),
             part_starts=starts_of(blocks),
-            means=np.concatenate([np.zeros((n_jobs, 1, n)), self.means.repeat(2, axis=1)], axis=1),
+            means=np.concatenate([prior_centre, self.means.repeat(2, axis=1)], axis=1),
             factors=factors,
             log_heights=np.log(shares) - np.log(np.einsum("jpdd->jpd", factors)).sum(axis=2),
-            normals=_normal_points(n, tuple(blocks.tolist()), seed),
+            normals=normal_points(n, tuple(blocks.tolist()), seed),
             standard=lane_array(n),
             logs=lane_array(len(shares)),
             draws=np.empty((n_jobs, n, count)),
@@ -123,12 +93,3 @@ def moments(draws: Floats, weights: Floats) -> tuple[Floats, Floats]:
     mean = draws @ weights[:, :, None]
     centred = draws - mean
     return mean[:, :, 0], (centred * weights[:, None, :]) @ centred.transpose(0, 2, 1)
-
-
-def standard_error(by_lane: Floats, dimensions: int) -> Floats:
-    """Estimate the standard error of each row's sum from its eight parts.
-
-    For independent parts it would be their SD times √8. A whole Sobol sequence is more even than that, the more so
-    in few dimensions; benchmarks/integration_accuracy.py checks the exponent that allows for it.
-    """
-    return np.asarray(by_lane.std(axis=1, ddof=1) * EIGHTHS ** (0.5 - 1 / (dimensions + 0.25)))

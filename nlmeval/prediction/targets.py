@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from nlmeval.base.arrays import Floats, Ints, owners
 from nlmeval.engine.carry import require_carry_rule
 from nlmeval.engine.core import Engine
-from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.choices import Target
-from nlmeval.model.schema import Adjustment
 from nlmeval.prediction.inference import Inference, infer, require_possible_levels
 from nlmeval.prediction.information import Information, what_is_known
+from nlmeval.prediction.rescaling import Rescaling
 from nlmeval.specs.request import INDIVIDUAL_TARGETS, INTEGRATED_TARGETS, Request
 
 if TYPE_CHECKING:
+    from nlmeval.prediction.integration import Outcomes
+    from nlmeval.prediction.levels import LevelScores
     from nlmeval.prediction.predictive import Predictive
 
 STATUSES = ("ok", "several-modes", "mode-at-kink", "unstable-integral", "non-finite", "no-mode")
@@ -35,6 +36,8 @@ class Forecast:
     columns: dict[str, Floats] = field(default_factory=dict)
     predictive: "Predictive | None" = None
     samples: NDArray[np.float32] | None = None  # before any calibration: see `Predictive.calibrate`
+    rescaling: Rescaling | None = None  # of a calibrated model
+    levels: "LevelScores | None" = None
 
     @property
     def records(self) -> Ints:
@@ -57,33 +60,63 @@ def predict(
 ) -> list[Forecast]:
     """Predict each of the request's targets, at the `wanted` records or else at every record that is not a dose.
 
-    With `distributions`, plug-in targets get a predictive distribution too. Individual targets get `replicates`
-    simulated levels for each row. For `asked_at`, see `what_is_known`.
+    With `distributions`, plug-in targets get a predictive distribution too, and the measured levels are scored under
+    it. Individual targets get `replicates` simulated levels for each row. For `asked_at`, see `what_is_known`.
     """
     data = engine.data
     wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
     require_carry_rule(engine.model, data, any(request.covariate_rule(t) != "recorded" for t in request.targets))
     forecasts: dict[Target, Forecast] = {}
-    for individual in (False, True):
-        targets = [target for target in request.targets if (target in INDIVIDUAL_TARGETS) == individual]
-        if not targets:
-            continue
+    for targets in _sharing_integrals(engine, request):
+        individual = targets[0] in INDIVIDUAL_TARGETS
         rule = request.covariate_rule(targets[0])
         if rule == "recorded":
             engine.typical()
         known = what_is_known(engine, wanted, request.using, request.lead, rule, individual, asked_at)
         integrate = distributions or not set(targets) <= {"typical", "map"}
+        scoring = distributions and bool(data.is_level[wanted].any())
         inference = None
         if integrate or individual:
             simulated = replicates if individual else 0
-            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, simulated)
+            outcomes = _outcomes(engine, request, targets[0], wanted) if scoring else None
+            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, simulated, outcomes)
             if not inference.found.all():
                 failed = known.jobs.take(np.flatnonzero(~inference.found))
                 require_possible_levels(engine, np.unique(failed.used))
-        for target in targets:
-            forecast = _forecast(engine, request, target, known, inference, distributions)
-            forecasts[target] = _with_intervals(_with_calibration(engine, forecast), request.confidence)
+        group = [_forecast(engine, request, target, known, inference, distributions) for target in targets]
+        group = [_with_calibration(engine, forecast) for forecast in group]
+        forecasts |= zip(targets, _with_tails(engine, request, group, scoring), strict=True)
     return [forecasts[target] for target in request.targets]
+
+
+def _sharing_integrals(engine: Engine, request: Request) -> list[list[Target]]:
+    """Group the targets that have one predictive distribution. Under a calibration each has its own pivot."""
+    if engine.model.spec.calibration:
+        return [[target] for target in request.targets]
+    population = [target for target in request.targets if target not in INDIVIDUAL_TARGETS]
+    individual = [target for target in request.targets if target in INDIVIDUAL_TARGETS]
+    return [group for group in (population, individual) if group]
+
+
+def _outcomes(engine: Engine, request: Request, target: Target, wanted: Ints) -> "Outcomes":
+    """Make the function that maps the levels back through any calibration, for the integration to score them."""
+    from nlmeval.prediction.predictive import as_outcomes  # scipy is slow to import
+
+    levels = np.where(engine.data.is_level[wanted], engine.data.level[wanted], np.nan)
+    calibrated = engine.model.spec.calibration is not None
+    plug_in = None
+    if calibrated and target not in INTEGRATED_TARGETS:
+        (plug_in,) = predict(engine, request.replace(target=target), wanted)
+
+    def outcomes(rows: Ints, table: "Predictive") -> Floats:
+        rescaling = Rescaling.identity(len(rows))
+        if plug_in and plug_in.rescaling:
+            rescaling = plug_in.rescaling.take(rows)
+        elif calibrated:
+            rescaling = Rescaling.of(engine, wanted[rows], table.take(rows).median())
+        return as_outcomes(levels[rows, None], rescaling, table.lognormal[rows])[0][:, 0]
+
+    return outcomes
 
 
 def _forecast(
@@ -134,29 +167,41 @@ def _statuses(inference: Inference, job: Ints, prediction: Floats) -> Ints:
 
 
 def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
-    """Apply the model's calibration, log y' = a + b log m + c (log y − log m), where m is the pivot.
-
-    The point prediction moves by the factor exp(a + (b − 1) log m), whatever the dispersion c is.
-    """
-    calibration = engine.model.spec.calibration
-    if calibration is None:
+    """Apply the model's calibration, if it has one."""
+    if engine.model.spec.calibration is None:
         return forecast
-    adjustments = [calibration.endpoints.get(name, Adjustment()) for name in engine.model.endpoints]
-    table = np.array([[each.offset, each.slope, each.dispersion] for each in adjustments])
-    offset, slope, dispersion = table[engine.data.endpoint[forecast.records]].T
-    positive = forecast.pivot > 0
-    pivot = np.where(positive, forecast.pivot, 1.0)
-    # An area is corrected as its average concentration would be.
-    width = np.where(engine.data.evid[forecast.records] == EXPOSURE, engine.window[1] - engine.window[0], 1.0)
-    factor = np.exp(offset + (slope - 1) * np.log(pivot / width))
-    power = np.where(positive, dispersion, 1.0)
-    predictive = forecast.predictive and forecast.predictive.with_calibration(factor, power, pivot)
-    columns = {name: values * factor for name, values in forecast.columns.items()}
-    return replace(forecast, prediction=forecast.prediction * factor, columns=columns, predictive=predictive)
+    rescaling = Rescaling.of(engine, forecast.records, forecast.pivot)
+    return replace(
+        forecast,
+        prediction=forecast.prediction * rescaling.factor,
+        columns={name: values * rescaling.factor for name, values in forecast.columns.items()},
+        predictive=forecast.predictive and replace(forecast.predictive, rescaling=rescaling),
+        rescaling=rescaling,
+    )
 
 
-def _with_intervals(forecast: Forecast, confidence: float) -> Forecast:
-    if forecast.predictive is None:
-        return forecast
-    lower, upper = forecast.predictive.interval(confidence).T
-    return replace(forecast, columns=forecast.columns | {"lower": lower, "upper": upper})
+def _with_tails(engine: Engine, request: Request, group: list[Forecast], scoring: bool) -> list[Forecast]:
+    """Add the interval, and with `scoring` the levels' scores, to forecasts that have one predictive distribution."""
+    table = next((forecast.predictive for forecast in group if forecast.predictive), None)
+    if table is None:
+        return group
+    from nlmeval.prediction.levels import score_levels  # scipy is slow to import
+    from nlmeval.prediction.tails import ExactPredictive
+
+    inference = group[0].inference
+    assert inference is not None and inference.integrals is not None
+    exact = ExactPredictive(engine, group[0].information.jobs, inference.integrals.earlier, request.seed)
+    levels = score_levels(exact, table, inference.integrals.at_levels) if scoring else None
+    is_exposure = engine.window[1] > engine.window[0]  # which is never measured, and has its latent interval
+    if not is_exposure:
+        table = exact.extend(table, request.confidence)
+    lower, upper = table.interval(request.confidence).T
+
+    def completed(forecast: Forecast) -> Forecast:
+        status = forecast.status
+        if levels:
+            status = np.maximum(status, np.where(levels.unstable, STATUSES.index("unstable-integral"), 0))
+        columns = forecast.columns | {"lower": lower, "upper": upper}
+        return replace(forecast, status=status, columns=columns, predictive=table, levels=levels)
+
+    return [completed(forecast) if forecast.predictive else forecast for forecast in group]

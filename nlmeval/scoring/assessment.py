@@ -92,15 +92,25 @@ def level_rows(engine: Engine, forecast: Forecast) -> Rows:
             f"({STATUSES[forecast.status[failed[0]]]}). Subjects affected: {subjects}.",
             "`predict` shows each row's status. Check that the model is defined for every value of its random effects.",
         )
-    everything = len(at) == len(forecast.records)
-    predictive = forecast.predictive if everything or forecast.predictive is None else forecast.predictive.take(at)
+    n_used = forecast.information.n_used[at]
+    rows = Rows(data, forecast.records[at], forecast.prediction[at], forecast.pivot[at], n_used)
+    levels = forecast.levels
+    if levels is None:
+        return rows
+    everything = len(at) == len(forecast.records)  # which spares copies of the largest arrays
+    predictive = levels.predictive if everything else levels.predictive.take(at)
     simulated = None
-    if predictive is not None and forecast.samples is not None and forecast.samples.shape[1]:
+    if forecast.samples is not None and forecast.samples.shape[1]:
         simulated = forecast.samples if everything else forecast.samples[at]
         if engine.model.spec.calibration:
             simulated = predictive.calibrate(simulated.astype(np.float64)).astype(np.float32)
-    n_used = forecast.information.n_used[at]
-    return Rows(data, forecast.records[at], forecast.prediction[at], forecast.pivot[at], n_used, predictive, simulated)
+    return replace(
+        rows,
+        predictive=predictive,
+        simulated=simulated,
+        scores=levels.scores[at],
+        log_likelihood=levels.log_likelihood[at],
+    )
 
 
 def _level_jobs(engine: Engine, jobs: Jobs) -> Jobs:

@@ -25,10 +25,9 @@ def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
     data = assessment.engine.data
     tables = []
     for forecast in assessment.forecasts.values():
-        assert forecast.predictive is not None
+        assert forecast.levels is not None
         observed = data.level[forecast.records]
-        scores, _ = forecast.predictive.locate(observed[:, None])
-        quantile = ndtr(scores[:, 0])
+        quantile = ndtr(forecast.levels.scores)
         censored = data.censored[forecast.records].astype(np.int8)
         table = prediction_table(assessment.engine, forecast)
         tables.append(table.with_columns(observed=observed, censored=censored, quantile=quantile))

@@ -35,6 +35,9 @@ class Rows:
     simulated: NDArray[np.floating[Any]] | None = None
     npde: Floats | None = None  # for population targets; a forecast's is its own normal score
     simulated_npde: NDArray[np.floating[Any]] | None = None
+    # With `predictive`, of the observed levels: see `LevelScores`. Simulated outcomes are read from the table.
+    scores: Floats | None = None
+    log_likelihood: Floats | None = None
 
     @property
     def observed(self) -> Floats:
@@ -63,7 +66,10 @@ class Rows:
 
         def of_some(rows: Ints) -> Terms:
             part = replace(self, simulated=None, simulated_npde=None).take(rows)
-            return part._terms(part.observed[:, None], part.censored[:, None], part.npde)
+            located = None
+            if part.scores is not None and part.log_likelihood is not None:
+                located = (part.scores[:, None], part.log_likelihood[:, None])
+            return part._terms(part.observed[:, None], part.censored[:, None], located, part.npde)
 
         parts = in_threads(of_some, batches(np.ones(len(self.records), np.int64), _ROWS_AT_ONCE))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -78,12 +84,20 @@ class Rows:
 
     def simulated_terms(self, limits: Floats) -> Terms:
         """Give every metric's [row, replicate] terms for the simulated levels."""
-        return self._terms(*self.simulated_outcomes(limits), self.simulated_npde)
+        values, censored = self.simulated_outcomes(limits)
+        located = self.predictive.log_likelihood(values, censored) if self.predictive else None
+        return self._terms(values, censored, located, self.simulated_npde)
 
-    def _terms(self, observed: Floats, censored: Bools, npde: NDArray[np.floating[Any]] | None) -> Terms:
-        if self.predictive is None:
+    def _terms(
+        self,
+        observed: Floats,
+        censored: Bools,
+        located: tuple[Floats, Floats] | None,
+        npde: NDArray[np.floating[Any]] | None,
+    ) -> Terms:
+        if self.predictive is None or located is None:
             return row_terms(observed, censored, self.prediction)
-        scores, log_likelihood = self.predictive.log_likelihood(observed, censored)
+        scores, log_likelihood = located
         distributional = (scores, self.predictive.crps(observed, scores), log_likelihood)
         if npde is None:
             npde = self._forecast_npde(scores, censored)

@@ -7,9 +7,10 @@ import math
 
 from nlmeval.base.arrays import Floats
 from nlmeval.engine.kernels.batch import deviance, location, select_job
+from nlmeval.engine.kernels.common import finite, log_normal_cdf
 from nlmeval.engine.native.frames import WIDTH, Lanes
-from nlmeval.engine.native.lanes import after, call, compiled, flat
-from nlmeval.prediction.layout import Search
+from nlmeval.engine.native.lanes import after, call, compiled, flat, greater, log, where
+from nlmeval.prediction.layout import AT, BELOW, SMALLEST_SD, Search
 
 _SLOPE_STEP = 1e-4  # in prior SDs: a central difference errs by the square of this, and rounding stays smaller
 _CURVATURE_STEP = 1e-3  # longer, since a second difference divides the rounding error by its square
@@ -86,10 +87,40 @@ def place_lanes(w: Search, point: Floats) -> Floats:
 
 
 @compiled
+def count_levels(w: Search) -> int:
+    """Give the number of levels in the job's likelihood. An extra level comes last."""
+    used: int = w.jobs.used_starts[w.job + 1] - w.jobs.used_starts[w.job]
+    return used + w.has_extra
+
+
+@compiled
+def _level(w: Search, level: int) -> tuple[int, float, int]:
+    """Give the record, the outcome and the side of one of the job's levels."""
+    position = w.jobs.used_starts[w.job] + level
+    if position == w.jobs.used_starts[w.job + 1]:
+        return w.jobs.wanted[w.job], w.extra_outcomes[w.job], w.extra_sides[w.job]
+    record = w.jobs.used[position]
+    return record, w.solver.records.outcome[record], BELOW if w.solver.records.censored[record] else AT
+
+
+@compiled
+def _extra_deviance(w: Search) -> Lanes:
+    """Give the extra level's −2 log likelihood, without the 2π constant."""
+    s = w.solver
+    record, outcome, side = _level(w, count_levels(w) - 1)
+    sd = greater(SMALLEST_SD, s.sd[record - s.first])
+    z = (outcome - location(s, record)) / sd
+    term = z * z + 2.0 * log(sd) if side == AT else -2.0 * log_normal_cdf(side * z)
+    return where(finite(term), term, math.inf)
+
+
+@compiled
 def evaluate_lanes(w: Search) -> Lanes:
     """Solve the model, and give F in each lane."""
     call(w.solver.solve, (w.solver,))
     total = deviance(w.solver, w.jobs, w.job)
+    if w.has_extra:
+        total += _extra_deviance(w)
     for d in range(w.n):
         total += w.solver.draws[d] * w.solver.draws[d]
     return 0.5 * total
@@ -104,7 +135,6 @@ def expand(w: Search, point: Floats, gradient: Floats) -> float:
     """
     s = w.solver
     n = w.n
-    first = w.jobs.used_starts[w.job]
     blocks = 2 * n // WIDTH + 1
     for block in range(blocks):
         coordinates = place_lanes(w, point)
@@ -112,8 +142,8 @@ def expand(w: Search, point: Floats, gradient: Floats) -> float:
             coordinates[d * WIDTH + 2 * d % WIDTH] += _SLOPE_STEP
             coordinates[d * WIDTH + 2 * d % WIDTH + 1] -= _SLOPE_STEP
         w.deviances[block] = evaluate_lanes(w)
-        for level in range(w.jobs.used_starts[w.job + 1] - first):
-            record = w.jobs.used[first + level]
+        for level in range(count_levels(w)):
+            record, _, _ = _level(w, level)
             w.locations[level * blocks + block] = location(s, record)
             w.sds[level * blocks + block] = s.sd[record - s.first]
     values = flat(w.deviances)
@@ -130,20 +160,18 @@ def information(w: Search, matrix: Floats) -> None:
     interaction (Wang 2007, J Pharmacokinet Pharmacodyn 34:575).
     """
     n = w.n
-    first = w.jobs.used_starts[w.job]
-    records = w.solver.records
     stride = (2 * n // WIDTH + 1) * WIDTH
     set_identity(matrix, n)
     w.misfit = 0.0
-    for level in range(w.jobs.used_starts[w.job + 1] - first):
-        record = w.jobs.used[first + level]
+    for level in range(count_levels(w)):
+        _, outcome, side = _level(w, level)
         locations = after(flat(w.locations), level * stride)
         sds = after(flat(w.sds), level * stride)
-        z = (records.outcome[record] - locations[2 * n]) / sds[2 * n]
-        w.misfit = max(w.misfit, -z if records.censored[record] else abs(z))
+        z = (outcome - locations[2 * n]) / sds[2 * n]
+        w.misfit = max(w.misfit, abs(z) if side == AT else -side * z)
         weight = 1.0 / (2 * _SLOPE_STEP * sds[2 * n]) ** 2
-        if records.censored[record]:  # rough, but with censoring this matrix only steers the search
-            weight /= 1.0 + math.exp(z)
+        if side != AT:  # rough, but with censoring this matrix only steers the search
+            weight /= 1.0 + math.exp(side * z)
         for i in range(n):
             # In a kink, as where a lag ends at this sample, a difference measures only how the lanes straddle it.
             first_difference = abs(locations[2 * i] - locations[2 * i + 1])

@@ -8,6 +8,7 @@ from nlmeval.prediction.kernels.expansion import (
     assign,
     begin_job,
     cholesky,
+    count_levels,
     dot,
     exact_hessian,
     expand,
@@ -15,7 +16,7 @@ from nlmeval.prediction.kernels.expansion import (
     set_identity,
     solve_with,
 )
-from nlmeval.prediction.layout import KEPT_MODES, Search
+from nlmeval.prediction.layout import ABOVE, KEPT_MODES, Search
 
 _RESTARTED_DIMENSIONS = 12  # the subject's own effects come first; restarts along every occasion's would be slow
 _RESTART_TOLERANCE = 1e-4  # of the ODE solver: a restart only has to tell which basin it is in
@@ -23,6 +24,7 @@ _RESTART_DECREMENT = 1e-3  # where a restart stops, for the same reason
 _NEAR = 2.0  # how far off a restart begins, in prior SDs: beyond the basin of most modes
 _FAR = 4.5  # and for a suspicious fit: about as far as the prior reaches
 _SUSPICIOUS = 3.0  # a residual, or a distance from the typical subject, that few well-fitted subjects show
+_STAGE = 3.0  # a level this many times below its prediction still pulls on it
 _STATIONARY = 1e-9  # a Newton decrement above this, after a full descent, means that the point lies in a kink
 _ROUNDS_OF_RESTARTS = 3  # each is about the best mode so far, and only follows a round that found a better one
 
@@ -87,6 +89,32 @@ def _restart(w: Search, distance: float, n_known: int) -> int:
 
 
 @compiled
+def _approach_tiny_level(w: Search, n_known: int) -> None:
+    """Look for a mode that fits an extra level far below its typical prediction, by lowering that level in stages.
+
+    Under a proportional error, a tiny level has the same standardised residual under every larger prediction, so no
+    descent is led towards it. Following the mode as the problem changes is continuation, or homotopy.
+    """
+    s = w.solver
+    record = w.jobs.wanted[w.job]
+    level = w.extra_outcomes[w.job]
+    if s.model.lognormal[s.records.endpoint[record]] or w.extra_sides[w.job] == ABOVE or not level > 0.0:
+        return
+    for d in range(w.n):
+        w.point[d] = 0.0
+    expand(w, w.point, w.gradient)
+    stage = s.mean[record - s.first][0] / _STAGE
+    if not level < stage < math.inf:
+        return
+    while stage > level:
+        w.extra_outcomes[w.job] = stage
+        descend(w, _RESTART_DECREMENT, 0)
+        stage /= _STAGE
+    w.extra_outcomes[w.job] = level
+    _add_mode(w, n_known)
+
+
+@compiled
 def _search(w: Search) -> None:
     n = w.n
     first = w.job * KEPT_MODES
@@ -112,14 +140,16 @@ def _search(w: Search) -> None:
         for d in range(n):
             w.centre[d] = 0.0
         n_known = _restart(w, _NEAR, n_known)
-        _restart(w, _FAR, n_known)
+        n_known = _restart(w, _FAR, n_known)
+        if w.has_extra:
+            _approach_tiny_level(w, n_known)
 
 
 def find_modes(w: Search) -> None:
     """Find up to KEPT_MODES modes for each job. A job without levels has the prior's mode and curvature."""
     for job in range(w.jobs.n_jobs):
         begin_job(w, job)
-        if w.jobs.used_starts[job + 1] > w.jobs.used_starts[job]:
+        if count_levels(w):
             _search(w)
         else:
             first = job * KEPT_MODES

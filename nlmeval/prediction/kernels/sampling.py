@@ -5,7 +5,7 @@ import math
 from nlmeval.engine.kernels.common import finite, largest, total
 from nlmeval.engine.native.frames import LaneArray
 from nlmeval.engine.native.lanes import after, anywhere, compiled, exp, greater, lesser, log, splat, where
-from nlmeval.prediction.layout import Draws, Summaries
+from nlmeval.prediction.layout import SMALLEST_SD, Draws, Summaries
 
 _BAND = 0.06  # a quantile is averaged over this share of its tail's probability on either side, to smooth the steps
 _AREA_TOLERANCE = 1e-7  # relative; far below the Monte Carlo error
@@ -140,12 +140,14 @@ def _prepare_mixture(s: Summaries, row: int) -> None:
     if s.lognormal[row]:
         centre = log(greater(centre, 1e-300))
     furthest = abs(centre) + 3.0 * s.mean_sd[row] + 1.0  # so that a few huge draws do not set the scale
-    deviation = splat(0.0)
+    deviation = greatest_precision = splat(0.0)
     for block in range(blocks):
         if s.lognormal[row]:
             means[block] = log(greater(means[block], 1e-300))
         deviation += weights[block] * lesser(abs(means[block] - centre), furthest)
-        sds[block] = 1.0 / greater(sds[block], 1e-100)
+        sds[block] = 1.0 / greater(sds[block], SMALLEST_SD)
+        greatest_precision = greater(where(weights[block] > 0.0, sds[block], 0.0), greatest_precision)
+    s.least_sd[row] = 1.0 / largest(greatest_precision)
     s.centre[row] = centre[0]
     # A normal variance is about 1.5 times the square of the mean absolute deviation.
     s.spread[row] = math.sqrt(1.5 * total(deviation) ** 2 + s.mean_sd[row] ** 2)

@@ -1,0 +1,50 @@
+"""The marginal likelihood of each job's levels, integrated about its own modes to a stated error."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats, Ints, batches
+from nlmeval.base.executor import in_threads
+from nlmeval.engine.core import Engine
+from nlmeval.engine.jobs import Jobs
+from nlmeval.prediction.modes import ExtraLevels, find_modes
+from nlmeval.prediction.proposal import Proposal
+from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
+
+EVIDENCE_GOAL = 0.008  # in log units: a difference of two is then within 0.05 by more than four standard errors
+_DRAWS = (512, 1024, 4096, 16384, 65536)  # each round's draws also place the next round's
+_BLOCKS = 200  # about the blocks of draws that one job's search and first rounds solve
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Log marginal likelihoods on the scale of the errors, without the 2π constant. NaN where there is no mode."""
+
+    values: Floats
+    errors: Floats
+
+
+def integrate_evidence(engine: Engine, jobs: Jobs, seed: int, extra: ExtraLevels | None = None) -> Evidence:
+    """Integrate each job's likelihood over its random effects, with more draws until EVIDENCE_GOAL is met."""
+    result = Evidence(*np.full((2, len(jobs)), np.nan))
+
+    def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
+        drawn = weigh(engine, jobs.take(batch), proposal, _DRAWS[round_], seed, extra and extra.take(batch))
+        result.values[batch] = drawn.log_evidence
+        result.errors[batch] = drawn.cautious_error
+        again = np.flatnonzero(result.errors[batch] > EVIDENCE_GOAL)
+        if not len(again) or round_ + 1 == len(_DRAWS):
+            return
+        proposal = drawn.adapt(proposal, again)
+        numbers_per_draw = 3 * jobs.dimensions[batch[again]] + 14
+        for part in batches(numbers_per_draw * _DRAWS[round_ + 1], NUMBERS_AT_ONCE):
+            refine(batch[again[part]], proposal.take(part), round_ + 1)
+
+    def work(batch: Ints) -> None:
+        modes = find_modes(engine, jobs.take(batch), extra=extra and extra.take(batch))
+        for chosen, proposal in first_proposals(modes):
+            refine(batch[chosen], proposal, 0)
+
+    in_threads(work, jobs.batches(_BLOCKS), "integrating tails")
+    return result

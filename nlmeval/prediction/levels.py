@@ -1,0 +1,96 @@
+"""Where each measured level lies in its predictive distribution: its log likelihood and its normal score.
+
+The forecast's own draws give both, with their errors. Where those are too large, `tails.py` integrates afresh.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import erfcx, log_ndtr
+
+from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.prediction.evidence import EVIDENCE_GOAL
+from nlmeval.prediction.predictive import Predictive, as_outcomes
+from nlmeval.prediction.tabulation import AtLevels
+from nlmeval.prediction.tails import SHORTEST_STEP, ExactPredictive
+
+_LOG_LIKELIHOOD_GOAL = 0.015  # a standard error that keeps a log score within 0.05: see benchmarks/tail_accuracy.py
+_SCORE_GOAL = 0.012  # the same for a normal score within 0.04
+_FEWEST_DRAWS = 110  # behind a density: with fewer, one in a thousand erred by over 0.05 while meeting the goal
+_LONGEST_GAP = 2.5  # in normal score, from a table's edge to a level: a longer one gets knots in between
+_GROSS_SCORE = 12.0  # such a level is a mistake, as of units, and there may be thousands: it gets none in between
+_UNSTABLE_ERROR = 0.05  # in log units, after every round
+
+
+@dataclass(frozen=True, eq=False)
+class LevelScores:
+    """A row for each of a forecast's records; NaN where that is not a level."""
+
+    scores: Floats  # Φ⁻¹ of the probability below the level
+    log_likelihood: Floats  # the log density on the concentration scale or, if censored, the log probability
+    log_evidence: Floats  # of the levels that the row used, as `Evidence` has it
+    unstable: Bools  # whether an integral failed or stayed imprecise
+    # The forecast's tables, with a knot at each level that lies beyond them. The forecast itself must not see those.
+    predictive: Predictive
+
+
+@np.errstate(all="ignore")
+def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels) -> LevelScores:
+    """Score the levels under the distributions in `table`, which carries any calibration."""
+    data = exact.engine.data
+    records = exact.jobs.wanted
+    censored = data.censored[records]
+    outcomes, jacobian = as_outcomes(data.level[records, None], table.rescaling, table.lognormal)
+    outcomes = outcomes[:, 0]
+    scores = estimates.scores.copy()
+    log_densities = estimates.log_densities.copy()
+    is_level = np.isfinite(scores)
+
+    # Too few draws come near a level beyond its table's edges for them to measure their own error.
+    lowest, highest = np.take_along_axis(table.knots, table.edges, axis=1).T
+    outlying = is_level & ((outcomes < lowest) | (outcomes > highest))
+    mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
+    rough_score = estimates.tail_errors * mills_ratio > _SCORE_GOAL
+    rough_probability = censored & (scores < 0) & (estimates.tail_errors > _LOG_LIKELIHOOD_GOAL)
+    sparse = estimates.density_draws < _FEWEST_DRAWS
+    rough_density = ~censored & ((estimates.density_errors > _LOG_LIKELIHOOD_GOAL) | sparse)
+    rough_posterior = is_level & (exact.from_draws.errors > EVIDENCE_GOAL)
+    ends = (scores > 0).astype(np.int64)
+    unstable = np.zeros(len(records), np.bool_)
+
+    rows = np.flatnonzero(outlying | rough_posterior | rough_score | rough_probability)
+    found = exact.scores(rows, outcomes[rows], ends[rows])
+    scores[rows] = np.where(np.isnan(found.values), scores[rows], found.values)
+    unstable[rows] |= np.isnan(found.values) | (found.errors > _UNSTABLE_ERROR)
+
+    rows = np.flatnonzero(outlying | (rough_posterior & ~censored) | rough_density)
+    found = exact.log_densities(rows, outcomes[rows])
+    log_densities[rows] = np.where(np.isnan(found.values), log_densities[rows], found.values)
+    unstable[rows] |= np.isnan(found.values) | (found.errors > _UNSTABLE_ERROR)
+
+    log_likelihood = np.where(censored, log_ndtr(scores), log_densities + np.log(jacobian[:, 0]))
+    rows = np.flatnonzero(outlying & ~unstable)
+    extended = _with_knots(exact, table, rows, outcomes, scores, log_densities)
+    return LevelScores(scores, log_likelihood, exact.earlier.values, unstable, extended)
+
+
+def _with_knots(
+    exact: ExactPredictive, table: Predictive, rows: Ints, outcomes: Floats, scores: Floats, log_densities: Floats
+) -> Predictive:
+    """Copy the table, with computed knots out to the outcomes of these rows. The arrays have every row."""
+    if not len(rows):
+        return table
+    table = deepcopy(table)
+    ends = (scores > 0).astype(np.int64)
+    sizes = np.abs(scores)
+
+    def gaps() -> Floats:
+        return np.asarray(sizes[rows] - np.abs(table.scores[rows, table.edges[rows, ends[rows]]]))
+
+    distant = rows[(gaps() > _LONGEST_GAP) & (sizes[rows] < _GROSS_SCORE)]
+    for end in (0, 1):
+        exact.extend_end(table, distant[ends[distant] == end], end, sizes - _LONGEST_GAP)
+    rows = rows[gaps() > SHORTEST_STEP]
+    table.add_knots(rows, ends[rows], outcomes[rows], scores[rows], log_densities[rows])
+    return table

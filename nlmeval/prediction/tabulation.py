@@ -1,0 +1,98 @@
+"""What a row's weighted draws say of its predictive distribution: a table, and its values at the row's level.
+
+The distribution is the mixture Σ w N(f, s²) over the draws, on the scale of the error.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.engine.native.loader import kernel
+from nlmeval.prediction.layout import KNOTS, Mixtures, Summaries
+from nlmeval.prediction.points import EIGHTHS, standard_error
+from nlmeval.prediction.predictive import Predictive, normal_scores
+
+_KERNELS = "nlmeval.prediction.kernels.mixture"
+_NEGATIVE_SDS = 1.5  # most negative levels lie within so many residual SDs of zero
+_POINT_SCORES = np.linspace(-6, 6, KNOTS)  # a row without spread has all its quantiles at one value
+_POINT_TAILS = np.copysign(ndtr(-np.abs(_POINT_SCORES)), -_POINT_SCORES)
+
+
+@dataclass(frozen=True)
+class AtLevels:
+    """Each row's distribution at its level, if it has one, from the forecast's own draws, with standard errors."""
+
+    scores: Floats
+    tail_errors: Floats  # relative to the smaller tail
+    log_densities: Floats  # on the scale of the error
+    density_errors: Floats  # relative
+    density_draws: Floats  # the effective number of draws behind the density; infinite if it needs none
+
+    @classmethod
+    def blank(cls, n_rows: int) -> "AtLevels":
+        """Allocate rows of NaN."""
+        return cls(*np.full((5, n_rows), np.nan))
+
+
+def _mixtures(summaries: Summaries, chosen: Bools, **fields: Floats | Ints) -> Mixtures:
+    shared = {name: getattr(summaries, name) for name in ("n_rows", "n_blocks", "weights", "centre", "spread")}
+    return Mixtures(**shared, chosen=chosen, locations=summaries.means, precisions=summaries.sds, **fields)
+
+
+def tabulate(summaries: Summaries, chosen: Bools, rows: Ints, out: Predictive) -> None:
+    """Tabulate the chosen mixtures, which are these `rows` of `out`."""
+    n = summaries.n_rows
+    negative_values = np.where(summaries.lognormal, np.nan, -_NEGATIVE_SDS * summaries.mean_sd)
+    mixtures = _mixtures(
+        summaries,
+        chosen,
+        knots=np.repeat(summaries.centre[:, None], KNOTS, axis=1),
+        tails=np.tile(_POINT_TAILS, (n, 1)),
+        densities=np.zeros((n, KNOTS)),
+        edges=np.tile([0, KNOTS - 1], (n, 1)),
+        negative_values=negative_values,
+        negative_tails=np.full((n, 2), np.nan),
+    )
+    mixtures.run(kernel(_KERNELS, "tabulate"))
+    out.edges[rows] = mixtures.edges[chosen]
+    out.least_sd[rows] = summaries.least_sd[chosen]
+    at_zero, further = normal_scores(mixtures.negative_tails[chosen]).T
+    out.zero_score[rows] = at_zero
+    out.negative_width[rows] = negative_values[chosen] / np.minimum(further - at_zero, -1e-3)
+    out.fill(rows, mixtures.knots[chosen], mixtures.tails[chosen], mixtures.densities[chosen])
+
+
+@np.errstate(all="ignore")
+def locate(summaries: Summaries, chosen: Bools, rows: Ints, outcomes: Floats, dimensions: int, out: AtLevels) -> None:
+    """Evaluate the chosen mixtures, which are these `rows` of `out`, at their outcomes.
+
+    Each result is a ratio Σ w g / Σ w, whose error is that of Σ w (g − ratio), by the delta method.
+    """
+    everywhere = np.full(summaries.n_rows, np.nan)
+    everywhere[chosen] = outcomes
+    by_lane = np.full((3, summaries.n_rows, EIGHTHS), np.nan)
+    mixtures = _mixtures(
+        summaries,
+        chosen,
+        outcomes=everywhere,
+        below=by_lane[0],
+        above=by_lane[1],
+        density=by_lane[2],
+        density_draws=np.ones(summaries.n_rows),
+    )
+    mixtures.run(kernel(_KERNELS, "locate"))
+    below, above, density = by_lane[:, chosen]
+    weights = below + above
+    is_low: Bools = below.sum(axis=1) < above.sum(axis=1)
+    tail = np.asarray(np.where(is_low[:, None], below, above))
+
+    def relative_error(parts: Floats) -> Floats:
+        return standard_error(parts / parts.sum(axis=1, keepdims=True) - weights, dimensions)
+
+    out.scores[rows] = normal_scores(np.where(is_low, 1, -1) * tail.sum(axis=1))
+    out.tail_errors[rows] = relative_error(tail)
+    out.log_densities[rows] = np.log(density.sum(axis=1))
+    out.density_errors[rows] = relative_error(density)
+    out.density_draws[rows] = mixtures.density_draws[chosen] if dimensions else np.inf
