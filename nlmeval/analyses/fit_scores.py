@@ -15,7 +15,9 @@ from nlmeval.specs.groups import Scoring
 def fit_scores(engine: Engine, spec: Scoring) -> pl.DataFrame:
     """For the spec's one target. Nothing is simulated, so there are no NPDE or expected ranges; `evaluate` has them."""
     (forecast,) = predict(engine, spec, np.flatnonzero(engine.data.is_level), distributions=True)
-    rows = replace(level_rows(engine, forecast), n_used=None)
+    rows = level_rows(engine, forecast)
+    if not spec.is_forecast(forecast.target):
+        rows = replace(rows, n_used=None)
     frame = rows.frame().drop("npde", "npde^2", strict=False)
     scorer = scores.scorer_for(engine.data, spec)
     table = scorer.table(scorer.score(frame), engine.model.endpoints, forecast.target, {})

@@ -37,7 +37,7 @@ def recalibrate(model: Model, data: Dataset, spec: RecalibrateSpec) -> Recalibra
         text = f"{counted(n_left_out, 'level')} left out: the level or its prediction is zero or less."
         remarks.append(note(text, shareable=True))
 
-    scoring = spec.part(Scoring).for_model(found.model)
+    scoring = spec.part(Scoring).replace(weight=spec.weight).for_model(found.model)
     table = fit_scores(Engine(found.model, data), scoring)
     score_fields, left_out = describe_scores(table, data, scoring)
     result = Recalibration(

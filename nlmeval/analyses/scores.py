@@ -11,7 +11,7 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.results.records import Remark, note
-from nlmeval.results.scores import WHOLE, ScoreRow
+from nlmeval.results.scores import FIRST_LEVELS, FORECASTS, WHOLE, ScoreRow
 from nlmeval.scoring.assessment import Assessment, assess
 from nlmeval.scoring.outputs import Scored, expected_ranges, scored
 from nlmeval.scoring.tables import Ranges, Scorer, Scores
@@ -70,6 +70,7 @@ class ScoreFields(TypedDict):
 
     targets: list[Conditions]
     overall_scores: list[ScoreRow]
+    forecast_scores: list[ScoreRow]
     levels_left_out: dict[str, int]
 
 
@@ -93,4 +94,8 @@ def describe_scores(table: pl.DataFrame, data: Dataset, targeting: Targeting) ->
             f"{n_left_out - n_censored} with a level or prediction of zero or less. Likelihood-based scores use them."
         )
         remarks.append(note(text, shareable=True))
-    return ScoreFields(targets=targeting.all_conditions, overall_scores=rows, levels_left_out=left_out), remarks
+    apart = ScoreRow.rows(table.filter(pl.col("stratum").is_in([FIRST_LEVELS, FORECASTS])))
+    fields = ScoreFields(
+        targets=targeting.all_conditions, overall_scores=rows, forecast_scores=apart, levels_left_out=left_out
+    )
+    return fields, remarks

@@ -39,6 +39,30 @@ class Information:
         return np.diff(self.jobs.used_starts)[owners(self.jobs.wanted_starts)]
 
 
+def lacks_covariates(engine: Engine, known: Information) -> Bools:
+    """Say which rows had to do without a change in a measured covariate, because it came after their cutoff."""
+    data = engine.data
+    declared = engine.model.spec.covariates
+    measured = [declared[name].changes != "planned" for name, _ in engine.model.covariate_inputs]
+    values = data.covariates[:, np.array(measured, np.bool_)]
+    changes_so_far = np.cumsum((np.diff(values, axis=0, prepend=values[:1]) != 0).any(axis=1))
+    jobs = known.jobs
+    job = owners(jobs.wanted_starts)
+    return np.asarray(changes_so_far[jobs.last[job]] > changes_so_far[jobs.cutoff[job]])
+
+
+def is_one_step_ahead(engine: Engine, known: Information) -> Bools:
+    """Say which rows use exactly their subject's preceding levels, and the covariates as recorded."""
+    data = engine.data
+    jobs = known.jobs
+    records = jobs.wanted
+    levels_before: Ints = np.cumsum(data.is_level) - data.is_level
+    n_preceding = levels_before[records] - levels_before[data.starts[data.subject[records]]]
+    last_used = np.append(-1, jobs.used)[jobs.used_starts[owners(jobs.wanted_starts) + 1]]
+    uses_preceding = (known.n_used == n_preceding) & ((n_preceding == 0) | (last_used < records))
+    return np.asarray(uses_preceding & ~lacks_covariates(engine, known))
+
+
 def _clock_number(data: Dataset, restarts: Bools) -> Ints:
     """Number the stretches of records, starting a new one at each subject and at each restart."""
     first = np.zeros(len(data.time), np.bool_)
@@ -127,10 +151,14 @@ def _permitted_levels(
     level_starts, levels = _levels_by_subject(data)
     _require_few_enough_levels(data, np.diff(level_starts))
 
+    first = level_starts[data.subject[anchor]]
+    if using.kind == "preceding":
+        stop = np.searchsorted(levels, anchor)
+        return starts_of(stop - first), levels[ranges(first, stop)]
+
     # Pair each row with every earlier level of its subject, and then drop pairs.
     period = _clock_number(data, data.is_reset)
     level_moments = (period + 1j * data.time)[levels]
-    first = level_starts[data.subject[anchor]]
     stop = np.searchsorted(level_moments, period[anchor] + 1j * (time - _ROUNDING))
     row = np.repeat(np.arange(len(anchor)), stop - first)
     level = levels[ranges(first, stop)]

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import polars as pl
 from pydantic import Field
 
 from nlmeval.model.choices import Target
@@ -12,6 +13,19 @@ from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.request import Conditions
 
 WHOLE = "all"  # the stratum of every level
+FIRST_LEVELS = "n_used=0"  # of a forecast: the levels that had nothing to be forecast from
+FORECASTS = "n_used>=1"  # and the real forecasts
+
+
+def headline(table: pl.DataFrame) -> pl.DataFrame:
+    """Keep the rows of a table of scores or differences that speak for each endpoint and target.
+
+    Those are the real forecasts where there are any, and otherwise all levels. A blend of first levels and forecasts
+    describes neither.
+    """
+    is_forecast = pl.col("stratum") == FORECASTS
+    has_forecasts = is_forecast.any().over("endpoint", "target")
+    return table.filter(pl.when(has_forecasts).then(is_forecast).otherwise(pl.col("stratum") == WHOLE))
 
 
 class Interval(Record):
@@ -63,6 +77,7 @@ class Scored(Analysis):
     targets: list[Conditions]
     # summary.json repeats some rows of the tables, under the tables' names.
     overall_scores: list[ScoreRow] = Field(validation_alias="scores", serialization_alias="scores")
+    forecast_scores: list[ScoreRow] = Field(default=[])  # first levels and real forecasts, which `scores` blends
     levels_left_out: dict[str, int]  # for each of the metrics' rules, the levels that it cannot use
     criteria: list[CriterionResult] = Field(default=[])
 

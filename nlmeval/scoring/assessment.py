@@ -10,6 +10,7 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import Target
 from nlmeval.prediction.inference import require_possible_levels
+from nlmeval.prediction.information import is_one_step_ahead
 from nlmeval.prediction.targets import STATUSES, Forecast, predict
 from nlmeval.scoring.npde import SIMULATIONS, Replicates, simulate_levels
 from nlmeval.scoring.rows import Rows
@@ -30,6 +31,11 @@ class Assessment:
     forecasts: dict[Target, Forecast]
     rows: dict[Target, Rows]
     replicates: Replicates | None  # of the population, if a population target was asked for
+
+    @property
+    def primary_rows(self) -> Rows:
+        """The rows of the request's first target."""
+        return self.rows[self.request.primary]
 
 
 def kept_replicates(n_levels: int) -> int:
@@ -66,6 +72,32 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
                 own = replace(own, simulated=replicates.values, simulated_npde=replicates.simulated_npde)
         rows[forecast.target] = replace(own, n_used=None) if is_fit else own
     return Assessment(engine, request, {forecast.target: forecast for forecast in forecasts}, rows, replicates)
+
+
+def one_step_ahead(engine: Engine, request: Request, assessment: Assessment | None = None) -> Assessment:
+    """Forecast each level from all that precede it, with the covariates as recorded.
+
+    By the chain rule the rows' log likelihoods add up to the exact likelihood, whatever the levels decided about later
+    doses and samples (Dawid 1984, J R Stat Soc A 147:278). For that, a level also informs those below it in the file
+    that were drawn at the same time, or before its result was available.
+
+    The rows are `primary_rows`, of the `posterior` target. The request gives the seed, the confidence and the kind of
+    point. Any forecast in `assessment` that is the same thing is used again. A model whose calibration is bound to one
+    target has no other predictions, so it is assessed on that target.
+    """
+    asked = Request(level=request.confidence, seed=request.seed)
+    if engine.model.spec.calibration:
+        bound = asked.for_model(engine.model)
+        if assessment and assessment.request.all_conditions == bound.all_conditions:
+            return assessment
+        return assess(engine, bound, expected=False, levels_only=True)
+
+    asked = asked.replace(target="posterior", using="preceding", covariates="recorded", point=request.point)
+    data = engine.data
+    forecast = assessment.forecasts.get("posterior") if assessment else None
+    if forecast is None or not is_one_step_ahead(engine, forecast.information)[data.is_level[forecast.records]].all():
+        (forecast,) = predict(engine, asked, np.flatnonzero(data.is_level), distributions=True)
+    return Assessment(engine, asked, {"posterior": forecast}, {"posterior": level_rows(engine, forecast)}, None)
 
 
 def of_population(assessment: Assessment) -> Assessment:

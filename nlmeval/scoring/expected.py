@@ -6,10 +6,12 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches, run_starts, select_lists
 from nlmeval.base.executor import in_threads, streamed
+from nlmeval.model.choices import Weight
 from nlmeval.scoring import metrics
 from nlmeval.scoring.bootstrap import central_range
 from nlmeval.scoring.metrics import Terms
 from nlmeval.scoring.rows import Rows, assay_limits
+from nlmeval.scoring.weights import level_weights
 
 Stratum = tuple[int, str]  # an endpoint, and a label
 Strata = Mapping[Stratum, Ints]  # each stratum's rows, in order
@@ -20,11 +22,11 @@ _MEDIAN_CELLS_AT_ONCE = 4 * _CELLS_AT_ONCE  # medians need far fewer arrays
 _BATCHES_AHEAD = 8  # for each thread; their results are small, and the threads stay busy
 
 
-def expected_ranges(rows: Rows, strata: Strata, by_subject: bool, confidence: float) -> Ranges:
+def expected_ranges(rows: Rows, strata: Strata, weight: Weight, confidence: float) -> Ranges:
     """Give the central range of each metric over the simulated cohorts that the rows carry."""
     limits = assay_limits(rows.data)
-    totals = _simulated_totals(rows, strata, limits, by_subject)
-    medians = _simulated_medians(rows, strata, limits, by_subject)
+    totals = _simulated_totals(rows, strata, limits, weight)
+    medians = _simulated_medians(rows, strata, limits, weight)
     tail = (1 - confidence) / 2
     ranges = {}
     for stratum, members in strata.items():
@@ -33,10 +35,11 @@ def expected_ranges(rows: Rows, strata: Strata, by_subject: bool, confidence: fl
     return ranges
 
 
-def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, by_subject: bool) -> dict[Stratum, Terms]:
+def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, weight: Weight) -> dict[Stratum, Terms]:
     """Sum each term over each simulated cohort. Sums add up, so a few subjects are taken at a time."""
     assert rows.simulated is not None
     subject = rows.subject
+    taper = rows.taper
     starts = np.append(run_starts(subject), len(subject))
 
     def totals_of(subjects: Ints) -> dict[Stratum, Terms]:
@@ -51,7 +54,7 @@ def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, by_subject: bo
             own_terms = terms
             if len(own) < len(part):
                 own_terms = {name: values[own - part[0]] for name, values in terms.items()}
-            totals = metrics.subject_totals(own_terms, run_starts(subject[own]), by_subject)
+            totals = metrics.subject_totals(own_terms, run_starts(subject[own]), weight, taper[own])
             result[stratum] = {name: values.sum(axis=0) for name, values in totals.items()}
         return result
 
@@ -63,11 +66,12 @@ def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, by_subject: bo
     return sums
 
 
-def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, by_subject: bool) -> dict[Stratum, Terms]:
+def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, weight: Weight) -> dict[Stratum, Terms]:
     """Give each simulated cohort's median-type metrics. A median needs every row, so cohorts are taken in batches."""
     simulated = rows.simulated
     assert simulated is not None
     subject = rows.subject
+    taper = rows.taper
 
     def medians_of(replicates: Ints) -> dict[Stratum, Terms]:
         values = simulated[:, replicates].astype(np.float64)
@@ -77,7 +81,7 @@ def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, by_subject: b
             errors = metrics.ERRORS[family](levels, rows.prediction)
             for stratum, members in strata.items():
                 own = errors[members]
-                weights = metrics.row_weights(~np.isnan(own), run_starts(subject[members]), by_subject)
+                weights = level_weights(weight, taper[members], ~np.isnan(own), run_starts(subject[members]))
                 # Sorting is quickest along contiguous memory.
                 own = np.ascontiguousarray(own.T)
                 weights = np.ascontiguousarray(weights.T)

@@ -22,6 +22,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.model.choices import Weight
+from nlmeval.scoring.weights import level_weights
 from nlmeval.specs.metrics import METRICS
 
 Terms = dict[str, Floats]
@@ -133,21 +135,20 @@ def _percent(condition: Bools) -> Floats:
     return np.asarray(100.0 * condition)
 
 
-def subject_totals(terms: Mapping[str, Floats], first_rows: Ints, by_subject: bool) -> Terms:
+def subject_totals(terms: Mapping[str, Floats], first_rows: Ints, weight: Weight, taper: Floats) -> Terms:
     """Give the [subject, replicate] weighted sums of each term, and under each family's name the sum of its weights.
 
-    The weights are those of `row_weights`.
+    The weights are those of `level_weights`.
     """
     totals = {}
     for family, names in FAMILIES.items():
         if names[0] not in terms:
             continue
         defined = ~np.isnan(terms[names[0]])
-        count = np.add.reduceat(defined, first_rows, dtype=np.float64)
-        weight = 1 / np.maximum(count, 1) if by_subject else 1.0
-        totals[family] = count * weight
+        weights = level_weights(weight, taper, defined, first_rows)
+        totals[family] = np.add.reduceat(weights, first_rows)
         for name in names:
-            totals[name] = np.add.reduceat(np.where(defined, terms[name], 0.0), first_rows) * weight
+            totals[name] = np.add.reduceat(np.where(defined, terms[name], 0.0) * weights, first_rows)
     return totals
 
 
@@ -191,11 +192,7 @@ def row_weights(defined: Bools, first_rows: Ints, by_subject: bool) -> Floats:
     >>> row_weights(np.array([True, True, False, True]), np.array([0, 3]), by_subject=True).tolist()
     [0.5, 0.5, 0.0, 1.0]
     """
-    if not by_subject:
-        return defined.astype(np.float64)
-    n_defined = np.add.reduceat(defined, first_rows, dtype=np.float64)
-    n_rows = np.diff(first_rows, append=len(defined))
-    return np.asarray(defined / np.repeat(np.maximum(n_defined, 1), n_rows, axis=0))
+    return level_weights("subject" if by_subject else "observation", np.ones(len(defined)), defined, first_rows)
 
 
 def weighted_median(values: Floats, weights: Floats) -> Floats:

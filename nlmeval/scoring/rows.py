@@ -13,7 +13,9 @@ from nlmeval.base.executor import in_threads
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.predictive import Predictive
+from nlmeval.results.scores import FORECASTS
 from nlmeval.scoring.metrics import Terms, row_terms
+from nlmeval.scoring.weights import earlier_levels, tapered
 
 _LAST_SEPARATE_N_USED = 20  # forecasts from more levels than this are few, and share one stratum
 _ROWS_AT_ONCE = 1000  # keeps the quantiles that CRPS sums over in the processor's cache
@@ -53,6 +55,11 @@ class Rows:
     def subject(self) -> Ints:
         """Each row's subject, as a position in the dataset."""
         return self.data.subject[self.records]
+
+    @property
+    def taper(self) -> Floats:
+        """Each row's tapered weight."""
+        return tapered(earlier_levels(self.data)[self.records])
 
     def take(self, rows: Ints) -> "Rows":
         """Keep these rows."""
@@ -112,13 +119,18 @@ class Rows:
         return npde
 
     def frame(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
-        """Tabulate each row's terms and strata. Column `stratum N` labels the rows under one way of dividing them."""
+        """Tabulate each row's terms, strata and tapered weight; `Scorer.weights` gives the weights in force.
+
+        Column `stratum N` labels the rows under one way of dividing them.
+        """
         data = self.data
         strata = []
         for name in by:
             categories = text_column(data, name, carried=True).gather(self.records)
             strata.append(name + "=" + categories.fill_null("missing"))
         if self.n_used is not None:
+            # First levels have the stratum n_used=0 below, and so no label here.
+            strata.append(pl.Series([None, FORECASTS]).gather(np.minimum(self.n_used, 1)))
             many = _LAST_SEPARATE_N_USED + 1
             labels = "n_used=" + pl.Series(np.minimum(self.n_used, many)).cast(pl.String)
             strata.append(labels.replace(f"n_used={many}", f"n_used>{_LAST_SEPARATE_N_USED}"))
@@ -127,6 +139,7 @@ class Rows:
                 "id": pl.Series(data.ids, dtype=pl.String).gather(self.subject),
                 "line": data.line[self.records],
                 "endpoint": data.endpoint[self.records],
+                "taper": self.taper,
                 **{f"stratum {position}": labels for position, labels in enumerate(strata)},
                 **{name: values[:, 0] for name, values in self.terms().items()},
             }

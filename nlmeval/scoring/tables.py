@@ -19,11 +19,11 @@ from nlmeval.scoring.metrics import (
     Terms,
     from_totals,
     medians_by_family,
-    row_weights,
     subject_totals,
     weighted_median,
 )
 from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.weights import level_weights
 from nlmeval.specs.metrics import METRICS
 
 _SCHEMA = {
@@ -60,7 +60,7 @@ def _strata(frame: pl.DataFrame) -> dict[Stratum, Ints]:
     numbered = labels.with_row_index("row")
     strata = {}
     for column in labels.drop("endpoint").columns:
-        groups = numbered.group_by("endpoint", column).agg("row")
+        groups = numbered.drop_nulls(column).group_by("endpoint", column).agg("row")
         members = {(endpoint, label): rows for endpoint, label, rows in zip(*groups, strict=True)}
         for stratum in sorted(members, key=_natural_order):
             strata[stratum] = np.sort(members[stratum].to_numpy()).astype(np.int64)
@@ -88,9 +88,10 @@ class Scorer:
         """Draw resamples of these subjects, and make a scorer that uses them."""
         return cls(ids, Resamples.draw(len(ids), seed), weight, confidence)
 
-    @property
-    def _by_subject(self) -> bool:
-        return self.weight == "subject"
+    def weights(self, frame: pl.DataFrame, term: str) -> Floats:
+        """Give each row's weight in the mean of this term: 0 where it is undefined. Rows are grouped by subject."""
+        first_rows = run_starts(frame["id"].rle_id().to_numpy().astype(np.int64))
+        return level_weights(self.weight, frame["taper"].to_numpy(), ~np.isnan(frame[term].to_numpy()), first_rows)
 
     def score(self, frame: pl.DataFrame) -> Scores:
         """Score a `Rows.frame`. A level may have several rows, one for each repeat of a cross-validation."""
@@ -110,11 +111,12 @@ class Scorer:
         first_rows = run_starts(subject)
         is_first_repeat = frame["line"].is_first_distinct().to_numpy()
         terms = {name: frame[name].to_numpy() for names in FAMILIES.values() for name in names if name in frame}
-        totals = subject_totals(terms, first_rows, self._by_subject)
+        taper = frame["taper"].to_numpy()
+        totals = subject_totals(terms, first_rows, self.weight, taper)
 
         # Each metric's values are the cohort's own, followed by the resamples'.
         values = self._means(totals, subject[first_rows], int(is_first_repeat.sum()))
-        values |= self._medians(terms, subject, first_rows)
+        values |= self._medians(terms, subject, first_rows, taper)
 
         counts = {}
         for family, (leading_term, *_) in FAMILIES.items():
@@ -134,11 +136,11 @@ class Scorer:
             sums = np.column_stack([matrix.sum(axis=0), self.resamples.sums(subjects, matrix)])
         return from_totals(dict(zip(totals, sums, strict=True)), n_levels)
 
-    def _medians(self, terms: Terms, subject: Ints, first_rows: Ints) -> Terms:
+    def _medians(self, terms: Terms, subject: Ints, first_rows: Ints, taper: Floats) -> Terms:
         medians = {}
         for family, names in medians_by_family().items():
             errors = terms[FAMILIES[family][0]]
-            weights = row_weights(~np.isnan(errors), first_rows, self._by_subject)
+            weights = level_weights(self.weight, taper, ~np.isnan(errors), first_rows)
             for name in names:
                 values = MEDIANS[name](errors)
                 estimate = weighted_median(values[None], weights[None])
@@ -149,7 +151,7 @@ class Scorer:
         """Give the central range of each metric over cohorts simulated from the model, if the rows carry any."""
         if rows.simulated is None:
             return {}
-        return expected_ranges(rows, _strata(frame), self._by_subject, self.confidence)
+        return expected_ranges(rows, _strata(frame), self.weight, self.confidence)
 
     def table(self, scores: Scores, endpoints: tuple[str, ...], target: str, expected: Ranges) -> pl.DataFrame:
         """Tabulate one target's scores, with a row for each stratum and metric."""

@@ -55,6 +55,8 @@ class CompareSpec(groups.Scoring, groups.Exposure, groups.Judging, groups.Split,
 class RecalibrateSpec(groups.Recalibrating, Request, groups.Weighting, groups.Advisable, groups.Running):
     command = "recalibrate"
 
+    weight = groups.Weighting.weight.with_default("subject")
+
     def _check(self) -> None:
         super()._check()
         if len(self.targets) > 1:

@@ -31,7 +31,10 @@ class Exposure(Spec):
 
 class Weighting(Spec):
     weight: Option[Weight] = Option(
-        Choice(get_args(Weight), "a weighting"), default="subject", help="What counts once.", panel=SCORING
+        Choice(get_args(Weight), "a weighting"),
+        default="tapered",
+        help="What counts once. Tapered: each of a subject's first five levels, and later ones less and less.",
+        panel=SCORING,
     )
 
 

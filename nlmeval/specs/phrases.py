@@ -12,7 +12,7 @@ from nlmeval.specs.values import BadValue, number_text
 if TYPE_CHECKING:
     from nlmeval.model.formula import Formula
 
-_RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "all")
+_RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "preceding", "all")
 _MOST_METRICS = 6  # a criterion is judged on a grid with an axis for each metric
 
 
@@ -24,14 +24,14 @@ class Using:
     (True, 'last:2')
     """
 
-    kind: Literal["previous", "first", "last", "before", "earlier", "all"]
+    kind: Literal["previous", "preceding", "first", "last", "before", "earlier", "all"]
     number: float = 0.0
     column: str = ""
 
     @classmethod
     def parse(cls, text: str) -> "Using":
         match text.partition(":"):
-            case ("previous" | "all") as kind, "", "":
+            case ("previous" | "preceding" | "all") as kind, "", "":
                 return cls(kind)
             case "earlier", ":", column if column:
                 return cls("earlier", column=column)
@@ -44,7 +44,7 @@ class Using:
     @property
     def argument(self) -> str:
         """What follows the colon, if anything does."""
-        return "" if self.kind in ("previous", "all") else self.column or number_text(self.number)
+        return "" if self.kind in ("previous", "preceding", "all") else self.column or number_text(self.number)
 
     @property
     def canonical(self) -> str:

@@ -68,7 +68,7 @@ class Targeting(Spec):
         Parsed(Using.parse),
         default=Using("previous"),
         help="The levels that an individual target may use: previous, first:N, last:N, before:TIME, "
-        "earlier:COLUMN, or all (a fit, not a forecast).",
+        "earlier:COLUMN, preceding (every level above it in the file), or all (a fit, not a forecast).",
         metavar="RULE",
         panel=WHAT,
     )
@@ -94,10 +94,9 @@ class Targeting(Spec):
 
     def _check(self) -> None:
         super()._check()
-        if self.using.kind == "all" and self.lead:
-            fault = (
-                f"{spelling.option('lead')} holds results back, and {spelling.option('using', 'all')} takes every one."
-            )
+        if self.using.kind in ("all", "preceding") and self.lead:
+            rule = spelling.option("using", self.using.kind)
+            fault = f"{spelling.option('lead')} holds results back, and {rule} takes every one."
             raise OptionError.about("lead", fault, "drop one of the two.")
 
     @property

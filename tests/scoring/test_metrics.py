@@ -49,6 +49,7 @@ def test_every_metric(desk, weight):
         "SITE=A",
         "SITE=B",
         "SITE=C",
+        "n_used>=1",
         *(f"n_used={n}" for n in range(5)),
     }
     for stratum, rows in (("all", table), ("SITE=B", table.filter(SITE="B"))):
@@ -79,7 +80,8 @@ def test_repeating_a_subjects_rows_changes_no_error_metric_and_no_offset(desk):
     desk.write(model=LOG, once=table, often=pl.concat([table, *[table.filter(ID=3)] * 150]).sort("ID", "TIME"))
     results = []
     for name in ("once", "often"):
-        scores = desk.json(f"score-frozen model.yaml {name}.csv --target typical --study {name}").table("scores")
+        frozen = desk.json(f"score-frozen model.yaml {name}.csv --target typical --weight subject --study {name}")
+        scores = frozen.table("scores").filter(stratum="all")
         offset = desk.json(f"recalibrate model.yaml {name}.csv --study {name}").table("estimates")["estimate"]
         results.append([*scores.filter(~pl.col("metric").str.starts_with("npde"))["estimate"], *offset])
     assert_allclose(*results, rtol=1e-9)
