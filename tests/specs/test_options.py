@@ -56,7 +56,7 @@ def test_every_recorded_option_is_in_a_steps_identity_and_survives_storage(spec)
         ({"require": "abs(mdpe)<=20"}, {"require": ["abs(mdpe) <= 20.0", "abs( mdpe ) <= 20"]}),
         ({"lead": 2, "level": ".9"}, {"lead": "2.0", "level": 0.9}),
         ({"target": "map"}, {"targets": ("map", "map")}),
-        ({}, {"weight": "subject", "by": [], "workers": 1, "out": "x.csv"}),
+        ({}, {"weight": "tapered", "by": [], "workers": 1, "out": "x.csv"}),
     ],
 )
 def test_two_ways_to_write_one_thing_are_one_step(one, other):
