@@ -43,7 +43,7 @@ class _ScoredModel:
 
 def with_model_defaults(spec: CompareSpec, models: Sequence[Model]) -> CompareSpec:
     """If every model is recalibrated, the first one's target is the default."""
-    if all(model.spec.calibration for model in models):
+    if all(model.is_bound for model in models):
         spec = spec.for_model(models[0])
     if spec.average and not any(map(spec.is_forecast, spec.targets)):
         fault = f"{spelling.option('average')} weights models by a subject's earlier levels."

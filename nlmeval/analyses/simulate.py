@@ -38,7 +38,7 @@ def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
 
 
 def require_uncalibrated(model: Model, command: str) -> None:
-    if model.spec.calibration:
+    if model.is_bound:
         frozen = f"its frozen model, {model.frozen.name}" if model.frozen else "the model without its `calibration`"
         raise InputError(
             f"{model.document.source} is recalibrated: it corrects one target's predictions, and is not a model of how "

@@ -30,19 +30,21 @@ class Binding:
         self._compiled = compile_model(model)
         self._equations = self._equation_frame(lognormal_endpoints)
         self._records = self._record_frame(window)
-        self._solve = kernel(f"{_KERNELS}.events", "solve")
+        self._plain_solve = kernel(f"{_KERNELS}.events", "solve")
+        self._solve = kernel(f"{_KERNELS}.calibration", "solve") if model.calibration else self._plain_solve
 
     def new_solver(self, tolerance: float) -> layout.Solver:
         """Allocate working memory that is large enough for any of the subjects."""
         n = len(self._model.compartments)
         most_records = int(np.diff(self._data.starts).max(initial=0))
+        most_dimensions = int(self._effects.dimensions.max(initial=0))
         return layout.Solver(
             records=self._records,
             model=self._equations,
             solve=self._solve,
             tolerance=tolerance,
             is_ode=bool(self._model.program.derivatives),
-            draws=lane_array(int(self._effects.dimensions.max(initial=0))),
+            draws=lane_array(most_dimensions),
             mean=lane_array(most_records),
             sd=lane_array(most_records),
             tied=np.zeros(most_records, np.int64),
@@ -57,6 +59,16 @@ class Binding:
             trains=lane_array((most_records + 1) * layout.TRAIN_SIZE),
             scratch=lane_array(layout.ODE_SCRATCH_VECTORS * n + 2 * n * n + _CLOSED_FORM_SCRATCH),
             steady_scratch=lane_array(layout.STEADY_SCRATCH_VECTORS * n + n * n),
+            calibration=self._calibration_frame(most_records, most_dimensions) if self._model.calibration else 0,
+        )
+
+    def _calibration_frame(self, most_records: int, most_dimensions: int) -> layout.Calibration:
+        return layout.Calibration(
+            plain_solve=self._plain_solve,
+            n_endpoints=len(self._model.endpoints),
+            dimensions=self._effects.dimensions,
+            draws=lane_array(most_dimensions),
+            typical=lane_array(most_records),
         )
 
     def _equation_frame(self, lognormal_endpoints: Bools) -> layout.Equations:
@@ -67,6 +79,7 @@ class Binding:
             **self._compiled.routines,
             advance=kernel(f"{_KERNELS}.{method}", "advance") if model.compartments else 0,
             n_parameters=len(model.spec.parameters),
+            first_loading=len(model.parameter_values),
             n_covariates=len(model.covariate_inputs),
             n_effects=len(model.omega),
             n_compartments=len(model.compartments),

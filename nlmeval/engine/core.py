@@ -62,7 +62,7 @@ class Engine:
         self.data = data
         self.window = window
         self.effects: EffectLayout = lay_out_effects(model, data)
-        self.parameters = np.append([entry.value for entry in model.spec.parameters.values()], self.effects.factor)
+        self.parameters = np.append(model.parameter_values, self.effects.factor)
         self._binding = Binding(model, data, self.effects, window)
         self.lognormal: Bools = self._binding.lognormal
         self._run = kernel("nlmeval.engine.kernels.batch", "run")

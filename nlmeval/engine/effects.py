@@ -24,14 +24,15 @@ class EffectLayout:
     place_starts: Ints  # [subject]: where its places start in the two arrays below
     place_effect: Ints  # the effect that the place holds
     place_record: Ints  # where the place is first used
-    factor: Floats  # the Cholesky factor of the effects' covariance
+    factor: Floats  # the Cholesky factor of the effects' covariance, as the model states it
+    dispersion: float  # a calibration's factor on that
 
     def loadings(self, subjects: Ints, dimensions: int) -> Floats:
         """Return the matrices, by [subject, place, coordinate], that turn standard normal draws into random effects."""
         places = self.place_starts[subjects, None] + np.arange(dimensions)
         result = np.zeros((len(subjects), dimensions, dimensions))
         for effect in range(len(self.factor)):
-            loading = self.factor[self.place_effect[places], effect]
+            loading = self.dispersion * self.factor[self.place_effect[places], effect]
             subject, place = np.nonzero(loading)
             coordinate = self.slots[self.place_record[places[subject, place]], effect]
             result[subject, place, coordinate] = loading[subject, place]
@@ -68,6 +69,7 @@ def lay_out_effects(model: Model, data: Dataset) -> EffectLayout:
         place_effect=np.array(order, np.int64)[rank],
         place_record=place_record,
         factor=cholesky_factor(model.omega),
+        dispersion=model.dispersion,
     )
 
 

@@ -35,6 +35,15 @@ TRAIN_SIZE = 10
 TIME = 0
 FIRST_PARAMETER = 1
 
+# Places of a calibration's numbers, which follow the model's own in `Solver.parameters`.
+DISPERSION = 0
+FIRST_ENDPOINT = 1
+# Places among each endpoint's numbers.
+OFFSET = 0
+SLOPE = 1
+REFERENCE = 2
+ENDPOINT_SIZE = 3
+
 # Places in `Solver.clock`.
 NOW = 0
 SPAN = 1  # how far to advance
@@ -81,6 +90,7 @@ class Equations(Frame):
     observe: Routine  # each endpoint's prediction and SD
     advance: Routine  # the kernel that advances the amounts; unlike the others, it takes the solver
     n_parameters: int
+    first_loading: int  # where the Cholesky factor starts in `Solver.parameters`
     n_covariates: int
     n_effects: int
     n_compartments: int
@@ -91,6 +101,16 @@ class Equations(Frame):
     measured: Ints  # for each covariate, whether a forecast must not see its later values
     lognormal: Ints  # for each endpoint
     feeding: Ints  # for each compartment, whether it only leads to what is observed, as a depot does
+
+
+class Calibration(Frame):
+    """What one thread needs to solve a model that has a calibration."""
+
+    plain_solve: Routine
+    n_endpoints: int
+    dimensions: Ints  # for each record, how many coordinates of a draw have been read by then
+    draws: LaneArray  # scaled by the dispersion
+    typical: LaneArray  # the predictions with every random effect at zero, by record from `first`
 
 
 class Solver(Frame):
@@ -104,7 +124,7 @@ class Solver(Frame):
     first: int
     last: int
     cutoff: int  # measured covariates stop at this record
-    parameters: Floats  # the parameters, then the Cholesky factor of the random effects' covariance
+    parameters: Floats  # `Model.parameter_values`, then the Cholesky factor of the random effects' covariance
     draws: LaneArray  # standard normal coordinates
     # The answer, by record from `first`
     mean: LaneArray  # on a dose record, its lag
@@ -132,6 +152,7 @@ class Solver(Frame):
     peak: LaneArray  # each compartment's largest amount so far
     scratch: LaneArray
     steady_scratch: LaneArray
+    calibration: Calibration  # only if the model has one
 
 
 class JobList(Frame):

@@ -16,7 +16,7 @@ from nlmeval.base.documents import Document, Key, to_yaml
 from nlmeval.base.errors import counted, near_miss
 from nlmeval.base.files import replacing
 from nlmeval.model.program import Program, build_program
-from nlmeval.model.schema import FORMAT_VERSION, ModelFile
+from nlmeval.model.schema import FORMAT_VERSION, BoundCalibration, Calibration, LevelFactor, ModelFile
 
 # Rounding may put a correlation of exactly 1 a little above it, and an eigenvalue of exactly 0 a little below.
 _CORRELATION_TOLERANCE = 1e-12
@@ -37,7 +37,7 @@ class Model:
     document: Document
     spec: ModelFile
     program: Program
-    omega: Floats  # covariance of the random effects, in the order written
+    omega: Floats  # covariance of the random effects, in the order written, before any `dispersion`
     argument: str | None = None  # the path or built-in name given to `load_model`; None for a model made in memory
     file: Path | None = None  # the file that was read
 
@@ -97,6 +97,37 @@ class Model:
     def endpoints(self) -> tuple[str, ...]:
         """The names of the observations, in the order written."""
         return tuple(self.spec.observations)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The calibration, if it is of the kind that is part of the model."""
+        return self.spec.calibration if isinstance(self.spec.calibration, Calibration) else None
+
+    @property
+    def bound_calibration(self) -> BoundCalibration | None:
+        """The calibration, if it is of the kind that corrects one target's predictions."""
+        return self.spec.calibration if isinstance(self.spec.calibration, BoundCalibration) else None
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether the model has a least-squares calibration, which binds it to one target."""
+        return self.bound_calibration is not None
+
+    @property
+    def dispersion(self) -> float:
+        """The factor on every SD that the model states, those in `omega` included."""
+        return self.calibration.dispersion if self.calibration else 1.0
+
+    @property
+    def parameter_values(self) -> Floats:
+        """The parameters; then, with a `calibration`, the dispersion and each endpoint's offset, slope, reference."""
+        values = [entry.value for entry in self.spec.parameters.values()]
+        if self.calibration:
+            values.append(self.calibration.dispersion)
+            for endpoint in self.endpoints:
+                factor = self.calibration.endpoints.get(endpoint, LevelFactor())
+                values += [factor.offset, factor.slope, factor.reference]
+        return np.array(values, np.float64)
 
     @cached_property
     def used_names(self) -> set[str]:

@@ -179,15 +179,15 @@ class Observation(Section):
 
 
 class Adjustment(Section):
-    """The recalibration of one endpoint. The defaults change nothing."""
+    """One endpoint's part of a `BoundCalibration`. The defaults change nothing."""
 
     offset: Number = 0.0
     slope: Number = 1.0
     dispersion: Positive = 1.0
 
 
-class Calibration(Section):
-    """A recalibration, and the kind of prediction for which it was fitted."""
+class BoundCalibration(Section):
+    """A least-squares correction of one target's predictions, and the conditions under which they were made."""
 
     method: Method
     target: Target
@@ -196,6 +196,29 @@ class Calibration(Section):
     lead: NonNegative = 0.0
     covariates: CovariateRule
     endpoints: dict[str, Adjustment]
+
+
+class LevelFactor(Section):
+    """The factor exp(offset + (slope − 1) log(m / reference)) on a level whose typical prediction is m."""
+
+    offset: Number = 0.0
+    slope: Number = 1.0
+    reference: Positive = 1.0
+
+
+class Calibration(Section):
+    """A recalibration that is part of the model, and so serves every target. The defaults change nothing."""
+
+    dispersion: Positive = 1.0  # on every SD, of the random effects and of the residual error
+    endpoints: dict[str, LevelFactor] = Field(default={})
+
+
+def _calibration_of_its_kind(value: object) -> object:
+    """Choose the kind by `target`, so that a fault is reported against that kind's keys alone."""
+    if value is None:
+        return None
+    is_bound = isinstance(value, dict) and "target" in value
+    return (BoundCalibration if is_bound else Calibration).model_validate(value)
 
 
 class SubjectGroup(Section):
@@ -233,5 +256,5 @@ class ModelFile(Section):
     structure: Structure | None = None
     dosing: dict[str, Dosing] = Field(default={})
     observations: dict[str, Observation] = Field(min_length=1)
-    calibration: Calibration | None = None
+    calibration: Annotated[Calibration | BoundCalibration | None, BeforeValidator(_calibration_of_its_kind)] = None
     provenance: Provenance | None = None

@@ -29,7 +29,7 @@ class Rescaling:
 
         The pivot moves by the factor exp(a + (b − 1) log m), whatever the dispersion c is.
         """
-        calibration = engine.model.spec.calibration
+        calibration = engine.model.bound_calibration
         assert calibration is not None
         adjustments = [calibration.endpoints.get(name, Adjustment()) for name in engine.model.endpoints]
         table = np.array([[each.offset, each.slope, each.dispersion] for each in adjustments])

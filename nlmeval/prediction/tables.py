@@ -70,7 +70,7 @@ def effect_columns(engine: Engine, inference: Inference, subject: Ints, place: I
         columns["sd"] = sd
     else:
         sd = inference.effect_sds[coordinate]
-    columns["shrinkage"] = sd**2 / np.diag(engine.model.omega)[effect]
+    columns["shrinkage"] = (sd / engine.model.dispersion) ** 2 / np.diag(engine.model.omega)[effect]
     return pl.DataFrame([names, occasion]).with_columns(**columns)
 
 

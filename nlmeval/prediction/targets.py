@@ -91,7 +91,7 @@ def predict(
 
 def _sharing_integrals(engine: Engine, request: Request) -> list[list[Target]]:
     """Group the targets that have one predictive distribution. Under a calibration each has its own pivot."""
-    if engine.model.spec.calibration:
+    if engine.model.is_bound:
         return [[target] for target in request.targets]
     population = [target for target in request.targets if target not in INDIVIDUAL_TARGETS]
     individual = [target for target in request.targets if target in INDIVIDUAL_TARGETS]
@@ -103,7 +103,7 @@ def _outcomes(engine: Engine, request: Request, target: Target, wanted: Ints) ->
     from nlmeval.prediction.predictive import as_outcomes  # scipy is slow to import
 
     levels = np.where(engine.data.is_level[wanted], engine.data.level[wanted], np.nan)
-    calibrated = engine.model.spec.calibration is not None
+    calibrated = engine.model.is_bound
     plug_in = None
     if calibrated and target not in INTEGRATED_TARGETS:
         (plug_in,) = predict(engine, request.replace(target=target), wanted)
@@ -168,7 +168,7 @@ def _statuses(inference: Inference, job: Ints, prediction: Floats) -> Ints:
 
 def _with_calibration(engine: Engine, forecast: Forecast) -> Forecast:
     """Apply the model's calibration, if it has one."""
-    if engine.model.spec.calibration is None:
+    if not engine.model.is_bound:
         return forecast
     rescaling = Rescaling.of(engine, forecast.records, forecast.pivot)
     return replace(

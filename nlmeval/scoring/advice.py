@@ -44,7 +44,7 @@ def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment |
     """
     engine = assessment.engine
     primary = assessment.request.targets[0]
-    if primary in INDIVIDUAL_TARGETS and not engine.model.spec.calibration:
+    if primary in INDIVIDUAL_TARGETS and not engine.model.is_bound:
         assessment = population or of_population(assessment)
         primary = "typical"
     rows = assessment.rows[primary]
@@ -142,7 +142,7 @@ def _advise_on_patterns(
     free, left = _parameters_that_explain(engine, rows, residuals, features, patterns, departures)
     if spread.flagged:  # the typical curve's sensitivities cannot settle this
         left = [check for check in left if check.kind == "group"]
-    if engine.model.spec.calibration:
+    if engine.model.is_bound:
         return Recommendation(
             "no-simple-update", _reasons([*reasons, "A recalibrated model cannot be refitted; score its frozen one."])
         )

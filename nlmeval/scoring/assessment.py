@@ -106,7 +106,7 @@ def of_population(assessment: Assessment) -> Assessment:
     request = assessment.request
     if "typical" in request.targets:
         return assessment
-    if engine.model.spec.calibration:
+    if engine.model.is_bound:
         content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
         engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
     return assess(engine, Request(level=request.confidence, seed=request.seed), levels_only=True)
@@ -134,7 +134,7 @@ def level_rows(engine: Engine, forecast: Forecast) -> Rows:
     simulated = None
     if forecast.samples is not None and forecast.samples.shape[1]:
         simulated = forecast.samples if everything else forecast.samples[at]
-        if engine.model.spec.calibration:
+        if engine.model.is_bound:
             simulated = predictive.calibrate(simulated.astype(np.float64)).astype(np.float32)
     return replace(
         rows,

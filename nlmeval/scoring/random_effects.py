@@ -56,7 +56,7 @@ def check_random_effects(engine: Engine, fits: IndividualFits, confidence: float
         subjects, owner = np.unique(subject[own], return_inverse=True)
         if len(subjects) < _FEWEST_SUBJECTS:
             continue
-        variance = engine.model.omega[index, index]
+        variance = engine.model.dispersion**2 * engine.model.omega[index, index]
         shrinkage = 1 - fits.inference.effect_modes[own].std(ddof=1) / variance**0.5
         means = integrals.effect_means[own]
         sds = integrals.effect_sds[own]

@@ -133,7 +133,7 @@ class Targeting(Spec):
 
     def for_model(self, model: "Model") -> Self:
         """A recalibrated model brings its own defaults, and refuses options that its correction is not for."""
-        calibration = model.spec.calibration
+        calibration = model.bound_calibration
         if calibration is None:
             return self
         bound = Targeting(

@@ -20,5 +20,5 @@ def retyped(frozen: Model, edited: Model, free: list[Free]) -> list[str]:
         name
         for name, value in all_values(edited).items()
         if name in before and not math.isclose(value, before[name], rel_tol=_SAME)
-        if name not in estimated and not any(entries[part].fixed for part in name.split(":"))
+        if name not in estimated and not any(entries[part].fixed for part in name.split(":") if part in entries)
     ]

@@ -9,7 +9,7 @@ from nlmeval.base.errors import InputError, counted
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
-from nlmeval.model.schema import Adjustment, Calibration
+from nlmeval.model.schema import Adjustment, BoundCalibration
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.targets import predict
 from nlmeval.results.records import Remark, warning
@@ -55,7 +55,7 @@ def recalibrate(model: Model, data: Dataset, spec: RecalibrateSpec, resamples: R
 
 
 def _with_calibration(model: Model, spec: RecalibrateSpec, endpoints: dict[str, Calibrated]) -> Model:
-    adjustments = dict(model.spec.calibration.endpoints) if model.spec.calibration else {}
+    adjustments = dict(model.bound_calibration.endpoints) if model.bound_calibration else {}
     for name, calibrated in endpoints.items():
         new = Adjustment(**{key: estimate.value for key, estimate in calibrated.estimates.items()})
         old = adjustments.get(name, Adjustment())
@@ -65,7 +65,7 @@ def _with_calibration(model: Model, spec: RecalibrateSpec, endpoints: dict[str, 
             slope=new.slope * old.slope,
             dispersion=new.dispersion * old.dispersion,
         )
-    calibration = Calibration(
+    calibration = BoundCalibration(
         method=spec.method,
         target=spec.primary,
         point=spec.point,

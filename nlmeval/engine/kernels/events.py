@@ -59,7 +59,7 @@ def _take_inputs(solver: Solver, record: int) -> None:
     for row in range(n):
         effect = splat(0.0)
         for column in range(row + 1):
-            loading = solver.parameters[model.n_parameters + row * n + column]
+            loading = solver.parameters[model.first_loading + row * n + column]
             if loading != 0.0:
                 effect += loading * solver.draws[records.slots[record * n + column]]
         effects[row] = effect

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nlmeval.base.errors import counted
-from nlmeval.model.schema import ModelFile
+from nlmeval.model.schema import Calibration, ModelFile
 from nlmeval.report.blocks import Block, Heading, Listing, Paragraph, Table
 from nlmeval.report.formatting import number, series
 from nlmeval.report.steps import ReportedStudy
@@ -96,6 +96,8 @@ def _observation_lines(model: ModelFile) -> Iterator[str]:
         for name, adjustment in model.calibration.endpoints.items():
             values = ", ".join(f"{what} {number(value)}" for what, value in adjustment)
             yield f"{name}: recalibrated, {values}"
+    if isinstance(model.calibration, Calibration) and model.calibration.dispersion != 1:
+        yield f"recalibrated: every SD is multiplied by {number(model.calibration.dispersion)}"
 
 
 def _parameter_rows(model: ModelFile) -> Iterator[list[str]]:
