@@ -20,7 +20,7 @@ class Coordinates:
 
     def __init__(self, engine: Engine, free: list[Free]) -> None:
         self.free = free
-        self._parameters = engine.parameters[: len(engine.model.spec.parameters)]
+        self._parameters = engine.model.parameter_values
         self._factor = CovarianceFactor(engine.model, free)
         self._places = [k for k, each in enumerate(free) if each.kind != "random"]
         self._indices = [free[k].index for k in self._places]
@@ -33,6 +33,8 @@ class Coordinates:
                 starts[k] = self._set_up_covariance(k, engine.effects.factor[each.index, each.other :])
             elif each.is_variance:
                 starts[k] = self._set_up_variance(k, engine, starts[k] ** 0.5)
+            elif each.part:
+                self._set_up_calibration(k, starts[k])
             else:
                 starts[k] = self._set_up_parameter(k, engine, starts[k])
         self._scale = _KNEE * self._sizes
@@ -65,6 +67,14 @@ class Coordinates:
         self._sizes[k] = 1 / _KNEE  # so that a partial correlation is nearly its own coordinate
         self._bounds[k] = -_LARGEST_CORRELATION, _LARGEST_CORRELATION
         return float(rest_of_row[0] / np.linalg.norm(rest_of_row)) if rest_of_row.any() else 0.0
+
+    def _set_up_calibration(self, k: int, start: float) -> None:
+        """A slope keeps the size 1."""
+        if self.free[k].part == "offset":
+            self._sizes[k] = 1 / _KNEE  # it is a logarithm already, and so is nearly its own coordinate
+        elif self.free[k].part == "dispersion":
+            self._sizes[k] = start
+            self._bounds[k, 0] = _SMALLEST_SD * start
 
     def clip(self, x: Floats) -> Floats:
         """Return the nearest point within the bounds."""

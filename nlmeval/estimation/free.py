@@ -8,7 +8,11 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.data.dataset import Dataset
+from nlmeval.engine import layout
+from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
+from nlmeval.model.schema import Calibration, LevelFactor
 
 KINDS = ("structural", "random", "residual", "all")
 _VARIANCE_TO_START_FROM = 0.05  # a CV of 23%, which is usual between occasions
@@ -17,17 +21,36 @@ _LARGEST_CV = 5.0  # a model file takes a larger one for a percentage, and refus
 
 @dataclass(frozen=True)
 class Free:
-    """A parameter, a random effect's variance or a covariance."""
+    """A parameter, a random effect's variance, a covariance, or one of the numbers of a calibration."""
 
     name: str
     kind: str
-    index: int  # among the parameters, or among the random effects
+    index: int  # among the model's `parameter_values`, or among the random effects
     other: int | None = None  # for a covariance, the earlier effect
+    part: str | None = None  # of a calibration: "offset", "slope" or "dispersion"
+    endpoint: str | None = None  # of an offset or a slope
 
     @property
     def is_variance(self) -> bool:
         """Whether this is the variance of a random effect."""
         return self.kind == "random" and self.other is None
+
+
+def with_neutral_calibration(model: Model, data: Dataset) -> Model:
+    """Add a calibration that changes nothing, so that its numbers can be freed. A model that has one is kept as it is.
+
+    An endpoint's reference is the geometric mean of its typical predictions, where offset and slope are least related.
+    """
+    if model.spec.calibration:
+        return model
+    typical = Engine(model, data).typical().mean
+    endpoints = {}
+    for position, name in enumerate(model.endpoints):
+        logs = np.log(typical[data.is_level & (data.endpoint == position) & (typical > 0)])
+        reference = np.exp(logs.mean()) if len(logs) else 1.0
+        endpoints[name] = LevelFactor(reference=float(f"{reference:.3g}"))
+    content = model.to_dict() | {"calibration": Calibration(endpoints=endpoints).model_dump()}
+    return Model.from_content(content, model.document.source)
 
 
 def choose_free(model: Model, names: tuple[str, ...]) -> list[Free]:
@@ -38,6 +61,7 @@ def choose_free(model: Model, names: tuple[str, ...]) -> list[Free]:
     for name in names:
         # A covariance may be named either way round.
         named = [free for free in known if sorted(free.name.split(":")) == sorted(name.split(":"))]
+        named = named or [free for free in known if name in (free.part, qualified_name(free.part, free.endpoint))]
         if named:
             if name in entries and entries[name].fixed:
                 raise InputError(f"--free {name}: the model fixes it.", "remove its `fixed: true`, or leave it out.")
@@ -63,11 +87,36 @@ def _everything(model: Model) -> list[Free]:
     for first, second, _ in (*spec.covariances, *spec.correlations):
         earlier, later = sorted((effects.index(first), effects.index(second)))
         known.append(Free(f"{first}:{second}", "random", later, earlier))
-    return known
+    return known + _calibration_numbers(model)
+
+
+def qualified_name(part: str | None, endpoint: str | None) -> str:
+    """Return the name of a calibration's number that no parameter can have, such as `offset:plasma`."""
+    return f"{part}:{endpoint or 'all'}"
+
+
+def _calibration_numbers(model: Model) -> list[Free]:
+    """Each is named by its part alone, unless that would be ambiguous."""
+    if model.calibration is None:
+        return []
+    taken = model.spec.parameters | model.spec.random_effects
+
+    def number(part: str, endpoint: str | None, place: int) -> Free:
+        ambiguous = part in taken or (endpoint is not None and len(model.endpoints) > 1)
+        name = qualified_name(part, endpoint) if ambiguous else part
+        return Free(name, "calibration", len(model.spec.parameters) + place, part=part, endpoint=endpoint)
+
+    numbers = []
+    for position, endpoint in enumerate(model.endpoints):
+        first = layout.FIRST_ENDPOINT + position * layout.ENDPOINT_SIZE
+        numbers += [number("offset", endpoint, first + layout.OFFSET), number("slope", endpoint, first + layout.SLOPE)]
+    return [*numbers, number("dispersion", None, layout.DISPERSION)]
 
 
 def _belongs_to_kind(model: Model, free: Free) -> bool:
-    """A kind leaves out what is fixed or unused, and variances and covariances that are stated as zero."""
+    """A kind leaves out what is fixed or unused, a calibration, and variances and covariances stated as zero."""
+    if free.part:
+        return False
     entries = model.spec.parameters | model.spec.random_effects
     if any(entries[name].fixed for name in free.name.split(":")):
         return False
@@ -90,11 +139,11 @@ def values_of(free: list[Free], parameters: Floats, omega: Floats) -> Floats:
 
 def frozen_values(model: Model, free: list[Free]) -> Floats:
     """Return the values that the model states: parameters, variances and covariances."""
-    return values_of(free, np.array([entry.value for entry in model.spec.parameters.values()]), model.omega)
+    return values_of(free, model.parameter_values, model.omega)
 
 
 def all_values(model: Model) -> dict[str, float]:
-    """Return every parameter, variance and stated covariance, by name."""
+    """Return every parameter, variance and stated covariance, and any calibration's numbers, by name."""
     everything = _everything(model)
     return dict(zip([each.name for each in everything], frozen_values(model, everything).tolist(), strict=True))
 
@@ -122,6 +171,10 @@ def with_values(model: Model, free: list[Free], values: Floats, ses: Floats | No
         elif each.is_variance:
             variances[each.index] = value
             _write_variance(content["random_effects"][each.name], value, se)
+        elif each.endpoint:
+            content["calibration"].setdefault("endpoints", {}).setdefault(each.endpoint, {})[each.part] = value
+        elif each.part:
+            content["calibration"][each.part] = value
         else:
             stated = content["parameters"][each.name]
             entry = (stated if isinstance(stated, dict) else {}) | {"value": value}

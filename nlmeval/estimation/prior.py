@@ -37,6 +37,10 @@ def _width(model: Model, free: Free, centre: float, share: float | None) -> floa
     if free.other is not None:
         product_of_sds = (model.omega[free.index, free.index] * model.omega[free.other, free.other]) ** 0.5
         return float((share or _CORRELATION_WIDTH) * product_of_sds)
+    if free.part:
+        if not share:
+            raise InputError(f"--prior: {free.name} has no `se` to shrink it by.", "pass --prior-width.")
+        return share * centre if free.part == "dispersion" else share
     if free.is_variance:
         se = model.spec.random_effects[free.name].variance_se
         if centre and se:

@@ -40,7 +40,7 @@ def is_residual_sd(engine: Engine, free: Free, size: float) -> bool:
 def _predict(engine: Engine, free: Free, value: float) -> Solution:
     """Each level's mean and SD with this one value changed, one SD away from the typical subject."""
     parameters = engine.parameters.copy()
-    on_diagonal = len(engine.model.spec.parameters) + free.index * (len(engine.model.omega) + 1)
+    on_diagonal = len(engine.model.parameter_values) + free.index * (len(engine.model.omega) + 1)
     parameters[on_diagonal if free.is_variance else free.index] = value
     jobs = engine.subject_jobs(wanted=engine.data.is_level)
     jobs = jobs.take(np.arange(0, len(jobs), 1 + len(jobs) // _PROBED_SUBJECTS))

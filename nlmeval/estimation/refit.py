@@ -137,9 +137,9 @@ def intervals(model: Model, fit: Fit, confidence: float) -> tuple[Floats, Floats
     reach = fit.ses * (stdtrit(n_subjects - 1, probability) if fit.errors == SANDWICH else ndtri(probability))
     bounds = np.tile([-np.inf, np.inf], (len(fit.free), 1))
     for k, each in enumerate(fit.free):
-        if each.is_variance:
+        if each.is_variance or each.part == "dispersion":
             bounds[k, 0] = 0.0
-        elif each.kind != "random":
+        elif each.kind in ("structural", "residual"):
             bounds[k] = model.spec.parameters[each.name].bounds
     logged = ((bounds[:, 0] >= 0) | (fit.problem.coordinates.lower > 0)) & (fit.values > 0)
     with np.errstate(all="ignore"):
