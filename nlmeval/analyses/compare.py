@@ -134,7 +134,7 @@ class _ScoreTask:
         engine = Engine(*candidate)
         assessment, rows = scores.score_model(engine, spec, scores.scorer_for(candidate.data, spec))
         forecasts = {
-            target: (replace(forecast, inference=None, samples=None), evidence_by_row(engine, forecast))
+            target: (replace(forecast, inference=None), evidence_by_row(engine, forecast))
             for target, forecast in assessment.forecasts.items()
             if spec.average
         }

@@ -1,6 +1,12 @@
 """Predictions for stated targets. They are not set beside the outcomes."""
 
-from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
+from nlmeval.analyses.remarks import (
+    count_retrospective,
+    count_statuses,
+    dosing_notes,
+    retrospective_notes,
+    status_warnings,
+)
 from nlmeval.base.errors import Exit, InputError
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -23,13 +29,16 @@ def predict(model: Model, data: Dataset, spec: PredictSpec) -> Prediction:
     forecasts = targets.predict(engine, spec)
     predictions = in_file_order([prediction_table(engine, forecast) for forecast in forecasts])
     individual = [forecast for forecast in forecasts if forecast.target in INDIVIDUAL_TARGETS]
+    n_retrospective = count_retrospective(predictions, spec)
+    remarks = data_warnings(data) + dosing_notes(engine) + status_warnings(predictions)
     result = Prediction(
         **describe_inputs(model, data),
         options=spec,
         targets=spec.all_conditions,
         statuses=count_statuses(predictions),
         n_predictions=len(predictions),
-        remarks=data_warnings(data) + dosing_notes(engine) + status_warnings(predictions),
+        n_retrospective=n_retrospective,
+        remarks=remarks + retrospective_notes(n_retrospective),
         exit_code=Exit.NUMERICAL_FAILURE if predictions["prediction"].is_nan().any() else Exit.DONE,
     )
     return result.with_files(

@@ -6,6 +6,7 @@ from nlmeval.base.errors import counted, listing
 from nlmeval.engine.carry import occasion_note
 from nlmeval.engine.core import Engine
 from nlmeval.results.records import Remark, note, warning
+from nlmeval.specs.request import Targeting
 
 _TROUBLES = {
     "unstable-integral": "an integral that did not settle (see mc_error)",
@@ -33,6 +34,22 @@ def dosing_notes(engine: Engine) -> list[Remark]:
 
 def count_statuses(predictions: pl.DataFrame) -> dict[str, int]:
     return dict(predictions["status"].value_counts().sort("status").iter_rows())
+
+
+def count_retrospective(predictions: pl.DataFrame, targeting: Targeting) -> int:
+    """Count the records whose prediction was to use only known covariates, but needed one that was recorded later."""
+    prospective = [target for target in targeting.targets if targeting.covariate_rule(target) != "recorded"]
+    rows = predictions.filter(pl.col("target").is_in(prospective), covariates="retrospective")
+    return rows["line"].n_unique()
+
+
+def retrospective_notes(n_retrospective: int) -> list[Remark]:
+    """Say how many forecasts could not have been made at their time."""
+    text = (
+        f"{counted(n_retrospective, 'forecast')} needed a covariate that was first recorded after the forecast time: "
+        "see `retrospective` in predictions.csv."
+    )
+    return [note(text, shareable=True)] if n_retrospective else []
 
 
 def status_warnings(predictions: pl.DataFrame) -> list[Remark]:

@@ -5,8 +5,15 @@ from dataclasses import asdict
 import polars as pl
 
 from nlmeval.analyses import diagnostics, scores
+from nlmeval.analyses.covariate_cost import covariate_cost
 from nlmeval.analyses.objectives import objective_table
-from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
+from nlmeval.analyses.remarks import (
+    count_retrospective,
+    count_statuses,
+    dosing_notes,
+    retrospective_notes,
+    status_warnings,
+)
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -14,13 +21,15 @@ from nlmeval.estimation.objectives import exact_objective
 from nlmeval.model.definition import Model
 from nlmeval.prediction.tables import effect_table
 from nlmeval.results.base import data_warnings, describe_inputs
-from nlmeval.results.frozen import CheckRow, FrozenScore
+from nlmeval.results.frozen import CheckRow, CovariateCost, FrozenScore
 from nlmeval.results.records import warning
+from nlmeval.results.scores import headline
 from nlmeval.scoring.advice import FEWEST_SUBJECTS, advise
 from nlmeval.scoring.assessment import Assessment, baselines, of_population
 from nlmeval.scoring.criteria import exit_code, judge
 from nlmeval.scoring.random_effects import check_random_effects
 from nlmeval.scoring.residuals import fit_individuals
+from nlmeval.scoring.stepwise import with_stepwise
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec
@@ -39,13 +48,17 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
     individual = [target for target in spec.targets if target in INDIVIDUAL_TARGETS]
     baseline_table = _baselines(assessment, scorer, evidence)
 
-    population = of_population(assessment)
+    costs = covariate_cost(assessment, scorer)
+    n_retrospective = count_retrospective(predictions, spec)
+
+    population = with_stepwise(of_population(assessment))
     fits = fit_individuals(population.engine, spec.seed)
     exact = exact_objective(population.engine, spec.seed)
     recommendation = advise(assessment, spec.by, population)
     checks = [CheckRow(endpoint=name, **asdict(each)) for name, own in recommendation.checks.items() for each in own]
 
     remarks = data_warnings(data) + left_out + status_warnings(predictions) + dosing_notes(engine)
+    remarks += retrospective_notes(n_retrospective)
     if len(scorer.ids) < FEWEST_SUBJECTS:
         remarks.append(warning(f"With only {len(scorer.ids)} subjects, intervals are unreliable.", shareable=True))
     result = FrozenScore(
@@ -55,6 +68,7 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         criteria=criteria,
         exit_code=exit_code(criteria),
         statuses=count_statuses(predictions),
+        n_retrospective=n_retrospective,
         cohort=describe_cohort(model, data),
         outside_range=outside_range(model, data),
         npde=diagnostics.npde_summary(population),
@@ -70,6 +84,8 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
     )
     if baseline_table is not None:
         result = result.updated(overall_baselines=scores.overall(baseline_table))
+    if costs is not None:
+        result = result.updated(covariate_costs=CovariateCost.rows(headline(costs)))
     return result.with_files(
         scores=table,
         predictions=predictions,
@@ -79,6 +95,8 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         effects=diagnostics.effect_table(population.engine, fits),
         objectives=objective_table(data, fits.contributions, exact),
         vpc=diagnostics.vpc_table(population),
+        vpc_one_step=diagnostics.one_step_vpc_table(population),
+        covariate_cost=costs,
         checks=CheckRow.frame(checks) if checks else None,
         frozen=model.without_provenance(),
     )
@@ -101,7 +119,8 @@ def _baselines(assessment: Assessment, scorer: Scorer, evidence: Evidence) -> pl
     frames: dict[str, pl.DataFrame] = {}
     for target in filter(request.is_forecast, request.targets):
         compared = baselines(assessment.engine, assessment.forecasts[target], assessment.rows[target])
-        frames |= {name: rows.frame() for name, rows in compared.items()}
+        # Every row follows an earlier level, so the stratum of real forecasts would repeat the whole.
+        frames |= {name: rows.frame().drop("stratum 0") for name, rows in compared.items()}
     if not frames:
         return None
     endpoints = assessment.engine.model.endpoints

@@ -11,9 +11,10 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.results.records import Remark, note
-from nlmeval.results.scores import FIRST_LEVELS, FORECASTS, WHOLE, ScoreRow
+from nlmeval.results.scores import FIRST_LEVELS, FIRST_OF_POPULATION, FORECASTS, WHOLE, ScoreRow
 from nlmeval.scoring.assessment import Assessment, assess
 from nlmeval.scoring.outputs import Scored, expected_ranges, scored
+from nlmeval.scoring.stepwise import with_stepwise
 from nlmeval.scoring.tables import Ranges, Scorer, Scores
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.groups import Scoring
@@ -42,7 +43,8 @@ class ModelScores:
 
 
 def score_model(engine: Engine, spec: Scoring, scorer: Scorer) -> tuple[Assessment, ModelScores]:
-    assessment = assess(engine, spec)
+    """Assess a model, and give its rows' terms and expected ranges. The assessment keeps its `stepwise` forecast."""
+    assessment = with_stepwise(assess(engine, spec))
     rows = scored(assessment, spec.by)
     return assessment, ModelScores(rows, expected_ranges(scorer, assessment, rows))
 
@@ -70,7 +72,7 @@ class ScoreFields(TypedDict):
 
     targets: list[Conditions]
     overall_scores: list[ScoreRow]
-    forecast_scores: list[ScoreRow]
+    stratum_scores: list[ScoreRow]
     levels_left_out: dict[str, int]
 
 
@@ -94,8 +96,8 @@ def describe_scores(table: pl.DataFrame, data: Dataset, targeting: Targeting) ->
             f"{n_left_out - n_censored} with a level or prediction of zero or less. Likelihood-based scores use them."
         )
         remarks.append(note(text, shareable=True))
-    apart = ScoreRow.rows(table.filter(pl.col("stratum").is_in([FIRST_LEVELS, FORECASTS])))
+    apart = ScoreRow.rows(table.filter(pl.col("stratum").is_in([FIRST_LEVELS, FORECASTS, FIRST_OF_POPULATION])))
     fields = ScoreFields(
-        targets=targeting.all_conditions, overall_scores=rows, forecast_scores=apart, levels_left_out=left_out
+        targets=targeting.all_conditions, overall_scores=rows, stratum_scores=apart, levels_left_out=left_out
     )
     return fields, remarks

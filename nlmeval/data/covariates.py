@@ -70,6 +70,16 @@ def read_covariates(table: Table, model: Model, factors: Factors, standard: dict
     return covariates
 
 
+def read_carried_back(table: Table, model: Model, time: Floats) -> Bools:
+    """Flag the records on which a measured covariate has a value that was first recorded at a later time."""
+    measured = [name for name, _ in model.covariate_inputs if model.spec.covariates[name].changes != "planned"]
+    ends_a_moment = np.diff(time, append=np.inf) != 0
+    ends_a_moment[table.starts[1:] - 1] = True
+    ends = np.flatnonzero(ends_a_moment)
+    last_at_that_time = np.repeat(ends, np.diff(ends, prepend=-1))
+    return table.is_carried_back(measured)[last_at_that_time]
+
+
 def _recode_hint(name: str) -> str:
     return f"translate it in a data description: `recode: {{{name}: {{its spelling: the model's}}}}`"
 

@@ -48,6 +48,7 @@ class Dataset:
     lloq: Floats  # NaN where none is stated
     available: Floats  # when the level became known; never before `time`
     covariates: Floats  # a column for each of the model's `covariate_inputs`; never NaN
+    carried_back: Bools  # a measured covariate has the value that was first recorded at a later time
     occasions: Ints  # a column for each of the model's `occasion_columns`; equal values have equal codes
     table: pl.DataFrame  # the same rows as trimmed text, null where missing, after mapping and deriving
     cohort: str | None = None  # the label that keeps these IDs apart from those of other cohorts

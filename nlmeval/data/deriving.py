@@ -128,6 +128,7 @@ class DescriptionFormulas:
             oddity = f"{own_name} is missing, as only some of the columns in `{formula.text}` have a value."
             table.warn(np.isnan(values) & inputs_given[0], oddity)
         table.columns[own_name] = cells
+        table.carried_back[name_key(own_name)] = table.is_carried_back(formula.names)
 
 
 def _parse_conditions(texts: list[str], key: str, document: Document) -> list[Formula]:

@@ -8,7 +8,7 @@ import polars as pl
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.data.cells import flags
 from nlmeval.data.clock import read_times
-from nlmeval.data.covariates import read_covariates, read_occasions
+from nlmeval.data.covariates import read_carried_back, read_covariates, read_occasions
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.decimals import use_decimal_points
 from nlmeval.data.deriving import DescriptionFormulas
@@ -97,6 +97,7 @@ def _interpret(table: Table, described: DescribedTable, model: Model, factors: F
         **levels._asdict(),
         available=np.fmax(available, time),
         covariates=read_covariates(table, model, factors, standard),
+        carried_back=read_carried_back(table, model, time),
         occasions=read_occasions(table, model),
         table=pl.DataFrame(table.columns),
         cohort=description.cohort,

@@ -1,5 +1,6 @@
 """The table while it is being read: columns of text, with methods that report faults in its rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -25,6 +26,8 @@ class Table:
     columns: dict[str, pl.Series]
     line: Ints  # of each row, in the file
     findings: Findings
+    # By each carried column's `name_key`, the rows whose value comes from a later row.
+    carried_back: dict[str, Bools] = field(default_factory=dict)
     _refused: dict[str, Bools] = field(default_factory=dict)  # by column, the cells that have had an error
 
     def __len__(self) -> int:
@@ -125,10 +128,18 @@ class Table:
         """Note a warning about the table as a whole."""
         self.findings.warnings.append(f"{self.source}: {oddity}")
 
+    def is_carried_back(self, names: Iterable[str]) -> Bools:
+        """Flag the rows on which any of these columns has its value, or an input to it, from a later row."""
+        flagged = np.zeros(len(self), np.bool_)
+        for name in names:
+            flagged |= self.carried_back.get(name_key(name), False)
+        return flagged
+
     def carry(self, name: str, recorded: Bools) -> Ints:
         """Return, for each row, the row that supplies this column's value. A subject without any is an error."""
         rows = carried_rows(recorded, self.starts)
         here = np.arange(len(self))
+        self.carried_back[name_key(name)] = (rows > here) | self.is_carried_back([name])
         self.findings.count(f"records given the last recorded {name}", int((rows < here).sum()))
         self.findings.count(f"records given the first recorded {name}, from a later record", int((rows > here).sum()))
         firsts = self.starts[:-1]

@@ -56,7 +56,6 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
         status=status,
         columns=columns,
         predictive=predictive,
-        samples=None,
         rescaling=None,
         levels=levels,
     )

@@ -38,18 +38,17 @@ def infer(
     integrate: bool,
     seed: int,
     confidence: float,
-    replicates: int = 0,
     outcomes: "Outcomes | None" = None,
 ) -> Inference:
     """Find each job's modes and, with `integrate`, its integrals.
 
-    Each row then also gets `replicates` simulated levels, and its distribution is evaluated at its `outcomes`.
+    Each row's distribution is then also evaluated at its `outcomes`.
     """
     integrator = None
     if integrate:
         from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
 
-        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs, replicates), seed, confidence, outcomes)
+        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs), seed, confidence, outcomes)
     found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
     points, effects, sds = np.full((3, jobs.dimensions.sum()), np.nan)
 

@@ -51,15 +51,25 @@ def lacks_covariates(engine: Engine, known: Information) -> Bools:
     return np.asarray(changes_so_far[jobs.last[job]] > changes_so_far[jobs.cutoff[job]])
 
 
+def is_retrospective(data: Dataset, known: Information) -> Bools:
+    """Say which rows may rest on a covariate that was recorded after their forecast time."""
+    if known.covariates == "recorded":
+        return np.ones(len(known.jobs.wanted), np.bool_)
+    return data.carried_back[known.jobs.cutoff[owners(known.jobs.wanted_starts)]]
+
+
+def n_preceding(data: Dataset, records: Ints) -> Ints:
+    """Count each record's subject's levels, of any endpoint, on the lines above it."""
+    levels_before: Ints = np.cumsum(data.is_level) - data.is_level
+    return levels_before[records] - levels_before[data.starts[data.subject[records]]]
+
+
 def is_one_step_ahead(engine: Engine, known: Information) -> Bools:
     """Say which rows use exactly their subject's preceding levels, and the covariates as recorded."""
-    data = engine.data
     jobs = known.jobs
-    records = jobs.wanted
-    levels_before: Ints = np.cumsum(data.is_level) - data.is_level
-    n_preceding = levels_before[records] - levels_before[data.starts[data.subject[records]]]
     last_used = np.append(-1, jobs.used)[jobs.used_starts[owners(jobs.wanted_starts) + 1]]
-    uses_preceding = (known.n_used == n_preceding) & ((n_preceding == 0) | (last_used < records))
+    uses_no_later_level = (known.n_used == 0) | (last_used < jobs.wanted)
+    uses_preceding = (known.n_used == n_preceding(engine.data, jobs.wanted)) & uses_no_later_level
     return np.asarray(uses_preceding & ~lacks_covariates(engine, known))
 
 

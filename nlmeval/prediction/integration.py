@@ -16,7 +16,6 @@ from nlmeval.prediction.modes import Modes, up_to_last_level
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.proposal import Proposal, moments
-from nlmeval.prediction.simulation import measure, stream
 from nlmeval.prediction.tabulation import AtLevels, locate, tabulate
 from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
 
@@ -41,14 +40,13 @@ class Integrals:
     predictive: Predictive
     at_levels: AtLevels
     earlier: Evidence  # [row]: of the levels that it used, from the round that finished it
-    samples: np.ndarray[tuple[int, ...], np.dtype[np.float32]]  # [row, replicate]: joint within a job
     log_evidence: Floats  # [job], without the 2π constant
     effect_means: Floats  # end to end, as the jobs' coordinates
     effect_sds: Floats
 
     @classmethod
-    def blank(cls, engine: Engine, jobs: Jobs, replicates: int) -> "Integrals":
-        """Allocate the results for these jobs, with room for `replicates` simulated levels in each row."""
+    def blank(cls, engine: Engine, jobs: Jobs) -> "Integrals":
+        """Allocate the results for these jobs."""
         n = len(jobs.wanted)
         means, sds = np.full((2, jobs.dimensions.sum()), np.nan)
         return cls(
@@ -57,7 +55,6 @@ class Integrals:
             Predictive.blank(engine.lognormal[jobs.wanted]),
             AtLevels.blank(n),
             Evidence(*np.full((2, n), np.nan)),
-            np.full((n, replicates), np.nan, np.float32),
             np.full(len(jobs), np.nan),
             means,
             sds,
@@ -105,8 +102,6 @@ class Integrator:
         # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
         imprecise = drawn.evidence_error > 10 * goal
         if waiting.any():
-            if self.out.samples.shape[1]:
-                self._sample(batch, drawn.weights, job, drawn.solution)
             self.out.rows["eta_mean"][rows[waiting]] = self.engine.run(jobs, mean[:, :, None]).mean[waiting, 0]
             self.out.earlier.values[rows[waiting]] = drawn.log_evidence[job[waiting]]
             self.out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
@@ -162,18 +157,3 @@ class Integrator:
             outcomes = self.outcomes(rows[done], self.out.predictive)
             locate(s, done, rows[done], outcomes, int(jobs.dimensions[0]), self.out.at_levels)
         return wanted & (error > goal)
-
-    def _sample(self, batch: Ints, weights: Floats, job: Ints, solution: Solution) -> None:
-        """Simulate each row's level, by resampling its job's draws in proportion to their weights."""
-        rows = self.jobs.rows(batch)
-        n_jobs, count = weights.shape
-        rng = stream(self.seed, "resampling", int(batch[0]), count)
-        # Job k's cumulative weights run from k to k + 1, so one search serves all jobs.
-        offsets = np.arange(n_jobs)[:, None]
-        cumulative = np.minimum(np.cumsum(weights, axis=1), 1.0) + offsets
-        chosen = np.searchsorted(cumulative.ravel(), rng.random((n_jobs, self.out.samples.shape[1])) + offsets)
-        chosen = np.clip(chosen - offsets * count, 0, count - 1)[job]
-        mean = np.take_along_axis(solution.mean, chosen, axis=1)
-        sd = np.take_along_axis(solution.sd, chosen, axis=1)
-        with np.errstate(over="ignore"):
-            self.out.samples[rows] = measure(mean, sd, self.out.predictive.lognormal[rows], rng)

@@ -8,11 +8,10 @@ from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import Inference
+from nlmeval.prediction.information import is_retrospective
 from nlmeval.prediction.targets import POINT_COLUMNS, STATUSES, Forecast
 
 _DISTRIBUTION_COLUMNS = (*POINT_COLUMNS, "lower", "upper", "mc_error")
-# Covariates as recorded may come from after the forecast, and the table says so.
-_COVARIATE_RULES = {"recorded": "retrospective", "known": "known", "baseline": "baseline"}
 
 
 def subject_ids(data: Dataset) -> pl.Series:
@@ -25,6 +24,7 @@ def prediction_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
     data = engine.data
     records = forecast.records
     known = forecast.information
+    retrospective = pl.Series(is_retrospective(data, known))
     return pl.DataFrame(subject_ids(data).gather(data.subject[records])).with_columns(
         time=data.time[records],
         line=data.line[records],
@@ -34,7 +34,7 @@ def prediction_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
         forecast_time=known.forecast_time,
         prediction=forecast.prediction,
         **{name: forecast.columns[name] for name in _DISTRIBUTION_COLUMNS if name in forecast.columns},
-        covariates=pl.lit(_COVARIATE_RULES[known.covariates]),
+        covariates=pl.when(retrospective).then(pl.lit("retrospective")).otherwise(pl.lit(known.covariates)),
         status=pl.Series(STATUSES).gather(forecast.status),
     )
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints, owners
 from nlmeval.engine.carry import require_carry_rule
@@ -35,7 +34,6 @@ class Forecast:
     status: Ints  # a position in STATUSES
     columns: dict[str, Floats] = field(default_factory=dict)
     predictive: "Predictive | None" = None
-    samples: NDArray[np.float32] | None = None  # before any calibration: see `Predictive.calibrate`
     rescaling: Rescaling | None = None  # of a calibrated model
     levels: "LevelScores | None" = None
 
@@ -55,13 +53,12 @@ def predict(
     request: Request,
     wanted: Ints | None = None,
     distributions: bool = False,
-    replicates: int = 0,
     asked_at: tuple[Ints, Floats] | None = None,
 ) -> list[Forecast]:
     """Predict each of the request's targets, at the `wanted` records or else at every record that is not a dose.
 
     With `distributions`, plug-in targets get a predictive distribution too, and the measured levels are scored under
-    it. Individual targets get `replicates` simulated levels for each row. For `asked_at`, see `what_is_known`.
+    it. For `asked_at`, see `what_is_known`.
     """
     data = engine.data
     wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
@@ -77,9 +74,8 @@ def predict(
         scoring = distributions and bool(data.is_level[wanted].any())
         inference = None
         if integrate or individual:
-            simulated = replicates if individual else 0
             outcomes = _outcomes(engine, request, targets[0], wanted) if scoring else None
-            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, simulated, outcomes)
+            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, outcomes)
             if not inference.found.all():
                 failed = known.jobs.take(np.flatnonzero(~inference.found))
                 require_possible_levels(engine, np.unique(failed.used))
@@ -150,7 +146,7 @@ def _forecast(
         prediction = np.where(inference.found[job] & np.isfinite(prediction), prediction, np.nan)
     if integrals is None or not columns:
         return Forecast(target, known, inference, prediction, status)
-    return Forecast(target, known, inference, prediction, status, columns, integrals.predictive, integrals.samples)
+    return Forecast(target, known, inference, prediction, status, columns, integrals.predictive)
 
 
 def _statuses(inference: Inference, job: Ints, prediction: Floats) -> Ints:

@@ -32,9 +32,9 @@ EXPOSURE = (
 )
 RESIDUALS = (
     _text("id", "endpoint")
-    | _counts("line", "censored")
+    | _counts("line", "censored", "n_preceding")
     | _numbers("time", "time_after_dose", "observed", "pred", "ipred", "iwres", "cwres")
-    | _numbers("npd", "npde", "npde_symmetric")
+    | _numbers("npd", "npde", "npde_symmetric", "one_step_pred", "one_step_score")
 )
 INFLUENCE = _text("id", "endpoint", "parameter") | _numbers("without", "change")
 OBJECTIVES = (

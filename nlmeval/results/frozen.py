@@ -12,7 +12,7 @@ from nlmeval.model.choices import Target
 from nlmeval.results import columns
 from nlmeval.results.files import ModelFile, Table
 from nlmeval.results.records import Real, Record, Row
-from nlmeval.results.scores import Scored, ScoreRow
+from nlmeval.results.scores import MetricRow, Scored, ScoreRow
 from nlmeval.specs.advice import Advice, UpdateSpec, advised_update
 from nlmeval.specs.commands import ScoreSpec
 
@@ -36,7 +36,9 @@ class NpdeTests(Record):
 class Npde(Record):
     simulations: int
     decorrelation: Literal["cholesky"]
+    of: Literal["one-step-ahead", "population"] = "population"  # the scores that `tests` are about
     tests: dict[str, NpdeTests]  # by endpoint
+    population_tests: dict[str, NpdeTests] = Field(default={})  # a true model can fail these under adaptive dosing
 
 
 class RandomEffectCheck(Record):
@@ -84,6 +86,13 @@ class VpcRow(Row):
     simulated_upper: Real
 
 
+class CovariateCost(MetricRow):
+    """What not knowing later covariates costs a forecast: the estimate is `honest` minus `retrospective`."""
+
+    honest: Real  # the score of the forecast that was asked for
+    retrospective: Real  # and of the same forecast with the covariates as recorded
+
+
 class FrozenScore(Scored):
     """The untouched model's scores, diagnostics and advice."""
 
@@ -94,6 +103,7 @@ class FrozenScore(Scored):
     cohort: list[Characteristic]
     outside_range: list[OutsideRange]
     overall_baselines: list[ScoreRow] = Field(default=[], validation_alias="baselines", serialization_alias="baselines")
+    covariate_costs: list[CovariateCost] = Field(default=[])  # the headline rows of covariate_cost.csv
     npde: Npde
     ofv: Real  # NONMEM's objective
     ofv_method: str
@@ -112,6 +122,8 @@ class FrozenScore(Scored):
     effects = Table(columns.EFFECTS)
     objectives = Table(columns.OBJECTIVES)
     vpc = Table(VpcRow.columns())
+    vpc_one_step = Table(VpcRow.columns())
+    covariate_cost = Table(CovariateCost.columns())
     checks = Table(CheckRow.columns())
     frozen = ModelFile()
 

@@ -18,6 +18,7 @@ class Prediction(Analysis):
     targets: list[Conditions]
     statuses: dict[str, int]  # how many rows have each
     n_predictions: int
+    n_retrospective: int = 0  # records whose forecast needed a covariate that was recorded later
 
     predictions = Table(columns.PREDICTIONS)
     etas = Table(columns.ETAS)

@@ -15,6 +15,7 @@ from nlmeval.specs.request import Conditions
 WHOLE = "all"  # the stratum of every level
 FIRST_LEVELS = "n_used=0"  # of a forecast: the levels that had nothing to be forecast from
 FORECASTS = "n_used>=1"  # and the real forecasts
+FIRST_OF_POPULATION = "first_levels"  # of a population target: the levels whose doses no earlier level decided
 
 
 def headline(table: pl.DataFrame) -> pl.DataFrame:
@@ -77,7 +78,8 @@ class Scored(Analysis):
     targets: list[Conditions]
     # summary.json repeats some rows of the tables, under the tables' names.
     overall_scores: list[ScoreRow] = Field(validation_alias="scores", serialization_alias="scores")
-    forecast_scores: list[ScoreRow] = Field(default=[])  # first levels and real forecasts, which `scores` blends
+    stratum_scores: list[ScoreRow] = Field(default=[])  # of first levels and real forecasts, which `scores` blends
+    n_retrospective: int = 0  # records whose forecast needed a covariate that was recorded later
     levels_left_out: dict[str, int]  # for each of the metrics' rules, the levels that it cannot use
     criteria: list[CriterionResult] = Field(default=[])
 

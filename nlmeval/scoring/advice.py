@@ -14,6 +14,7 @@ from nlmeval.scoring.assessment import Assessment, of_population
 from nlmeval.scoring.checks import BIAS_MARGIN, Check, LogResiduals, ranked
 from nlmeval.scoring.dose_times import time_after_dose
 from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.stepwise import simulate_steps
 from nlmeval.specs.advice import Advice
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
@@ -48,7 +49,8 @@ def advise(assessment: Assessment, by: tuple[str, ...], population: Assessment |
         assessment = population or of_population(assessment)
         primary = "typical"
     rows = assessment.rows[primary]
-    assert rows.simulated is not None
+    if rows.simulated is None:
+        rows = simulate_steps(assessment).rows
     names = engine.model.endpoints
     each = {}
     for endpoint in sorted(set(rows.data.endpoint[rows.records].tolist())):

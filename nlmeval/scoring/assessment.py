@@ -31,6 +31,7 @@ class Assessment:
     forecasts: dict[Target, Forecast]
     rows: dict[Target, Rows]
     replicates: Replicates | None  # of the population, if a population target was asked for
+    stepwise: "Assessment | None" = None  # see `with_stepwise`
 
     @property
     def primary_rows(self) -> Rows:
@@ -47,8 +48,8 @@ def kept_replicates(n_levels: int) -> int:
 def assess(engine: Engine, request: Request, expected: bool = True, levels_only: bool = False) -> Assessment:
     """Predict every target and set it beside the levels.
 
-    With `expected`, the rows also carry outcomes simulated from the model. With `levels_only`, records that have no
-    level are not predicted.
+    With `expected`, a population target's rows also carry cohorts simulated on the recorded doses. With `levels_only`,
+    records that have no level are not predicted.
     """
     data = engine.data
     levels = np.flatnonzero(engine.data.is_level)
@@ -56,9 +57,8 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
         raise InputError(f"{data.source}: has no levels to score.", "observations need EVID 0, a DV, and MDV not 1.")
     require_possible_levels(engine, levels)
     kept = kept_replicates(len(levels)) if expected else 0
-    is_fit = request.using.kind == "all"  # a fit has seen its own levels, so no simulation gives their expected range
     wanted = levels if levels_only else None
-    forecasts = predict(engine, request, wanted, distributions=True, replicates=0 if is_fit else kept)
+    forecasts = predict(engine, request, wanted, distributions=True)
     rows = {}
     replicates = None
     for forecast in forecasts:
@@ -67,10 +67,10 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
         if forecast.target not in INDIVIDUAL_TARGETS:
             jobs = _level_jobs(engine, forecast.information.jobs)
             replicates = replicates or simulate_levels(engine, jobs, own.predictive, kept, request.seed)
-            own = replace(own, n_used=None, npde=replicates.npde)
+            own = replace(own, npde=replicates.npde)
             if expected:
-                own = replace(own, simulated=replicates.values, simulated_npde=replicates.simulated_npde)
-        rows[forecast.target] = replace(own, n_used=None) if is_fit else own
+                own = replace(own, simulated=replicates.values)
+        rows[forecast.target] = replace(own, n_used=None) if request.is_fit(forecast.target) else own
     return Assessment(engine, request, {forecast.target: forecast for forecast in forecasts}, rows, replicates)
 
 
@@ -85,19 +85,32 @@ def one_step_ahead(engine: Engine, request: Request, assessment: Assessment | No
     point. Any forecast in `assessment` that is the same thing is used again. A model whose calibration is bound to one
     target has no other predictions, so it is assessed on that target.
     """
+    if assessment and assessment.stepwise:
+        return assessment.stepwise
     asked = Request(level=request.confidence, seed=request.seed)
-    if engine.model.spec.calibration:
+    if engine.model.is_bound:
         bound = asked.for_model(engine.model)
         if assessment and assessment.request.all_conditions == bound.all_conditions:
             return assessment
         return assess(engine, bound, expected=False, levels_only=True)
 
     asked = asked.replace(target="posterior", using="preceding", covariates="recorded", point=request.point)
-    data = engine.data
-    forecast = assessment.forecasts.get("posterior") if assessment else None
-    if forecast is None or not is_one_step_ahead(engine, forecast.information)[data.is_level[forecast.records]].all():
-        (forecast,) = predict(engine, asked, np.flatnonzero(data.is_level), distributions=True)
+    forecast = reusable_forecast(assessment) if assessment else None
+    if forecast is None:
+        (forecast,) = predict(engine, asked, np.flatnonzero(engine.data.is_level), distributions=True)
+    elif forecast.target != "posterior":
+        forecast = replace(forecast, target="posterior", prediction=forecast.columns[request.point.replace("-", "_")])
     return Assessment(engine, asked, {"posterior": forecast}, {"posterior": level_rows(engine, forecast)}, None)
+
+
+def reusable_forecast(assessment: Assessment) -> Forecast | None:
+    """Find a forecast whose every level has its one-step-ahead distribution."""
+    engine = assessment.engine
+    for target in ("posterior", *assessment.forecasts):
+        forecast = assessment.forecasts.get(target)
+        if forecast and is_one_step_ahead(engine, forecast.information)[engine.data.is_level[forecast.records]].all():
+            return forecast
+    return None
 
 
 def of_population(assessment: Assessment) -> Assessment:
@@ -109,7 +122,8 @@ def of_population(assessment: Assessment) -> Assessment:
     if engine.model.is_bound:
         content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
         engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
-    return assess(engine, Request(level=request.confidence, seed=request.seed), levels_only=True)
+    population = assess(engine, Request(level=request.confidence, seed=request.seed), levels_only=True)
+    return replace(population, stepwise=assessment.stepwise) if engine is assessment.engine else population
 
 
 def level_rows(engine: Engine, forecast: Forecast) -> Rows:
@@ -124,22 +138,19 @@ def level_rows(engine: Engine, forecast: Forecast) -> Rows:
             f"({STATUSES[forecast.status[failed[0]]]}). Subjects affected: {subjects}.",
             "`predict` shows each row's status. Check that the model is defined for every value of its random effects.",
         )
-    n_used = forecast.information.n_used[at]
-    rows = Rows(data, forecast.records[at], forecast.prediction[at], forecast.pivot[at], n_used)
+    is_population = forecast.target not in INDIVIDUAL_TARGETS
+    n_used = None if is_population else forecast.information.n_used[at]
+    rows = Rows(
+        data, forecast.records[at], forecast.prediction[at], forecast.pivot[at], n_used, is_population=is_population
+    )
     levels = forecast.levels
     if levels is None:
         return rows
     everything = len(at) == len(forecast.records)  # which spares copies of the largest arrays
     predictive = levels.predictive if everything else levels.predictive.take(at)
-    simulated = None
-    if forecast.samples is not None and forecast.samples.shape[1]:
-        simulated = forecast.samples if everything else forecast.samples[at]
-        if engine.model.is_bound:
-            simulated = predictive.calibrate(simulated.astype(np.float64)).astype(np.float32)
     return replace(
         rows,
         predictive=predictive,
-        simulated=simulated,
         scores=levels.scores[at],
         log_likelihood=levels.log_likelihood[at],
     )

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from nlmeval.base.arrays import Floats, Ints, run_starts
+from nlmeval.scoring.censoring import assay_limits
 from nlmeval.scoring.metrics import row_weights
-from nlmeval.scoring.rows import Rows, assay_limits
+from nlmeval.scoring.rows import Rows
 
 # The smallest departures that are worth an update, as log ratios.
 BIAS_MARGIN = np.log(1.1)

@@ -1,77 +1,141 @@
-"""The range of each metric that the model expects of itself, from cohorts simulated on the same design."""
+"""The range of each metric that the model expects of itself, from levels simulated one step ahead."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from nlmeval.base.arrays import Floats, Ints, batches, run_starts, select_lists
+from nlmeval.base.arrays import Floats, Ints, batches, run_starts
 from nlmeval.base.executor import in_threads, streamed
 from nlmeval.model.choices import Weight
+from nlmeval.prediction.information import n_preceding
 from nlmeval.scoring import metrics
-from nlmeval.scoring.bootstrap import central_range
-from nlmeval.scoring.metrics import Terms
-from nlmeval.scoring.rows import Rows, assay_limits
-from nlmeval.scoring.weights import level_weights
+from nlmeval.scoring.censoring import assay_limits
+from nlmeval.scoring.metrics import FAMILIES, Terms
+from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.stepwise import SimulatedSteps
 
 Stratum = tuple[int, str]  # an endpoint, and a label
 Strata = Mapping[Stratum, Ints]  # each stratum's rows, in order
-Ranges = dict[Stratum, dict[str, tuple[float, float]]]
+Range = tuple[float, float]
+Ranges = dict[Stratum, dict[str, Range]]
 
 _CELLS_AT_ONCE = 60_000  # about twenty terms of this size are in memory together
 _MEDIAN_CELLS_AT_ONCE = 4 * _CELLS_AT_ONCE  # medians need far fewer arrays
 _BATCHES_AHEAD = 8  # for each thread; their results are small, and the threads stay busy
+_ROUNDING = 1e-9  # relative; equal shares differ by less when their terms are summed in another order
+# A range of whole counts may miss by these multiples of the stated rate: at 95%, it holds 92% to 98.5%.
+_FEWEST_MISSES = 0.3
+_MOST_MISSES = 1.6
 
 
-def expected_ranges(rows: Rows, strata: Strata, weight: Weight, confidence: float) -> Ranges:
-    """Give the central range of each metric over the simulated cohorts that the rows carry."""
+def expected_ranges(rows: Rows, steps: SimulatedSteps, strata: Strata, weight: Weight, confidence: float) -> Ranges:
+    """Score the simulated levels against the rows' predictions, and give each metric's central range.
+
+    A stratum gets none if some of its levels were not simulated one step ahead, or its weights depend on later levels.
+    """
+    strata = {
+        stratum: members
+        for stratum, members in strata.items()
+        if steps.is_stepwise[members].all() and (weight != "subject" or _weighs_all_alike(rows, members))
+    }
+    if not strata:
+        return {}
+    rows = replace(rows, simulated=steps.rows.simulated)
+    weights = rows.taper if weight == "tapered" else np.ones(len(rows.records))
     limits = assay_limits(rows.data)
-    totals = _simulated_totals(rows, strata, limits, weight)
-    medians = _simulated_medians(rows, strata, limits, weight)
-    tail = (1 - confidence) / 2
+    totals = _simulated_totals(rows, strata, limits, weights)
+    medians = _simulated_medians(rows, strata, limits, weights)
+    is_first = n_preceding(rows.data, rows.records) == 0
     ranges = {}
     for stratum, members in strata.items():
         simulated = metrics.from_totals(totals[stratum], len(members)) | medians[stratum]
-        ranges[stratum] = {name: central_range(values, tail) for name, values in simulated.items()}
+        if rows.is_population and not is_first[members].all():
+            # Population NPDE are decorrelated, which leaves only a subject's first level at its own normal score.
+            del simulated["npde_mean"], simulated["npde_variance"]
+        ranges[stratum] = {name: holding_range(values, confidence) for name, values in simulated.items()}
     return ranges
 
 
-def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, weight: Weight) -> dict[Stratum, Terms]:
-    """Sum each term over each simulated cohort. Sums add up, so a few subjects are taken at a time."""
-    assert rows.simulated is not None
-    subject = rows.subject
-    taper = rows.taper
-    starts = np.append(run_starts(subject), len(subject))
+def _weighs_all_alike(rows: Rows, members: Ints) -> bool:
+    """Say whether one weight for each subject comes to one for each level, in every metric."""
+    counts = np.diff(run_starts(rows.subject[members]), append=len(members))
+    return bool((counts == counts[0]).all() and (counts[0] == 1 or not rows.censored[members].any()))
 
-    def totals_of(subjects: Ints) -> dict[Stratum, Terms]:
-        _, part = select_lists(starts, subjects)
-        terms = rows.take(part).simulated_terms(limits)
-        result = {}
+
+def holding_range(values: Floats, confidence: float) -> Range:
+    """Give a range that holds another such value with this probability, ends included; or NaN if there is none.
+
+    The k-th of K values has k / (K + 1) of the distribution below it. A share of few levels takes few values, so each
+    end may move in by one value, to bring the probability nearest to the stated one.
+
+    >>> holding_range(np.arange(1.0, 200), 0.95), holding_range(np.repeat([0.0, 100.0], 100), 0.95)
+    ((5.0, 195.0), (nan, nan))
+    """
+    ordered = np.sort(values[np.isfinite(values)])
+    count = len(ordered)
+    if 2 * count <= len(values):
+        return np.nan, np.nan
+    beyond = max(round((count + 1) * (1 - confidence) / 2) - 1, 0)
+    lower, upper = float(ordered[beyond]), float(ordered[-1 - beyond])
+    slack = _ROUNDING * max(abs(lower), abs(upper))
+    below, up_to_lower, short_of_upper, up_to_upper = np.searchsorted(
+        ordered, [lower - slack, lower + slack, upper - slack, upper + slack]
+    ).tolist()
+    if up_to_lower - below == 1 and up_to_upper - short_of_upper == 1:
+        return lower, upper
+
+    # Each candidate is a slice of the ordered values.
+    slices = [(first, stop) for first in (below, up_to_lower) for stop in (up_to_upper, short_of_upper)]
+    misses = {(first, stop): (1 - (stop - first) / count) / (1 - confidence) for first, stop in slices}
+    first, stop = min(slices, key=lambda each: abs(misses[each] - 1))
+    if not _FEWEST_MISSES <= misses[first, stop] <= _MOST_MISSES:
+        return np.nan, np.nan
+    return float(ordered[first]), float(ordered[stop - 1])
+
+
+def meeting(estimate: float, expected: Range) -> Range:
+    """Set an end that differs from the estimate only by rounding error to the estimate, which then lies inside."""
+    lower, upper = (estimate if math.isclose(end, estimate, rel_tol=_ROUNDING) else end for end in expected)
+    return lower, upper
+
+
+def _simulated_totals(rows: Rows, strata: Strata, limits: Floats, weights: Floats) -> dict[Stratum, Terms]:
+    """Sum each term over each simulated cohort. Sums add up, so a few rows are taken at a time."""
+    assert rows.simulated is not None
+
+    def totals_of(part: Ints) -> tuple[list[Stratum], Terms]:
+        in_part = {}
         for stratum, members in strata.items():
             first, stop = np.searchsorted(members, [part[0], part[-1] + 1])
-            own = members[first:stop]
-            if not len(own):
-                continue
-            own_terms = terms
-            if len(own) < len(part):
-                own_terms = {name: values[own - part[0]] for name, values in terms.items()}
-            totals = metrics.subject_totals(own_terms, run_starts(subject[own]), weight, taper[own])
-            result[stratum] = {name: values.sum(axis=0) for name, values in totals.items()}
-        return result
+            if first < stop:
+                in_part[stratum] = members[first:stop]
+        stratum_weights = np.zeros((len(in_part), len(part)))
+        for position, own in enumerate(in_part.values()):
+            stratum_weights[position, own - part[0]] = weights[own]
+
+        terms = rows.take(part).simulated_terms(limits)
+        totals = {}
+        for family, names in FAMILIES.items():
+            defined = np.isfinite(terms[names[0]])
+            totals[family] = stratum_weights @ defined
+            for name in names:
+                totals[name] = stratum_weights @ (terms[name] if defined.all() else np.where(defined, terms[name], 0.0))
+        return list(in_part), totals
 
     sums: dict[Stratum, Terms] = {stratum: {} for stratum in strata}
-    groups = batches(np.diff(starts) * rows.simulated.shape[1], _CELLS_AT_ONCE)
-    for partial in streamed(totals_of, groups, "expected ranges", ahead=_BATCHES_AHEAD):
-        for stratum, totals in partial.items():
-            sums[stratum] = {name: values + sums[stratum].get(name, 0.0) for name, values in totals.items()}
+    parts = batches(np.full(len(rows.records), rows.simulated.shape[1]), _CELLS_AT_ONCE)
+    for present, totals in streamed(totals_of, parts, "expected ranges", ahead=_BATCHES_AHEAD):
+        for position, stratum in enumerate(present):
+            sums[stratum] = {name: values[position] + sums[stratum].get(name, 0.0) for name, values in totals.items()}
     return sums
 
 
-def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, weight: Weight) -> dict[Stratum, Terms]:
+def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, weights: Floats) -> dict[Stratum, Terms]:
     """Give each simulated cohort's median-type metrics. A median needs every row, so cohorts are taken in batches."""
     simulated = rows.simulated
     assert simulated is not None
-    subject = rows.subject
-    taper = rows.taper
 
     def medians_of(replicates: Ints) -> dict[Stratum, Terms]:
         values = simulated[:, replicates].astype(np.float64)
@@ -80,16 +144,13 @@ def _simulated_medians(rows: Rows, strata: Strata, limits: Floats, weight: Weigh
         for family, names in metrics.medians_by_family().items():
             errors = metrics.ERRORS[family](levels, rows.prediction)
             for stratum, members in strata.items():
-                own = errors[members]
-                weights = level_weights(weight, taper[members], ~np.isnan(own), run_starts(subject[members]))
-                # Sorting is quickest along contiguous memory.
-                own = np.ascontiguousarray(own.T)
-                weights = np.ascontiguousarray(weights.T)
+                own = np.ascontiguousarray(errors[members].T)  # sorting is quickest along contiguous memory
+                own_weights = ~np.isnan(own) * weights[members]
                 for name in names:
-                    result[stratum][name] = metrics.weighted_median(metrics.MEDIANS[name](own), weights)
+                    result[stratum][name] = metrics.weighted_median(metrics.MEDIANS[name](own), own_weights)
         return result
 
-    parts = in_threads(medians_of, batches(np.full(simulated.shape[1], len(subject)), _MEDIAN_CELLS_AT_ONCE))
+    parts = in_threads(medians_of, batches(np.full(simulated.shape[1], len(simulated)), _MEDIAN_CELLS_AT_ONCE))
     return {
         stratum: {name: np.concatenate([part[stratum][name] for part in parts]) for name in metrics.MEDIANS}
         for stratum in strata

@@ -23,6 +23,7 @@ from scipy.special import ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.model.choices import Weight
+from nlmeval.scoring.censoring import censored_coverage
 from nlmeval.scoring.weights import level_weights
 from nlmeval.specs.metrics import METRICS
 
@@ -121,8 +122,10 @@ def row_terms(
         normal_scores, crps, log_likelihood = distributional
         distance = np.abs(normal_scores)
         for coverage in (50, 90, 95):
-            terms[f"coverage_{coverage}"] = _percent(distance <= ndtri(0.5 + coverage / 200))
-        terms["crps"] = np.where(censored, np.nan, crps)
+            inside = _percent(distance <= ndtri(0.5 + coverage / 200))
+            inside[censored] = 100 * censored_coverage(normal_scores[censored], coverage / 100)
+            terms[f"coverage_{coverage}"] = inside
+        terms["crps"] = crps
         terms["log_score"] = -log_likelihood
     if npde is not None:
         terms["npde"] = npde.astype(np.float64)

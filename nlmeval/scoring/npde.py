@@ -20,8 +20,8 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.simulation import simulate, stream
 from nlmeval.results.frozen import NpdeTests
+from nlmeval.scoring.censoring import assay_limits
 from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate, runs_by_length
-from nlmeval.scoring.rows import assay_limits
 
 SIMULATIONS = 1000  # the least that Comets et al. advise
 _BLOCKS = SIMULATIONS // 8  # sizes the batches; each has its own random stream, so this affects the draws
@@ -40,7 +40,6 @@ class Replicates:
     npde: Floats  # decorrelated by the Cholesky root
     npde_symmetric: Floats  # by the symmetric root, as NONMEM does
     npd: Floats
-    simulated_npde: NDArray[np.float16]  # [level, kept replicate]
 
 
 def normal_scores(observed: Floats, simulated: Floats) -> Floats:
@@ -67,7 +66,6 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         npde=np.empty(n_levels),
         npde_symmetric=np.empty(n_levels),
         npd=np.empty(n_levels),
-        simulated_npde=np.empty((n_levels, kept), np.float16),
     )
 
     # A subject has several jobs if its covariates stop at each forecast time, but one set of random effects.
@@ -104,20 +102,11 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
             own = rows[runs]
             result.npde[own] = normal_scores(white_observed, white_simulated)
             result.npde_symmetric[own] = normal_scores(*decorrelate(observed[runs], simulated[runs], "symmetric"))
-            result.simulated_npde[own] = _scores_by_rank(white_simulated[:, :, :kept])
         for array in vars(result).values():
             array[rows[~usable]] = np.nan
 
     in_threads(fill_in, subjects.batches(_BLOCKS), "simulating")
     return result
-
-
-def _scores_by_rank(simulated: Floats) -> Floats:
-    """Give each of K replicates its own NPDE, Φ⁻¹((rank − ½) / K), along the last axis."""
-    count = simulated.shape[-1]
-    scores = np.empty(simulated.shape)
-    np.put_along_axis(scores, np.argsort(simulated), ndtri((np.arange(count) + 0.5) / count), axis=-1)
-    return scores
 
 
 def _replace_failures(simulated: Floats, starts: Ints) -> Bools:

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 from nlmeval.model.choices import Target
 from nlmeval.prediction.tables import in_file_order, prediction_table
 from nlmeval.scoring.assessment import Assessment
+from nlmeval.scoring.stepwise import simulate_steps
 from nlmeval.scoring.tables import Ranges, Scorer
 
 
@@ -41,5 +42,12 @@ def joined(parts: list[Scored]) -> Scored:
 
 
 def expected_ranges(scorer: Scorer, assessment: Assessment, result: Scored) -> dict[Target, Ranges]:
-    """Give, for each target, the range of each score over cohorts simulated from the model."""
-    return {target: scorer.expected(rows, result.frames[target]) for target, rows in assessment.rows.items()}
+    """Give, for each target, the range of each score that a true model would have.
+
+    A fit has none, since it would change with every simulated level.
+    """
+    targets = [target for target in assessment.rows if not assessment.request.is_fit(target)]
+    if not targets:
+        return {}
+    steps = simulate_steps(assessment)
+    return {target: scorer.expected(assessment.rows[target], result.frames[target], steps) for target in targets}

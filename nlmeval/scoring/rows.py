@@ -13,7 +13,8 @@ from nlmeval.base.executor import in_threads
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.predictive import Predictive
-from nlmeval.results.scores import FORECASTS
+from nlmeval.results.scores import FIRST_OF_POPULATION, FORECASTS
+from nlmeval.scoring.censoring import assay_limits, crps_below
 from nlmeval.scoring.metrics import Terms, row_terms
 from nlmeval.scoring.weights import earlier_levels, tapered
 
@@ -36,10 +37,10 @@ class Rows:
     predictive: Predictive | None = None
     simulated: NDArray[np.floating[Any]] | None = None
     npde: Floats | None = None  # for population targets; a forecast's is its own normal score
-    simulated_npde: NDArray[np.floating[Any]] | None = None
     # With `predictive`, of the observed levels: see `LevelScores`. Simulated outcomes are read from the table.
     scores: Floats | None = None
     log_likelihood: Floats | None = None
+    is_population: bool = False  # of a target that uses no levels
 
     @property
     def observed(self) -> Floats:
@@ -70,16 +71,25 @@ class Rows:
 
     def terms(self) -> Terms:
         """Give every metric's [row, 1] terms for the observed levels."""
+        limits = assay_limits(self.data)
 
         def of_some(rows: Ints) -> Terms:
-            part = replace(self, simulated=None, simulated_npde=None).take(rows)
+            part = replace(self, simulated=None).take(rows)
             located = None
             if part.scores is not None and part.log_likelihood is not None:
                 located = (part.scores[:, None], part.log_likelihood[:, None])
-            return part._terms(part.observed[:, None], part.censored[:, None], located, part.npde)
+            # A level may be reported below the limit that other records have.
+            own_limits = np.minimum(limits[part.records], part.observed)
+            return part._terms(part.observed[:, None], part.censored[:, None], own_limits, located, part.npde)
 
         parts = in_threads(of_some, batches(np.ones(len(self.records), np.int64), _ROWS_AT_ONCE))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @property
+    def normal_scores(self) -> Floats:
+        """Each level's normal score in its predictive distribution; for a censored one, imputed below its limit's."""
+        assert self.scores is not None
+        return self._imputed_scores(self.scores[:, None], self.censored[:, None])[:, 0]
 
     def simulated_outcomes(self, limits: Floats) -> tuple[Floats, Bools]:
         """Give the simulated levels as the laboratory would report them, and whether each is censored."""
@@ -93,24 +103,26 @@ class Rows:
         """Give every metric's [row, replicate] terms for the simulated levels."""
         values, censored = self.simulated_outcomes(limits)
         located = self.predictive.log_likelihood(values, censored) if self.predictive else None
-        return self._terms(values, censored, located, self.simulated_npde)
+        return self._terms(values, censored, limits[self.records], located, None)
 
     def _terms(
         self,
         observed: Floats,
         censored: Bools,
+        limits: Floats,
         located: tuple[Floats, Floats] | None,
-        npde: NDArray[np.floating[Any]] | None,
+        npde: Floats | None,
     ) -> Terms:
         if self.predictive is None or located is None:
             return row_terms(observed, censored, self.prediction)
         scores, log_likelihood = located
-        distributional = (scores, self.predictive.crps(observed, scores), log_likelihood)
+        crps = self.predictive.crps(observed, scores) - crps_below(self.predictive, limits)[:, None]
+        distributional = (scores, crps, log_likelihood)
         if npde is None:
-            npde = self._forecast_npde(scores, censored)
+            npde = self._imputed_scores(scores, censored)
         return row_terms(observed, censored, self.prediction, distributional, npde.reshape(observed.shape))
 
-    def _forecast_npde(self, scores: Floats, censored: Bools) -> Floats:
+    def _imputed_scores(self, scores: Floats, censored: Bools) -> Floats:
         """Give the normal scores, with an evenly spread, repeatable position below the limit for a censored level."""
         by_time = (np.add.outer(self.data.time[self.records], np.arange(scores.shape[1])) + 0.5) * _TIME_STRIDE
         position = (by_time + _SUBJECT_STRIDE * self.subject[:, None])[censored] % 1
@@ -124,16 +136,11 @@ class Rows:
         Column `stratum N` labels the rows under one way of dividing them.
         """
         data = self.data
-        strata = []
-        for name in by:
-            categories = text_column(data, name, carried=True).gather(self.records)
-            strata.append(name + "=" + categories.fill_null("missing"))
+        categories = [name + "=" + self._categories(name) for name in by]
+        strata = categories + self._strata_by_earlier_levels()
         if self.n_used is not None:
-            # First levels have the stratum n_used=0 below, and so no label here.
-            strata.append(pl.Series([None, FORECASTS]).gather(np.minimum(self.n_used, 1)))
-            many = _LAST_SEPARATE_N_USED + 1
-            labels = "n_used=" + pl.Series(np.minimum(self.n_used, many)).cast(pl.String)
-            strata.append(labels.replace(f"n_used={many}", f"n_used>{_LAST_SEPARATE_N_USED}"))
+            is_first = pl.Series(self.n_used == 0)
+            strata += [(labels + f", {FORECASTS}").set(is_first, None) for labels in categories]
         return pl.DataFrame(
             {
                 "id": pl.Series(data.ids, dtype=pl.String).gather(self.subject),
@@ -145,13 +152,19 @@ class Rows:
             }
         )
 
+    def _categories(self, column: str) -> pl.Series:
+        return text_column(self.data, column, carried=True).gather(self.records).fill_null("missing")
 
-def assay_limits(data: Dataset) -> Floats:
-    """Give the limit below which each record would have been censored: its own, or else its endpoint's lowest."""
-    limits = np.where(data.censored, data.level, data.lloq)
-    for endpoint in set(data.endpoint[data.censored].tolist()):
-        own = data.endpoint == endpoint
-        limits[own & np.isnan(limits)] = data.level[own & data.censored].min()
-    # A laboratory that reports values below its stated limit, and censors none, has no limit in effect.
-    reports_all = (data.level < limits).any() and not data.censored.any()
-    return np.full_like(limits, np.nan) if reports_all else limits
+    def _strata_by_earlier_levels(self) -> list[pl.Series]:
+        """Set first levels apart, and label a forecast's rows by how many levels they used. A row may have no label."""
+        if self.n_used is not None:
+            many = _LAST_SEPARATE_N_USED + 1
+            counts = "n_used=" + pl.Series(np.minimum(self.n_used, many)).cast(pl.String)
+            return [
+                pl.Series([None, FORECASTS]).gather(np.minimum(self.n_used, 1)),
+                counts.replace(f"n_used={many}", f"n_used>{_LAST_SEPARATE_N_USED}"),
+            ]
+        if self.is_population:
+            n_earlier = earlier_levels(self.data)[self.records]
+            return [pl.Series([FIRST_OF_POPULATION, None]).gather(np.minimum(n_earlier, 1))]
+        return []

@@ -12,7 +12,7 @@ from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples, interval
 from nlmeval.scoring.expected import Ranges as Ranges
 from nlmeval.scoring.expected import Stratum as Stratum
-from nlmeval.scoring.expected import expected_ranges
+from nlmeval.scoring.expected import expected_ranges, meeting
 from nlmeval.scoring.metrics import (
     FAMILIES,
     MEDIANS,
@@ -23,6 +23,7 @@ from nlmeval.scoring.metrics import (
     weighted_median,
 )
 from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.stepwise import SimulatedSteps
 from nlmeval.scoring.weights import level_weights
 from nlmeval.specs.metrics import METRICS
 
@@ -147,11 +148,9 @@ class Scorer:
                 medians[name] = np.append(estimate, self.resamples.medians(subject, values, weights))
         return medians
 
-    def expected(self, rows: Rows, frame: pl.DataFrame) -> Ranges:
-        """Give the central range of each metric over cohorts simulated from the model, if the rows carry any."""
-        if rows.simulated is None:
-            return {}
-        return expected_ranges(rows, _strata(frame), self.weight, self.confidence)
+    def expected(self, rows: Rows, frame: pl.DataFrame, steps: SimulatedSteps) -> Ranges:
+        """Give the central range of each metric over the simulated levels, in the strata where one holds."""
+        return expected_ranges(rows, steps, _strata(frame), self.weight, self.confidence)
 
     def table(self, scores: Scores, endpoints: tuple[str, ...], target: str, expected: Ranges) -> pl.DataFrame:
         """Tabulate one target's scores, with a row for each stratum and metric."""
@@ -161,7 +160,7 @@ class Scorer:
             for name, score in metrics.items():
                 keys = (endpoints[endpoint], target, label, name)
                 ends = interval(score.resampled, self.confidence, score.n_subjects)
-                expected_ends = expected.get(stratum, {}).get(name, (np.nan, np.nan))
+                expected_ends = meeting(score.estimate, expected.get(stratum, {}).get(name, (np.nan, np.nan)))
                 table.append((*keys, score.estimate, *ends, *expected_ends, score.n_subjects, score.n_observations))
         return pl.DataFrame(table, _SCHEMA, orient="row")
 

@@ -10,7 +10,8 @@ import numpy as np
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.bootstrap import central_range
-from nlmeval.scoring.rows import Rows, assay_limits
+from nlmeval.scoring.censoring import assay_limits
+from nlmeval.scoring.rows import Rows
 
 PERCENTILES = (5, 50, 95)  # the customary ones
 _LEVELS_PER_BIN = 20  # one level then lies beyond each outer percentile

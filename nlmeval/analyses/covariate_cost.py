@@ -1,0 +1,54 @@
+"""What a forecast loses by not knowing the covariates to come. That is a cost of forecasting, not a model's fault."""
+
+import numpy as np
+import polars as pl
+
+from nlmeval.model.choices import Target
+from nlmeval.prediction.information import lacks_covariates
+from nlmeval.prediction.targets import predict
+from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.tables import Scorer, difference, on_common_rows
+
+_KEYS = ("endpoint", "target", "stratum", "metric")
+
+
+def covariate_cost(assessment: Assessment, scorer: Scorer) -> pl.DataFrame | None:
+    """Pair each forecast that lacked a later covariate with the same forecast on the covariates as recorded."""
+    engine = assessment.engine
+    if engine.model.is_bound:  # its correction is for one rule of covariates
+        return None
+    tables = []
+    for target in filter(assessment.request.is_forecast, assessment.forecasts):
+        forecast = assessment.forecasts[target]
+        if lacks_covariates(engine, forecast.information)[engine.data.is_level[forecast.records]].any():
+            tables.append(_paired(assessment, target, scorer))
+    return pl.concat(tables) if tables else None
+
+
+def _paired(assessment: Assessment, target: Target, scorer: Scorer) -> pl.DataFrame:
+    frames = on_common_rows([assessment.rows[target].frame(), _retrospective(assessment, target).frame()])
+    honest, retrospective = map(scorer.score, frames)
+    costs = {
+        stratum: {name: difference(score, retrospective[stratum][name]) for name, score in metrics.items()}
+        for stratum, metrics in honest.items()
+    }
+    table = scorer.table(costs, assessment.engine.model.endpoints, target, {})
+    estimates = {
+        column: pl.Series([scores[stratum][name].estimate for stratum, metrics in costs.items() for name in metrics])
+        for column, scores in (("honest", honest), ("retrospective", retrospective))
+    }
+    return table.select(*_KEYS, **estimates).hstack(table.drop(*_KEYS, "expected_lower", "expected_upper"))
+
+
+def _retrospective(assessment: Assessment, target: Target) -> Rows:
+    """Forecast from the same levels, with the covariates as recorded. By default that is the `stepwise` forecast."""
+    if assessment.stepwise and target == "posterior":
+        stepwise = assessment.stepwise.primary_rows
+        # A forecast chooses among the preceding levels, so one that uses as many uses the same.
+        if np.array_equal(np.asarray(stepwise.n_used), np.asarray(assessment.rows[target].n_used)):
+            return stepwise
+    engine = assessment.engine
+    request = assessment.request.replace(targets=target, covariates="recorded")
+    (forecast,) = predict(engine, request, np.flatnonzero(engine.data.is_level), distributions=True)
+    return level_rows(engine, forecast)

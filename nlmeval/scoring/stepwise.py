@@ -1,0 +1,64 @@
+"""Outcomes simulated one step ahead: each level from its distribution given the subject's real earlier ones.
+
+A cohort simulated afresh on the recorded doses loses the link between a level and the doses and samples that it
+prompted. Here the link stays. For any term g of a score, g(level) − E[g | earlier levels] has mean zero whatever was
+decided from those levels, so sums of such terms scatter as they do over these simulations (the martingale central limit
+theorem; see Seillier-Moiseiwitsch and Dawid 1993, J Am Stat Assoc 88:355).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nlmeval.base.arrays import Bools, Ints, batches
+from nlmeval.base.errors import NumericalError
+from nlmeval.base.executor import in_threads
+from nlmeval.prediction.information import is_one_step_ahead
+from nlmeval.prediction.simulation import stream
+from nlmeval.scoring.assessment import Assessment, kept_replicates, one_step_ahead, reusable_forecast
+from nlmeval.scoring.rows import Rows
+
+_CELLS_AT_ONCE = 200_000  # keeps a batch in the processor's cache; each has its own random stream
+_MOST_LEVELS_UNASKED = 500  # of one subject; forecasts take quadratic time, and beyond this they take minutes
+
+
+@dataclass(frozen=True)
+class SimulatedSteps:
+    """Rows with `simulated` outcomes, and which of them were simulated given everything that preceded."""
+
+    rows: Rows
+    is_stepwise: Bools
+
+
+def with_stepwise(assessment: Assessment) -> Assessment:
+    """Add the forecast of `one_step_ahead`, unless it cannot be made or would take too long."""
+    if assessment.stepwise:
+        return assessment
+    engine = assessment.engine
+    data = engine.data
+    too_long = np.bincount(data.subject[data.is_level]).max() > _MOST_LEVELS_UNASKED
+    if too_long and reusable_forecast(assessment) is None:
+        return assessment
+    try:
+        return replace(assessment, stepwise=one_step_ahead(engine, assessment.request, assessment))
+    except NumericalError:  # the predictions that were asked for stand, with fewer expected ranges
+        return assessment
+
+
+def simulate_steps(assessment: Assessment) -> SimulatedSteps:
+    """Simulate each level from the `stepwise` forecast or, without one, from the primary target's distribution."""
+    source = assessment.stepwise or assessment
+    rows = source.primary_rows
+    forecast = source.forecasts[source.request.primary]
+    predictive = rows.predictive
+    assert predictive is not None
+    n_levels = len(rows.records)
+    simulated = np.empty((n_levels, kept_replicates(n_levels)), np.float32)
+
+    def fill_in(part: Ints) -> None:
+        scores = stream(source.request.seed, "steps", int(part[0])).standard_normal((len(part), simulated.shape[1]))
+        simulated[part] = predictive.take(part).quantile(scores)
+
+    in_threads(fill_in, batches(np.full(n_levels, simulated.shape[1]), _CELLS_AT_ONCE))
+    is_stepwise = is_one_step_ahead(source.engine, forecast.information)[rows.data.is_level[forecast.records]]
+    return SimulatedSteps(replace(rows, simulated=simulated), is_stepwise)
