@@ -92,6 +92,7 @@ class Plate:
     title: str
     caption: str
     figure: "Figure"
+    folded: str = ""  # if given, the page shows only the title and this reason until the figure is opened
 
 
 Block = Heading | Paragraph | Bullets | Listing | Table | Plate  # on the page

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from nlmeval.base.errors import counted
-from nlmeval.report import wording
+from nlmeval.report import score_wording, wording
 from nlmeval.report.blocks import Cells, Heading, Line, Paragraph, Passage, Phrase, Table
 from nlmeval.report.evidence import LOOKS, Look
 from nlmeval.report.formatting import estimate_text, number, span
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nlmeval.results.evaluation import Evaluation
     from nlmeval.results.frozen import FrozenScore
     from nlmeval.results.predictions import Prediction, Simulation
-    from nlmeval.results.scores import Scored, ScoreRow
+    from nlmeval.results.scores import Part, Scored, ScoreRow
     from nlmeval.results.study import RegisteredPlan, Report, Status, StepStatus
     from nlmeval.results.updates import Recalibration, Refit
 
@@ -44,10 +44,11 @@ def frozen_score(result: FrozenScore) -> Iterator[Passage]:
     """Give the main scores of each target, the advice and the criteria."""
     held_out = f"; {result.n_held_out:,} more held out" if result.n_held_out else ""
     yield [Heading(f"{result.model_name}, frozen, on {wording.cohort(result)}{held_out}"), *_evidence(result)]
-    header = ["", "estimate", f"{wording.confidence(result)} interval", "expected if the model were true"]
-    for title, scores in _by_target(result.overall_scores, result):
-        rows = [_score_cells(score) for score in scores if score.metric in _HEADLINE_METRICS]
-        yield [Table(title, header, rows)]
+    for title, parts in _parts_by_target(result):
+        yield [_scores_side_by_side(title, parts, wording.confidence(result))]
+    yield [Paragraph(score_wording.about_expected_ranges(result))]
+    if cost := score_wording.covariate_cost(result):
+        yield [cost]
     yield from _baselines(result)
     yield [Paragraph(wording.objectives(result))]
     advice = " ".join([wording.ADVICE[result.advice], *result.advice_reasons])
@@ -55,9 +56,15 @@ def frozen_score(result: FrozenScore) -> Iterator[Passage]:
     yield from _criteria(result)
 
 
-def _score_cells(score: ScoreRow) -> Cells:
-    expected = span(score.expected_lower, score.expected_upper)
-    return [wording.metric_title(score.metric), number(score.estimate), span(score.lower, score.upper), expected]
+def _scores_side_by_side(title: str, parts: list[Part], confidence: str) -> Table:
+    header = [""]
+    rows = {metric: [wording.metric_title(metric)] for metric in _HEADLINE_METRICS}
+    for part in parts:
+        header += [score_wording.part_heading(part), "expected"]
+        for score in part.scores:
+            if score.metric in rows:
+                rows[score.metric] += [estimate_text(score), score_wording.expected(score)]
+    return Table(f"{title}, with {confidence} intervals", header, list(rows.values()))
 
 
 def _baselines(result: FrozenScore) -> Iterator[Passage]:
@@ -105,11 +112,13 @@ def _refit_details(result: Refit) -> Paragraph:
 
 
 def _own_fit(result: Recalibration | Refit) -> Passage:
+    part = result.parts(result.endpoints[0], result.targets[0].target)[0]
+
     def first_score(metric: str) -> str:
-        return next(number(score.estimate) for score in result.overall_scores if score.metric == metric)
+        return next(number(score.estimate) for score in part.scores if score.metric == metric)
 
     text = (
-        f"On these same subjects, MDAPE is now {first_score('mdape')}% and the RMS log residual "
+        f"On these same subjects, MDAPE is now {first_score('mdape')}% ({part.title}) and the RMS log residual "
         f"{first_score('rms_log_residual')}."
     )
     return [Paragraph(text), *_evidence(result)]
@@ -119,7 +128,8 @@ def evaluation(result: Evaluation) -> Iterator[Passage]:
     """Set the frozen and the updated model's main scores side by side, and conclude."""
     yield [Heading(f"{result.model_name} against {result.frozen_name} on {wording.cohort(result)}"), *_evidence(result)]
     metrics = dict.fromkeys([*_HEADLINE_METRICS, wording.primary_metric(result)])
-    for title, scores in _by_target(result.overall_scores, result):
+    tables = [(f"{title}: {part.title}", part.scores) for title, parts in _parts_by_target(result) for part in parts]
+    for title, scores in tables:
         frozen = {score.metric: score for score in scores if score.model == "frozen"}
         updated = {score.metric: score for score in scores if score.model == "updated"}
         header: Cells = [
@@ -203,6 +213,12 @@ def _by_target(rows: Sequence[RowT], result: Scored) -> Iterator[tuple[str, list
             own = [row for row in rows if row.endpoint == endpoint and row.target == asked.target]
             if own:
                 yield prefix + wording.conditions(asked), own
+
+
+def _parts_by_target(result: Scored) -> Iterator[tuple[str, list[Part]]]:
+    """Yield a title and the parts of each endpoint and target."""
+    for title, (first, *_) in _by_target(result.overall_scores, result):
+        yield title, result.parts(first.endpoint, first.target)
 
 
 def _evidence(result: Scored) -> list[Paragraph]:

@@ -20,7 +20,7 @@ from nlmeval.results.base import StepResult
 from nlmeval.results.comparison import Comparison
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.frozen import FrozenScore
-from nlmeval.results.scores import WHOLE, ScoreRow
+from nlmeval.results.scores import WHOLE, Part, ScoreRow
 from nlmeval.results.study import RegisteredPlan
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit
 from nlmeval.study.entry import Entry
@@ -91,9 +91,14 @@ class ScoredStep(ReportedStep[ScoredT]):
         """The scores that the page may show, on every stratum."""
         return self.showable(self.result.scores)
 
-    def scores(self, stratum: str = WHOLE, **where: str) -> dict[str, ScoreRow]:
-        """Find the scores whose columns have these values, by metric."""
+    def scores(self, stratum: str = "", **where: str) -> dict[str, ScoreRow]:
+        """Find one endpoint's and target's scores whose columns have these values, by default in the headline part."""
+        stratum = stratum or self.headline_part(where["endpoint"], where["target"]).stratum
         return by_metric(self.score_table.filter(stratum=stratum, **where))
+
+    def headline_part(self, endpoint: str, target: str) -> Part:
+        """Find the part that speaks for a target: its real forecasts if it has any."""
+        return next(iter(self.result.parts(endpoint, target)), Part(WHOLE, []))
 
     def look(self, **where: str) -> Look:
         """Find the evidence of the first overall score whose fields have these values."""

@@ -126,6 +126,11 @@ def target_title(target: Target, options: Targeting) -> str:
     return f"{name} forecast" if options.is_forecast(target) else f"{name} prediction"
 
 
+def part_title(target: Target, options: Targeting, part: str) -> str:
+    """Name a target and a part of its levels, as in `Posterior: first levels`."""
+    return f"{target_title(target, options).removesuffix(' forecast')}: {part}"
+
+
 def own_subjects(result: Analysis) -> str:
     """Describe the subjects from which an update was estimated."""
     return f"the update's own {counted(result.n_subjects, 'subject')}"

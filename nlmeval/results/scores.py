@@ -1,6 +1,6 @@
 """What every result with scores has."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 from pydantic import Field
@@ -16,6 +16,12 @@ WHOLE = "all"  # the stratum of every level
 FIRST_LEVELS = "n_used=0"  # of a forecast: the levels that had nothing to be forecast from
 FORECASTS = "n_used>=1"  # and the real forecasts
 FIRST_OF_POPULATION = "first_levels"  # of a population target: the levels whose doses no earlier level decided
+_PART_TITLES = {
+    WHOLE: "all levels",
+    FORECASTS: "forecasts",
+    FIRST_LEVELS: "first levels",
+    FIRST_OF_POPULATION: "first levels",
+}
 
 
 def headline(table: pl.DataFrame) -> pl.DataFrame:
@@ -56,6 +62,18 @@ class ScoreRow(MetricRow):
     evidence: Evidence
 
 
+class Part(NamedTuple):
+    """One endpoint's and target's scores on first levels, on real forecasts or on all levels."""
+
+    stratum: str
+    scores: list[ScoreRow]
+
+    @property
+    def title(self) -> str:
+        """The part in a word or two."""
+        return _PART_TITLES[self.stratum]
+
+
 class CriterionResult(Record):
     criterion: str
     endpoint: str
@@ -89,6 +107,24 @@ class Scored(Analysis):
     def endpoints(self) -> list[str]:
         return list(dict.fromkeys(row.endpoint for row in self.overall_scores))
 
+    def parts(self, endpoint: str, target: str) -> list[Part]:
+        """Give the scores to show, the headline first. A forecast's first levels are never blended with the others."""
+        found: dict[str, list[ScoreRow]] = {}
+        for row in (*self.overall_scores, *self.stratum_scores):
+            if (row.endpoint, row.target) == (endpoint, target):
+                found.setdefault(row.stratum, []).append(row)
+        if FORECASTS in found or FIRST_LEVELS in found:
+            strata = [FORECASTS, FIRST_LEVELS]
+        elif FIRST_OF_POPULATION in found and _n_levels(found[FIRST_OF_POPULATION]) < _n_levels(found[WHOLE]):
+            strata = [WHOLE, FIRST_OF_POPULATION]
+        else:
+            strata = [WHOLE]
+        return [Part(stratum, found[stratum]) for stratum in strata if stratum in found]
+
     @property
     def evidence_labels(self) -> list[Evidence]:
         return list(dict.fromkeys(row.evidence for row in self.overall_scores))
+
+
+def _n_levels(scores: list[ScoreRow]) -> int:
+    return max(row.n_observations for row in scores)

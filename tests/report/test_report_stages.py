@@ -148,7 +148,7 @@ def test_an_endpoint_with_only_censored_levels(desk):
     desk.run("score-frozen model.yaml data.csv", code=None)
     for options in ("", "--no-individuals"):
         page = report(desk, options)
-        assert "001-intervals" not in page.figures and not re.search(r"\b(None|nan)\b", page.text)
+        assert "001-intervals" in page.figures and not re.search(r"\b(None|nan)\b", page.text)
 
 
 def test_an_update_made_in_another_study(desk):
@@ -172,12 +172,13 @@ def test_the_demo_repeats_exactly_and_saves_its_figures(desk):
     assert kinds == {
         "observed-predicted", "residuals", "covariates", "vpc", "npde", "random-effects", "intervals",
         "earlier-levels-posterior", "subjects", "frozen-updated",
+        "population-residuals", "population-covariates", "population-vpc", "population-npde",
     }  # fmt: skip
     for name in page.figures:
         labels = list(ET.parse(desk.folder / "figures" / f"{name}.svg").getroot().itertext())
         assert any(look.words in label for look in LOOKS.values() for label in labels)
         assert (desk.folder / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
-    assert all(label in page.figure("002-residuals") for label in ("Time after dose (h)", "prediction (mg/L)"))
+    assert all(label in page.figure("002-residuals") for label in ("Time after dose (h)", "Forecast median (mg/L)"))
     links = {attributes["href"] for tag, attributes in page.elements if tag == "a"}
     assert links <= {f"#{name}" for name in page.ids}
     assert str(ROOT) not in first.between('id="record"', "</section>")

@@ -49,7 +49,9 @@ def test_every_metric(desk, weight):
         "SITE=A",
         "SITE=B",
         "SITE=C",
+        "first_levels",
         "n_used>=1",
+        *(f"SITE={site}, n_used>=1" for site in "ABC"),
         *(f"n_used={n}" for n in range(5)),
     }
     for stratum, rows in (("all", table), ("SITE=B", table.filter(SITE="B"))):
@@ -68,7 +70,12 @@ def test_intervals_and_expected_ranges_have_the_width_of_subjects_not_rows(desk)
     result = desk.json("score-frozen model.yaml data.csv --target typical --target map")
     score, reach = result.score("mean_log_residual", target="typical"), 1.96 * ((0.25 + 0.09 / 3) / 200) ** 0.5
     assert (score["upper"] - score["lower"]) / 2 == pytest.approx(reach, rel=0.15)
-    assert_allclose([score["expected_lower"], score["expected_upper"]], [-reach, reach], rtol=0.15)
+    first = result.score("mean_log_residual", target="typical", stratum="first_levels")
+    reach = 1.96 * (0.34 / 200) ** 0.5
+    assert_allclose([first["expected_lower"], first["expected_upper"]], [-reach, reach], rtol=0.15)
+    # Given the earlier levels, a level's variance is the posterior's plus the error's.
+    reach = 1.96 * (np.mean(1 / (4 + np.arange(3) / 0.09) + 0.09) / 600) ** 0.5
+    assert (score["expected_upper"] - score["expected_lower"]) / 2 == pytest.approx(reach, rel=0.15)
     forecast, errors = result.score("rms_log_residual", target="map"), 1 / (4 + np.arange(3) / 0.09) + 0.09
     assert (forecast["expected_lower"] + forecast["expected_upper"]) / 2 == pytest.approx(
         errors.mean() ** 0.5, rel=0.01

@@ -1,4 +1,4 @@
-"""Whether the NPDE and the random effects scatter as the model says."""
+"""Whether the normal scores and the random effects scatter as the model says."""
 
 from collections.abc import Iterator
 from statistics import NormalDist
@@ -6,17 +6,19 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from nlmeval.base.arrays import Floats
 from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
 from nlmeval.report.figures.layout import make_room_for_ticks, n_columns_for, panels, say_too_few_values
+from nlmeval.report.figures.residuals import ADAPTIVE_CAVEAT, ONE_STEP_SCORES, first_and_later
 from nlmeval.report.figures.style import GUIDE, INK, evidence_key, line_key, marks
 from nlmeval.report.figures.topic import Topic, page_name, step_heading
 from nlmeval.report.formatting import number, p_value, share
 from nlmeval.report.steps import ScoredStep
-from nlmeval.results.frozen import FrozenScore
+from nlmeval.results.frozen import FrozenScore, NpdeTests
 
 _EFFECTS_PER_FIGURE = 9  # three rows of three fill a page
 _FEWEST_IN_A_SHARED_HISTOGRAM = 4 * SMALLEST_GROUP  # with fewer values, most bars would be single ones
@@ -27,27 +29,48 @@ _CENTRAL_POINTS = 200
 _SHARED_PERCENTILES = (1, 5, 10, 25, 50, 75, 90, 95, 99)
 
 
+def one_step_scores(topic: Topic[FrozenScore]) -> Plate:
+    """Draw the one-step-ahead normal scores as histograms and as normal quantile plots."""
+    values = {title: part["one_step_score"] for title, part in first_and_later(topic).items()}
+    caption = f"{ONE_STEP_SCORES} {_about_normality(topic.result.npde.tests.get(topic.endpoint))}"
+    return topic.plate("npde", "One-step-ahead normal scores", caption, _against_normal(topic, values, "Normal score"))
+
+
 def npde(topic: Topic[FrozenScore]) -> Plate:
-    """Draw the NPDE as a histogram and as a normal quantile plot."""
-    values = topic.rows_of(topic.result.residuals)["npde"]
+    """Draw the population's NPDE as a histogram and as a normal quantile plot."""
+    summary = topic.result.npde
+    tests = summary.tests if summary.of == "population" else summary.population_tests
+    figure = _against_normal(topic, {"": topic.rows_of(topic.result.residuals)["npde"]}, "NPDE")
+    caption = f"{_about_normality(tests.get(topic.endpoint))} {ADAPTIVE_CAVEAT}"
+    return topic.plate("npde", "Normalised prediction distribution errors (NPDE)", caption, figure)
+
+
+def _against_normal(topic: Topic[FrozenScore], scores: dict[str, pl.Series], label: str) -> Figure:
+    """Draw a histogram and a quantile plot in a row for each title's scores."""
     look = topic.step.population_look
+    individuals = topic.step.individuals
     keys = [evidence_key(look), line_key("Standard normal distribution", color=GUIDE)]
-    figure, (left, right) = panels(topic.heading, ["", ""], keys, columns=2, height=1.8)
-    histogram(left, values, np.linspace(-_NPDE_REACH, _NPDE_REACH, 15).tolist(), look, topic.step.individuals)
+    titles = [title for title in scores for _ in ("left", "right")]
+    figure, all_axes = panels(topic.heading, titles, keys, columns=2, height=1.8 if len(scores) == 1 else 1.4)
     grid = np.linspace(-_NPDE_REACH, _NPDE_REACH, 71)
-    left.plot(grid, [NormalDist().pdf(x) for x in grid], color=GUIDE)
-    left.set(xlabel="NPDE", ylabel="Density")
-    _quantile_plot(right, values, look, topic.step.individuals, sd=1.0)
-    right.set(xlabel="Standard normal quantile", ylabel="NPDE quantile")
-    caption = "If the model holds, they are standard normal."
-    tests = topic.result.npde.tests.get(topic.endpoint)
+    for left, right, values in zip(all_axes[::2], all_axes[1::2], scores.values(), strict=True):
+        histogram(left, values, np.linspace(-_NPDE_REACH, _NPDE_REACH, 15).tolist(), look, individuals)
+        left.plot(grid, [NormalDist().pdf(x) for x in grid], color=GUIDE)
+        left.set(xlabel=label, ylabel="Density")
+        _quantile_plot(right, values, look, individuals, sd=1.0)
+        right.set(xlabel="Standard normal quantile", ylabel=f"{label} quantile")
+    return figure
+
+
+def _about_normality(tests: NpdeTests | None) -> str:
+    text = "If the model holds, they are standard normal."
     if tests and tests.mean is not None:
-        caption += (
-            f" Over levels, their mean is {number(tests.mean)} ({p_value(tests.p_mean_adjusted)}) and their variance "
-            f"{number(tests.variance)} ({p_value(tests.p_variance_adjusted)}); for normality, "
+        text += (
+            f" Over all levels, their mean is {number(tests.mean)} ({p_value(tests.p_mean_adjusted)}) and their "
+            f"variance {number(tests.variance)} ({p_value(tests.p_variance_adjusted)}); for normality, "
             f"{p_value(tests.p_normality_adjusted)}. Each p is adjusted for the three tests."
         )
-    return topic.plate("npde", "Normalised prediction distribution errors (NPDE)", caption, figure)
+    return text
 
 
 def random_effects(step: ScoredStep[FrozenScore]) -> Iterator[Plate]:
@@ -78,11 +101,36 @@ def random_effects(step: ScoredStep[FrozenScore]) -> Iterator[Plate]:
 def histogram(axes: Axes, values: pl.Series, edges: list[float], look: Look, individuals: bool) -> None:
     """Draw a histogram as a density. Values beyond the edges count in the outer bars."""
     finite = values.filter(values.is_finite()).to_numpy()
+    counts, _ = np.histogram(np.clip(finite, edges[0], edges[-1]), edges)
+    _draw_bars(axes, counts.astype(np.float64), edges, look, individuals)
+
+
+def quantile_histogram(axes: Axes, levels: pl.DataFrame, look: Look, individuals: bool) -> None:
+    """Draw where levels fall in their predictive distributions."""
+    edges = np.linspace(0, 1, 11)
+    _draw_bars(axes, quantile_counts(levels.drop_nulls("quantile"), edges), edges.tolist(), look, individuals)
+
+
+def quantile_counts(levels: pl.DataFrame, edges: Floats) -> Floats:
+    """Count quantiles in bins. A censored level is spread evenly from 0 to its limit's quantile.
+
+    See Czado, Gneiting and Held (2009), Biometrics 65:1254.
+
+    >>> quantile_counts(pl.DataFrame({"quantile": [0.8, 0.9], "censored": [1, 0]}), np.array([0, 0.5, 1])).tolist()
+    [0.625, 1.375]
+    """
+    counts, _ = np.histogram(levels.filter(censored=0)["quantile"].to_numpy(), edges)
+    limits = levels.filter(pl.col("censored") != 0)["quantile"].to_numpy()[:, None]
+    below_edge = np.minimum(edges / np.maximum(limits, edges[1]), 1)
+    return np.asarray(counts + np.diff(below_edge.sum(axis=0)))
+
+
+def _draw_bars(axes: Axes, counts: Floats, edges: list[float], look: Look, individuals: bool) -> None:
     fewest = 1 if individuals else _FEWEST_IN_A_SHARED_HISTOGRAM
-    if len(finite) < fewest:
+    if round(counts.sum()) < fewest:
         say_too_few_values(axes)
         return
-    heights, _ = np.histogram(np.clip(finite, edges[0], edges[-1]), edges, density=True)
+    heights = counts / counts.sum() / np.diff(edges)
     axes.stairs(heights, edges, fill=True, color=look.colour, alpha=0.3, lw=0)
     axes.stairs(heights, edges, color=look.colour, lw=0.8)
 

@@ -8,15 +8,17 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from nlmeval.data.cohort import SMALLEST_GROUP
+from nlmeval.model.choices import Target
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
-from nlmeval.report.figures.distributions import histogram
+from nlmeval.report.figures.distributions import quantile_histogram
 from nlmeval.report.figures.layout import panels
 from nlmeval.report.figures.style import EXPECTED, GUIDE, Style, band_key, evidence_key, line_key, marks
-from nlmeval.report.figures.topic import Topic
+from nlmeval.report.figures.topic import Topic, levels_of
 from nlmeval.results.frozen import FrozenScore
-from nlmeval.results.scores import ScoreRow
+from nlmeval.results.scores import Part, ScoreRow
+from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
 _NOMINAL = (50, 90, 95)  # the intervals whose coverage is scored
 _MOST_TICKS = 7  # each has two lines of text, and a panel has room for no more
@@ -29,26 +31,49 @@ _BASELINES: dict[str, Style] = {
 def interval_calibration(topic: Topic[FrozenScore]) -> Iterator[Plate]:
     """Draw each target's coverage, and where the levels fall in their predictive distributions."""
     step = topic.step
-    scores = {target: step.scores(endpoint=topic.endpoint, target=target) for target in step.targets}
-    targets = [target for target in step.targets if _has_coverage(scores[target])]
-    if not targets:
+    scores = {
+        (target, part.stratum, part.title): step.scores(part.stratum, endpoint=topic.endpoint, target=target)
+        for target, part in _parts_to_calibrate(topic)
+    }
+    shown = [key for key, own in scores.items() if _has_coverage(own)]
+    if not shown:
         return
-    keys = [evidence_key(step.look(target=target)) for target in targets]
+    keys = [evidence_key(step.look(target=target)) for target, _, _ in shown]
     keys += [band_key("Expected if the model were true"), line_key("Ideal", color=GUIDE, lw=0.7)]
-    titles = [wording.target_title(target, step.result.options) for target in targets for _ in ("left", "right")]
+    options = step.result.options
+    titles = [
+        wording.part_title(target, options, part) for target, _, part in shown for _ in ("left", "right")
+    ]
     figure, all_axes = panels(topic.heading, titles, keys, columns=2, height=1.3)
-    for left, right, target in zip(all_axes[::2], all_axes[1::2], targets, strict=True):
+    for left, right, key in zip(all_axes[::2], all_axes[1::2], shown, strict=True):
+        target, stratum, _ = key
         look = step.look(target=target)
-        _draw_coverage(left, scores[target], look)
-        quantiles = topic.rows_of(step.result.predictions, target=target, censored=0)["quantile"]
-        histogram(right, quantiles, np.linspace(0, 1, 11).tolist(), look, step.individuals)
+        _draw_coverage(left, scores[key], look)
+        levels = levels_of(topic.rows_of(step.result.predictions, target=target), stratum)
+        quantile_histogram(right, levels, look, step.individuals)
         right.axhline(1, color=GUIDE, lw=0.7)
         right.set(xlabel="Quantile of the level in its predictive distribution", ylabel="Density", xlim=(0, 1))
     caption = (
-        f"Left: coverage, with {wording.confidence(step.result)} confidence intervals. Right: where uncensored levels "
-        "fall in their predictive distributions. A hump means intervals too wide, a U too narrow, and a slope a bias."
+        f"Left: coverage, with {wording.confidence(step.result)} confidence intervals. Right: where levels fall in "
+        "their predictive distributions. A hump means intervals too wide, a U too narrow, and a slope a bias."
     )
+    if step.result.n_censored:
+        caption += " A censored level is spread evenly over the quantiles below its limit."
+    if step.result.covariate_costs:
+        caption += " Covariates that changed after a prediction was made deepen the U even of a true model."
     yield topic.plate("intervals", "Calibration of prediction intervals", caption, figure)
+
+
+def _parts_to_calibrate(topic: Topic[FrozenScore]) -> Iterator[tuple[Target, Part]]:
+    """Choose the parts whose quantiles are uniform under a true model: of a population target, only first levels."""
+    population = [target for target in topic.step.targets if target not in INDIVIDUAL_TARGETS]
+    for target in topic.step.targets:
+        parts = topic.result.parts(topic.endpoint, target)
+        if target in population:
+            parts = parts[-1:]
+        elif population:  # which has shown the first levels
+            parts = parts[:1]
+        yield from ((target, part) for part in reversed(parts))
 
 
 def _has_coverage(scores: dict[str, ScoreRow]) -> bool:

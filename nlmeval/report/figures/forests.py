@@ -14,7 +14,7 @@ from nlmeval.report.wording import ScoredResult
 from nlmeval.results.comparison import Comparison, RankRow
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.frozen import FrozenScore
-from nlmeval.results.scores import WHOLE, Interval, MetricRow, ScoreRow
+from nlmeval.results.scores import FORECASTS, Interval, MetricRow, ScoreRow
 from nlmeval.specs.metrics import METRICS
 
 _MOST_STRATA = 24  # more would not fit a page; the table has them
@@ -30,7 +30,8 @@ def frozen_against_updated(update: ReportedUpdate, endpoint: str) -> Plate:
     groups = {}
     for target in dict.fromkeys(target for step in update.evaluations for target in step.targets):
         for step in steps:
-            title = f"{target.capitalize()} target, {_subjects(step.result)} (step {step.number})"
+            part = step.headline_part(endpoint, target)
+            title = f"{target.capitalize()} target, {part.title}, {_subjects(step.result)} (step {step.number})"
             groups[title] = _paired_rows(step, primary, endpoint=endpoint, target=target)
     panels = _metric_panels(topic, primary)
     panels["change"] = ForestPanel(f"Change in {wording.metric_name(primary)}", reference=0)
@@ -47,7 +48,8 @@ def _subjects(result: ScoredResult) -> str:
 def _paired_rows(step: AnyScoredStep, primary: str, **where: str) -> list[ForestRow]:
     change = {}
     if isinstance(step.result, Evaluation):
-        differences = step.showable(step.result.differences).filter(stratum=WHOLE, metric=primary, **where)
+        stratum = step.headline_part(**where).stratum
+        differences = step.showable(step.result.differences).filter(stratum=stratum, metric=primary, **where)
         if not differences.is_empty():
             change["change"] = MetricRow.rows(differences)[0]
     frozen = _row("Frozen model", step.scores(model="frozen", **where))
@@ -65,7 +67,8 @@ def models_compared(topic: Topic[Comparison]) -> Plate:
             scores = topic.step.scores(model=rank.model, endpoint=topic.endpoint, target=target)
             behind = Interval(estimate=rank.behind_best, lower=rank.behind_lower, upper=rank.behind_upper)
             rows += _row(rank.model, scores, behind=behind)
-        groups[wording.target_title(target, result.options)] = rows
+        part = topic.step.headline_part(topic.endpoint, target)
+        groups[wording.part_title(target, result.options, part.title)] = rows
     primary = wording.primary_metric(result)
     panels = _metric_panels(topic, primary)
     panels["behind"] = ForestPanel("Behind the best", reference=0)
@@ -82,16 +85,20 @@ def strata(topic: Topic[FrozenScore]) -> Iterator[Plate]:
     step = topic.step
     target = step.targets[0]
     one_for_each = ScoreRow.rows(topic.rows_of(step.score_table, target=target, metric="mdpe"))
-    shown = [score for score in one_for_each if not score.stratum.startswith("n_used=")]
+    part = step.headline_part(topic.endpoint, target)
+    suffix = f", {FORECASTS}" if part.stratum == FORECASTS else ""
+    shown = [score for score in one_for_each if score.stratum == part.stratum]
+    asked = tuple(f"{column}=" for column in step.result.options.by)
+    shown += [score for score in one_for_each if score.stratum.startswith(asked) and score.stratum.endswith(suffix)]
     n_strata = len(shown) - 1  # besides the whole
     if not 0 < n_strata <= _MOST_STRATA:
         return
     rows = []
     for score in shown:
-        name = "All" if score.stratum == WHOLE else shortened(score.stratum, 16)
+        name = "All" if score.stratum == part.stratum else shortened(score.stratum.removesuffix(suffix), 16)
         scores = step.scores(stratum=score.stratum, endpoint=topic.endpoint, target=target)
         rows += _row(f"{name} ({score.n_subjects:,})", scores)
-    title = f"{wording.target_title(target, step.result.options)}, by stratum (subjects)"
+    title = f"{wording.part_title(target, step.result.options, part.title)}, by stratum (subjects)"
     figure = forest_plot(topic.heading, {title: rows}, _metric_panels(topic, "mdape"))
     yield topic.plate("strata", "Scores by stratum", _about_the_bars(step.result), figure)
 

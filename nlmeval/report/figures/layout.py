@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 from nlmeval.report.figures.style import GUIDE, shortened
 
 WIDTH = 7.0  # a journal's two columns
+CROWDING = 10  # an axis is logarithmic if its largest value is this many times a usual one
 _HEADING_HEIGHT = 0.45  # with the legend
 _LEFT_MARGIN = 0.58  # room for a panel's vertical axis
 _BOTTOM_MARGIN = 0.43  # and for its horizontal one

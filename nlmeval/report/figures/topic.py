@@ -12,6 +12,7 @@ from nlmeval.report.figures.layout import make_room_for_ticks
 from nlmeval.report.figures.style import shortened, with_unit
 from nlmeval.report.steps import ScoredStep, ScoredT
 from nlmeval.results.base import Analysis
+from nlmeval.results.scores import FIRST_LEVELS, FIRST_OF_POPULATION, FORECASTS
 
 _LONGEST_NAME = 50  # characters of a model's name, which leaves room in a heading for the counts
 
@@ -64,6 +65,16 @@ class Topic(Generic[ScoredT]):
 def topics(step: ScoredStep[ScoredT]) -> list[Topic[ScoredT]]:
     """List a topic for each endpoint of a step."""
     return [Topic(step, endpoint) for endpoint in step.endpoints]
+
+
+def levels_of(predictions: pl.DataFrame, stratum: str) -> pl.DataFrame:
+    """Keep the levels of one part, among one endpoint's and target's predictions."""
+    in_part = {
+        FIRST_LEVELS: pl.col("n_used") == 0,
+        FORECASTS: pl.col("n_used") > 0,
+        FIRST_OF_POPULATION: pl.col("id").is_first_distinct(),
+    }
+    return predictions.drop_nulls("observed").filter(in_part.get(stratum, pl.lit(True)))
 
 
 def step_heading(result: Analysis) -> str:

@@ -9,8 +9,8 @@ from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import Look
-from nlmeval.report.figures.fit import time_axes
 from nlmeval.report.figures.layout import panels, start_at_zero
+from nlmeval.report.figures.residuals import ADAPTIVE_CAVEAT, time_axes
 from nlmeval.report.figures.style import band_key, evidence_key, line_key, marks
 from nlmeval.report.figures.topic import Topic
 from nlmeval.results.frozen import FrozenScore, VpcRow
@@ -20,9 +20,9 @@ _OUTER_BAND = "#d9d9d9"
 _BAND_OPACITY = 0.7  # so that overlapping bands both show
 
 
-def predictive_check(topic: Topic[FrozenScore]) -> Iterator[Plate]:
+def predictive_check(topic: Topic[FrozenScore], one_step: bool) -> Iterator[Plate]:
     """Draw observed percentiles over their simulated bands, and below them the share of censored levels, if any."""
-    table = _showable_bins(topic)
+    table = _showable_bins(topic, topic.result.vpc_one_step if one_step else topic.result.vpc)
     if table.is_empty():
         return
     look = topic.step.population_look
@@ -52,19 +52,25 @@ def predictive_check(topic: Topic[FrozenScore]) -> Iterator[Plate]:
             axes.set_ylabel("Below the limit (%)")
         axes.set_xlabel(labels[axis])
         start_at_zero(axes)
+    corrected = "levels, each corrected by its forecast's median" if one_step else "prediction-corrected levels"
+    simulated = (
+        "when each level is simulated given the real earlier ones" if one_step else "in cohorts simulated afresh"
+    )
     caption = (
-        "Percentiles of prediction-corrected levels, at the median time of each bin. Bands hold "
-        f"{wording.confidence(topic.result)} of the same percentiles in cohorts simulated from the model."
+        f"Percentiles of {corrected}, at the median time of each bin. Bands hold {wording.confidence(topic.result)} "
+        f"of the same percentiles {simulated}."
     )
     if has_censoring:
         caption += " A percentile among censored levels is left out; the last row shows their share."
-    caption += " Where doses were adjusted to earlier levels, even a correct model can miss the bands."
-    yield topic.plate("vpc", "Prediction-corrected visual predictive check", caption, figure)
+    if one_step:
+        yield topic.plate("vpc", "One-step-ahead visual predictive check", caption, figure)
+    else:
+        yield topic.plate("vpc", "Prediction-corrected visual predictive check", f"{caption} {ADAPTIVE_CAVEAT}", figure)
 
 
-def _showable_bins(topic: Topic[FrozenScore]) -> pl.DataFrame:
+def _showable_bins(topic: Topic[FrozenScore], check: pl.DataFrame) -> pl.DataFrame:
     """Without individuals, keep only the bins whose levels come from enough subjects."""
-    table = topic.rows_of(topic.result.vpc)
+    table = topic.rows_of(check)
     if topic.step.individuals:
         return table
     levels = topic.rows_of(topic.result.residuals)

@@ -1,17 +1,18 @@
 """The first screen: three questions, answered in plain words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nlmeval.base.errors import counted
 from nlmeval.report import wording
 from nlmeval.report.blocks import Phrase
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.formatting import estimate_text, number, series, span
+from nlmeval.report.formatting import estimate_text, number, series
 from nlmeval.report.steps import ReportedStep, ReportedStudy, ReportedUpdate, ScoredStep
 from nlmeval.results.base import StepResult
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.frozen import FrozenScore
-from nlmeval.results.scores import Scored
+from nlmeval.results.scores import FORECASTS, Scored
 from nlmeval.results.updates import EstimateRow, Refit
 
 # With no more than these, the answers fit one screen.
@@ -77,30 +78,31 @@ def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
     look = step.look(target=target)
     text = f" {result.model_name}:" if named else ""
     text += f" {wording.ADVICE[result.advice]}"
-    errors = _median_errors(step, target)
+    errors = [text for endpoint in step.endpoints for text in _median_errors(step, endpoint)]
     if errors:
-        text += f" On {counted(result.n_subjects, 'subject')}, the {target} target has {'; '.join(errors)}."
+        text += f" On {counted(result.n_subjects, 'subject')}, {'; '.join(errors)}."
     if look.label == "selected":
         text += " It won a comparison on these subjects, so this is optimistic."
     verdict = _qualified(_HOLDS.get(result.advice, "No"), result)
     return Finding(verdict, [look, text + _criteria(result)], step)
 
 
-def _median_errors(step: ScoredStep[FrozenScore], target: str) -> list[str]:
-    errors = []
-    for endpoint in step.endpoints:
-        scores = step.scores(endpoint=endpoint, target=target)
-        if "mdpe" not in scores or scores["mdpe"].estimate is None:
-            continue
-        text = f"a median error of {estimate_text(scores['mdpe'], unit='%')}"
-        if len(step.endpoints) > 1:
-            text += f" in {endpoint}"
-        absolute = scores["mdape"]
-        text += f" and a median absolute error of {number(absolute.estimate)}%"
-        if expected := span(absolute.expected_lower, absolute.expected_upper):
-            text += f", where a true model would give {expected}%"
-        errors.append(text)
-    return errors
+def _median_errors(step: ScoredStep[FrozenScore], endpoint: str) -> Iterator[str]:
+    """Give the primary target's median error in each of its parts, and that of real forecasts if it makes none."""
+    primary = step.targets[0]
+    shown = {primary: step.result.parts(endpoint, primary)}
+    forecast = next(filter(step.result.options.is_forecast, step.targets), primary)
+    if forecast != primary and (part := step.headline_part(endpoint, forecast)).stratum == FORECASTS:
+        shown[forecast] = [part]
+    for target, parts in shown.items():
+        errors = []
+        for part in parts:
+            mdpe = step.scores(part.stratum, endpoint=endpoint, target=target).get("mdpe")
+            if mdpe and mdpe.estimate is not None:
+                errors.append(f"{estimate_text(mdpe, unit='%')} on {part.title}")
+        if errors:
+            in_endpoint = f" in {endpoint}" if len(step.endpoints) > 1 else ""
+            yield f"the {target} target's median error{in_endpoint} is {series(errors)}"
 
 
 def _what_changed(study: ReportedStudy) -> Answer:

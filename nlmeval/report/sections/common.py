@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import polars as pl
 
-from nlmeval.report import wording
+from nlmeval.report import score_wording, wording
 from nlmeval.report.blocks import Bullets, Cells, Phrase, Table
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.formatting import MISSING, estimate_text, span
+from nlmeval.report.formatting import MISSING, estimate_text
 from nlmeval.report.steps import AnyScoredStep, ReportedStep
 from nlmeval.results.base import Analysis
 from nlmeval.results.comparison import Comparison
 from nlmeval.results.evaluation import Evaluation
+from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.scores import WHOLE, MetricRow, ScoreRow
 from nlmeval.results.updates import Refit
 
@@ -38,6 +39,13 @@ def by_target(step: AnyScoredStep) -> Iterator[tuple[str, dict[str, str]]]:
             yield f"{prefix}Target {wording.conditions(asked)}", {"endpoint": endpoint, "target": asked.target}
 
 
+def by_part(step: AnyScoredStep) -> Iterator[tuple[str, dict[str, str]]]:
+    """Yield the same as `by_target`, but for first levels and the others apart. The filter also has the stratum."""
+    for title, where in by_target(step):
+        for part in step.result.parts(**where):
+            yield f"{title}: {part.title}", where | {"stratum": part.stratum}
+
+
 def cell(scores: Mapping[str, MetricRow], metric: str) -> str:
     """Write one metric's estimate and interval, if it is among the scores."""
     return estimate_text(scores[metric]) if metric in scores else MISSING
@@ -46,9 +54,10 @@ def cell(scores: Mapping[str, MetricRow], metric: str) -> str:
 def interval_note(step: AnyScoredStep) -> str:
     """Explain the brackets and the weights of a table of scores."""
     result = step.result
-    by_subject = isinstance(result, Refit) or result.options.weight == "subject"  # a refit has no such option
-    unit = "subject" if by_subject else "level"
-    return f"In brackets, {wording.confidence(result)} intervals from resampling subjects. Each {unit} counts once."
+    note = f"In brackets, {wording.confidence(result)} intervals from resampling subjects."
+    if isinstance(result, Refit):  # which has no such option
+        return f"{note} Levels are weighted as in the frozen score."
+    return f"{note} {score_wording.WEIGHTS[result.options.weight]}"
 
 
 def metric_tables(step: AnyScoredStep, caption: str, header: Cells, rows: list[MetricCells], note: str) -> list[Table]:
@@ -64,33 +73,29 @@ def metric_tables(step: AnyScoredStep, caption: str, header: Cells, rows: list[M
 
 def score_tables(step: AnyScoredStep, caption: str) -> list[Table]:
     """Tabulate the scores of a step that scores one model."""
-    has_expected = any(score.expected_lower is not None for score in step.result.overall_scores)
+    has_expected = step.score_table["expected_lower"].is_not_null().any()
     rows = []
-    for title, where in by_target(step):
+    for title, where in by_part(step):
         scores = step.scores(**where)
         unit = step.unit(where["endpoint"])
         if scores:
-            rows.append(MetricCells(None, [[step.look(**where), " ", title]]))
+            rows.append(MetricCells(None, [[step.look(target=where["target"]), " ", title]]))
         for metric, score in scores.items():
             cells = [wording.metric_title(metric, unit), estimate_text(score)]
             if has_expected:
-                cells.append(_expected(score))
+                cells.append(score_wording.expected(score))
             cells.append(f"{score.n_subjects:,} / {score.n_observations:,}")
             rows.append(MetricCells(metric, cells))
     header = ["Metric", "Estimate"]
     note = interval_note(step)
     if has_expected:
         header.append("Expected if the model were true")
-        note += " † The estimate is outside the range that the model itself predicts."
     header.append("Subjects / levels")
-    return metric_tables(step, caption, header, rows, note)
-
-
-def _expected(score: ScoreRow) -> str:
-    lower, upper = score.expected_lower, score.expected_upper
-    if lower is None or upper is None or score.estimate is None or lower <= score.estimate <= upper:
-        return span(lower, upper)
-    return f"† {span(lower, upper)}"
+    main, others = metric_tables(step, caption, header, rows, note)
+    if has_expected and isinstance(step.result, FrozenScore):
+        main = replace(main, note=f"{note} {score_wording.about_expected_ranges(step.result)}")
+        others = replace(others, note=f"{note} {score_wording.NO_RANGE}")
+    return [main, others]
 
 
 def strata_table(step: AnyScoredStep) -> Iterator[Table]:

@@ -40,7 +40,7 @@ def _ranking(step: ScoredStep[Comparison]) -> Iterator[Table]:
     other_rows: list[Cells] = []
     for title, where in common.by_target(step):
         rank_rows.append([title])
-        other_rows.append([title])
+        other_rows.append([f"{title}: {step.headline_part(**where).title}"])
         for row in RankRow.rows(step.result.ranking.filter(**where)):
             labels: Cells = [f"{row.rank}. {row.model}", LOOKS[row.evidence]]
             scores = step.scores(model=row.model, **where)

@@ -11,7 +11,7 @@ from nlmeval.report.sections import common
 from nlmeval.report.sections.common import MetricCells
 from nlmeval.report.steps import ReportedStudy, ScoredStep
 from nlmeval.results.evaluation import Evaluation, FoldRow
-from nlmeval.results.scores import WHOLE, MetricRow, ScoreRow
+from nlmeval.results.scores import MetricRow, ScoreRow
 
 _ROUNDING_ERROR = 1e-9  # of a score's size: well above float error, and far below any change that matters
 
@@ -52,16 +52,16 @@ def _folds(step: ScoredStep[Evaluation]) -> Table:
 def _paired_tables(step: ScoredStep[Evaluation]) -> list[Table]:
     all_differences = step.showable(step.result.differences)
     rows = []
-    for title, where in common.by_target(step):
+    for title, where in common.by_part(step):
         frozen = step.scores(model="frozen", **where)
         if not frozen:
             continue
         updated = step.scores(model="updated", **where)
         differences = {
             row.metric: _without_rounding_error(row, frozen[row.metric])
-            for row in MetricRow.rows(all_differences.filter(stratum=WHOLE, **where))
+            for row in MetricRow.rows(all_differences.filter(**where))
         }
-        looks = [step.look(model=side, **where) for side in ("frozen", "updated")]
+        looks = [step.look(model=side, target=where["target"]) for side in ("frozen", "updated")]
         rows.append(MetricCells(None, [title]))
         rows.append(MetricCells(None, ["Evidence", *looks, ""]))
         unit = step.unit(where["endpoint"])

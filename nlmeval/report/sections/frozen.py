@@ -1,12 +1,14 @@
 """Each frozen model's advice, scores and diagnostics."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
-from nlmeval.report import wording
-from nlmeval.report.blocks import Block, Cells, Heading, Listing, Paragraph, Phrase, Table
+from nlmeval.data.cohort import SMALLEST_GROUP
+from nlmeval.report import score_wording, wording
+from nlmeval.report.blocks import Block, Cells, Heading, Listing, Paragraph, Phrase, Plate, Table
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.figures import distributions, fit, forecasts, forests, subjects, vpc
-from nlmeval.report.figures.topic import topics
+from nlmeval.report.figures import distributions, fit, forecasts, forests, residuals, subjects, vpc
+from nlmeval.report.figures.topic import Topic, topics
 from nlmeval.report.formatting import MISSING, number, p_value, share, with_span
 from nlmeval.report.sections import common
 from nlmeval.report.steps import ReportedStudy, ScoredStep, by_metric
@@ -14,6 +16,7 @@ from nlmeval.results.frozen import CheckRow, FrozenScore, RandomEffectCheck
 from nlmeval.results.scores import WHOLE
 
 _BASELINES = {"population": "Population prediction", "last-level": "Last level carried forward"}
+_WHY_FOLDED = "secondary, since a true model can fail this check when levels decide doses or sampling"
 _BASELINE_METRICS = ("mdpe", "mdape", "rms_log_residual")  # point errors, since a carried level has no interval
 
 
@@ -27,6 +30,7 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
         yield from common.remarks(step)
         yield from common.criteria_table(step, "frozen")
         yield from common.score_tables(step, f"Scores of {result.model_name}")
+        yield from _covariate_cost(step)
         yield from common.strata_table(step)
         yield from _checks(step)
         for topic in topics(step):
@@ -40,12 +44,29 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
         yield Paragraph(wording.objectives(result))
 
 
+def _covariate_cost(step: ScoredStep[FrozenScore]) -> Iterator[Table]:
+    costs = [cost for cost in step.result.covariate_costs if step.individuals or cost.n_subjects >= SMALLEST_GROUP]
+    if table := score_wording.covariate_cost(step.result.updated(covariate_costs=costs)):
+        note = f" The cost is the paired difference. {common.interval_note(step)}"
+        yield replace(table, note=[step.look(target=costs[0].target), note])
+
+
+def _residual_figures(topic: Topic[FrozenScore], one_step: bool) -> Iterator[Plate]:
+    yield residuals.against_time(topic, one_step)
+    yield from residuals.against_covariates(topic, one_step)
+    yield from vpc.predictive_check(topic, one_step)
+    yield distributions.one_step_scores(topic) if one_step else distributions.npde(topic)
+
+
 def _population_diagnostics(step: ScoredStep[FrozenScore]) -> Iterator[Block]:
+    """Show the one-step-ahead diagnostics, with the classical ones folded; or else the classical ones alone."""
     for topic in topics(step):
-        yield fit.residuals(topic)
-        yield from fit.residuals_by_covariate(topic)
-        yield from vpc.predictive_check(topic)
-        yield distributions.npde(topic)
+        if step.result.npde.of == "population":
+            yield from _residual_figures(topic, one_step=False)
+            continue
+        yield from _residual_figures(topic, one_step=True)
+        for plate in _residual_figures(topic, one_step=False):
+            yield replace(plate, name=plate.name.replace("-", "-population-", 1), folded=_WHY_FOLDED)
     yield from distributions.random_effects(step)
     yield from _random_effects(step)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nlmeval.base.errors import counted
-from nlmeval.report import sharing, wording
+from nlmeval.report import score_wording, sharing, wording
 from nlmeval.report.blocks import Block, Cells, Paragraph, Table
 from nlmeval.report.evidence import LOOKS
 from nlmeval.report.formatting import capitalised, series
@@ -26,6 +26,7 @@ _TARGETS = {
 }
 _USING = {
     "previous": "all of the subject's earlier levels",
+    "preceding": "all of the subject's levels that precede it in the data",
     "first": "up to the first {} of the subject's earlier levels",
     "last": "up to the last {} of the subject's earlier levels",
     "before": "the subject's earlier levels from before time {}",
@@ -128,14 +129,16 @@ def _target(asked: Conditions, options: Targeting) -> str:
 def _uncertainty(step: ScoredStep[FrozenScore | Comparison | Evaluation]) -> Iterator[str]:
     result = step.result
     options = result.options
-    unit = "subject" if options.weight == "subject" else "level"
+    yield score_wording.WEIGHTS[options.weight]
     yield (
-        f"Metrics gave each {unit} equal weight, and their {wording.confidence(result)} intervals are expanded "
+        f"The metrics' {wording.confidence(result)} intervals are expanded "
         f"percentile intervals from a bootstrap of whole subjects (seed {options.seed})."
     )
     if options.by:
         yield f"Scores were also stratified by {series(options.by)}."
-    if result.n_censored:
+    if result.n_censored and result.stratum_scores:
+        yield "Censored levels entered the log score, CRPS, coverage and normal scores, but not the prediction errors."
+    elif result.n_censored:
         yield "Censored levels entered the log score and NPDE, but not the prediction errors or coverage."
     if not isinstance(result, Comparison) and result.options.require:
         criteria = series([str(criterion) for criterion in result.options.require])
