@@ -7,7 +7,7 @@ from itertools import combinations
 import polars as pl
 
 from nlmeval.analyses import scores
-from nlmeval.analyses.remarks import count_statuses, status_warnings
+from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.scores import ModelScores
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
@@ -84,6 +84,7 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
     areas = {name: each.exposure for name, each in models.items() if each.exposure is not None}
     failures = dict(unreadable) | {name: str(error) for name, error in errors.items()}
     best = usable[next(row.model for row in ranks if row.model != AVERAGE)]
+    n_retrospective = count_retrospective(predictions, spec)
     score_fields, left_out = scores.describe_scores(table, first.data, spec)
     remarks = _data_warnings(usable)
     remarks += [warning(f"{name} could not be scored: {text}", shareable=False) for name, text in failures.items()]
@@ -94,11 +95,12 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
         statuses=count_statuses(predictions),
         cohort=describe_cohort(*first),
         applicability={name: outside_range(*each) for name, each in usable.items()},
+        n_retrospective=n_retrospective,
         failures=failures,
         ranks=ranks,
         winner=ranks[0].model,
         best_model=best.model.name,
-        remarks=remarks + left_out + status_warnings(predictions),
+        remarks=remarks + left_out + status_warnings(predictions) + retrospective_notes(n_retrospective),
     )
     if areas:
         result = result.updated(bands=_bands(areas) if spec.bands else []).with_files(exposure=stacked(areas))

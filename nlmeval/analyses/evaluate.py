@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.analyses import scores
-from nlmeval.analyses.remarks import count_statuses, status_warnings
+from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.scores import ModelScores
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import counted
@@ -155,6 +155,7 @@ def _compare(
     conclusions = _conclusions(old[spec.primary], new[spec.primary], endpoints, spec)
     criteria = judge(spec.require, of_updated.filter(target=spec.primary))
     score_fields, left_out = scores.describe_scores(table, updated.data, spec)
+    n_retrospective = count_retrospective(predictions, spec)
     result = Evaluation(
         **describe_inputs(updated.model, updated.data),
         **score_fields,
@@ -162,12 +163,16 @@ def _compare(
         criteria=criteria,
         exit_code=exit_code(criteria),
         statuses=count_statuses(predictions),
+        n_retrospective=n_retrospective,
         frozen_name=frozen.model.name,
         update=Recipe.of(updated.model).kind,
         evidence=spec.evidence(spec.primary, updated.evidence),
         conclusions=conclusions,
         conclusion=_overall(conclusions),
-        remarks=data_warnings(updated.data) + left_out + status_warnings(predictions),
+        remarks=data_warnings(updated.data)
+        + left_out
+        + status_warnings(predictions)
+        + retrospective_notes(n_retrospective),
     )
     in_file_order = predictions.sort("line", maintain_order=True)
     return result.with_files(scores=table, predictions=in_file_order, differences=differences)

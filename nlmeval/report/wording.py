@@ -262,4 +262,5 @@ def bands(disagreements: Iterable[BandDisagreement]) -> list[str]:
 
 def criterion_values(criterion: CriterionResult) -> str:
     """List the scores on which a criterion was judged."""
-    return ", ".join(f"{name} {estimate_text(interval)}" for name, interval in criterion.metrics.items())
+    values = ", ".join(f"{name} {estimate_text(interval)}" for name, interval in criterion.metrics.items())
+    return f"{values} on {criterion.part_title}"

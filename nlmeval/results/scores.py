@@ -77,8 +77,14 @@ class Part(NamedTuple):
 class CriterionResult(Record):
     criterion: str
     endpoint: str
+    stratum: str = WHOLE  # that was judged
     outcome: Literal["pass", "fail", "inconclusive"]
     metrics: dict[str, Interval]
+
+    @property
+    def part_title(self) -> str:
+        """The levels that were judged, in a word or two."""
+        return _PART_TITLES[self.stratum]
 
 
 class BandDisagreement(Record):

@@ -7,22 +7,28 @@ import numpy as np
 import polars as pl
 
 from nlmeval.base.errors import Exit
-from nlmeval.results.scores import WHOLE, CriterionResult, Interval
+from nlmeval.results.scores import CriterionResult, Interval, headline
 from nlmeval.specs.phrases import Criterion
 
 _GRID_POINTS = 200_000  # over all of a criterion's metrics together; takes a few milliseconds
 
 
 def judge(criteria: Sequence[Criterion], scores: pl.DataFrame) -> list[CriterionResult]:
-    """Each criterion, for each endpoint of one model's and one target's scores."""
+    """Judge each criterion on each endpoint of one model's and target's scores, without a forecast's first levels."""
     results = []
     for criterion in criteria:
-        needed = scores.filter(pl.col("metric").is_in(criterion.formula.names), stratum=WHOLE)
+        needed = headline(scores).filter(pl.col("metric").is_in(criterion.formula.names))
         for (endpoint,), rows in needed.group_by("endpoint", maintain_order=True):
             metrics = {row["metric"]: Interval.model_validate(row) for row in rows.iter_rows(named=True)}
             outcome = _outcome(criterion, metrics)
             results.append(
-                CriterionResult(criterion=criterion.text, endpoint=str(endpoint), outcome=outcome, metrics=metrics)
+                CriterionResult(
+                    criterion=criterion.text,
+                    endpoint=str(endpoint),
+                    stratum=rows["stratum"][0],
+                    outcome=outcome,
+                    metrics=metrics,
+                )
             )
     return results
 

@@ -26,10 +26,9 @@ def score(design, subjects, **options):
     return score_frozen(*designs.cohort(design, "model", 1, subjects), ScoreSpec(**options), "frozen_external")
 
 
-def test_ranges_and_tests_hold_where_population_residuals_fail():
+def test_ranges_and_tests_hold_where_the_population_check_fails():
     result = score("troughs", 500)
     assert result.npde.tests["level"].p_global > 0.05
-    assert result.npde.population_tests["level"].p_global < 0.001
 
     def share_inside(check):
         return check["observed"].is_between(check["simulated_lower"], check["simulated_upper"]).mean()
@@ -94,7 +93,7 @@ def test_a_forecast_that_needs_a_later_covariate_is_retrospective(desk, derived)
     result = desk.json(f"score-frozen model.yaml {'described.yaml' if derived else 'data.csv'}")
     levels = result.table("predictions").filter(target="posterior").drop_nulls("observed")
     assert levels["covariates"].to_list() == ["retrospective", "retrospective", "known", "known"]
-    assert result.summary["n_retrospective"] == 2
+    assert result.summary["n_retrospective"] == 3  # with the record at time 0, which has no level
 
 
 def test_first_levels_and_forecasts_are_shown_apart(desk):

@@ -41,9 +41,7 @@ def interval_calibration(topic: Topic[FrozenScore]) -> Iterator[Plate]:
     keys = [evidence_key(step.look(target=target)) for target, _, _ in shown]
     keys += [band_key("Expected if the model were true"), line_key("Ideal", color=GUIDE, lw=0.7)]
     options = step.result.options
-    titles = [
-        wording.part_title(target, options, part) for target, _, part in shown for _ in ("left", "right")
-    ]
+    titles = [wording.part_title(target, options, part) for target, _, part in shown for _ in ("left", "right")]
     figure, all_axes = panels(topic.heading, titles, keys, columns=2, height=1.3)
     for left, right, key in zip(all_axes[::2], all_axes[1::2], shown, strict=True):
         target, stratum, _ = key
