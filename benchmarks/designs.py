@@ -210,3 +210,10 @@ def cohort(design, truth, seed, subjects=100):
     """The design's model, and one simulated cohort as it reads it."""
     model = load_model(model_content(design))
     return model, read_dataset(table(design, truth, seed, subjects), model)
+
+
+def with_wrong_levels(frame, seed):
+    """One level in fifty is three times too high, or too low."""
+    rng = np.random.default_rng(seed)
+    factors = np.where(rng.random(frame.height) < 0.02, rng.choice([3, 1 / 3], frame.height), 1.0)
+    return frame.with_columns(pl.col("DV") * factors)

@@ -7,7 +7,6 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import argparse
 import runpy
 import tempfile
-from collections import Counter
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -25,8 +24,7 @@ from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
 from nlmeval.prediction.simulation import measure
 from nlmeval.prediction.targets import predict
-from nlmeval.scoring.advice import advise
-from nlmeval.scoring.assessment import assess, level_rows
+from nlmeval.scoring.assessment import level_rows
 from nlmeval.scoring.bootstrap import interval
 from nlmeval.scoring.calibration import calibrate
 from nlmeval.scoring.rows import Rows
@@ -101,28 +99,6 @@ def coverage():
             found = np.array(repetitions(partial(offset_and_mdape, name, unequal, 100), range(1000), "cohorts"))
             covered = ((found[:, :, 1] <= truth) & (truth <= found[:, :, 2])).mean(axis=0)
             print(f"| {name}{', unequal sampling' * unequal} | {covered[0]:.1%} | {covered[1]:.1%} |", flush=True)
-
-
-def advice_for(name, changes, seed):
-    engine = Engine(designs(name)[0], cohort(name, 100, [2, seed], **changes))
-    return advise(assess(engine, Request(seed=seed), levels_only=True), ()).advice
-
-
-def advice():
-    print("| Design | Truth | Right | Advice given |\n|---|---|--:|---|")
-    scenarios = {
-        "the model": ({}, ("none",)),
-        "levels 25% higher": ({"factor": 1.25}, ("offset",)),
-        "levels 25% lower": ({"factor": 0.75}, ("offset",)),
-        "variances doubled": ({"variances": True}, ("dispersion", "offset+dispersion", "slope+dispersion", "refit")),
-        "clearance 50% higher": ({"TVCL": 1.5}, ("refit",)),
-        "clearance 50% lower": ({"TVCL": 0.5}, ("refit",)),
-    }
-    for name in ("oral", "tdm"):
-        for truth, (changes, right) in scenarios.items():
-            given = Counter(repetitions(partial(advice_for, name, changes), range(200), "cohorts"))
-            listed = ", ".join(f"{each} {count}" for each, count in given.most_common())
-            print(f"| {name} | {truth} | {sum(given[each] for each in right) / 200:.1%} | {listed} |", flush=True)
 
 
 def censored_offsets(name, seed):
@@ -259,7 +235,7 @@ def selection():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, advice, censoring, refit_accuracy, prior, optimism, selection)}
+    parts = {part.__name__: part for part in (coverage, censoring, refit_accuracy, prior, optimism, selection)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for chosen in parser.parse_args().parts:

@@ -1,7 +1,5 @@
 """The frozen score: how the untouched model fares, and what to do about it."""
 
-from dataclasses import asdict
-
 import polars as pl
 
 from nlmeval.analyses import diagnostics, scores
@@ -24,17 +22,17 @@ from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.frozen import CheckRow, CovariateCost, FrozenScore
 from nlmeval.results.records import warning
 from nlmeval.results.scores import headline
-from nlmeval.scoring.advice import FEWEST_SUBJECTS, advise
 from nlmeval.scoring.assessment import Assessment, baselines, of_population
 from nlmeval.scoring.criteria import exit_code, judge
 from nlmeval.scoring.random_effects import check_random_effects
 from nlmeval.scoring.residuals import fit_individuals
 from nlmeval.scoring.stepwise import with_stepwise
 from nlmeval.scoring.tables import Scorer, on_common_rows
-from nlmeval.specs.advice import target_to_update
+from nlmeval.specs.advice import FEWEST_SUBJECTS, target_to_update
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
+from nlmeval.verdict import judgement as verdicts
 
 
 def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidence) -> FrozenScore:
@@ -54,8 +52,7 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
     population = with_stepwise(of_population(assessment))
     fits = fit_individuals(population.engine, spec.seed)
     exact = exact_objective(population.engine, spec.seed)
-    recommendation = advise(assessment, spec.by, population)
-    checks = [CheckRow(endpoint=name, **asdict(each)) for name, own in recommendation.checks.items() for each in own]
+    judgement = verdicts.judge(engine, spec.by, spec.margin, spec.seed)
 
     remarks = data_warnings(data) + left_out + status_warnings(predictions) + dosing_notes(engine)
     remarks += retrospective_notes(n_retrospective)
@@ -77,10 +74,12 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         ofv_importance_sampling=exact.total,
         ofv_importance_sampling_se=exact.total_error,
         random_effects=check_random_effects(population.engine, fits, spec.confidence),
-        advice=recommendation.advice,
+        verdict=judgement.verdict,
+        advice=judgement.advice,
         advice_target=target_to_update(spec),
-        advice_free=recommendation.free,
-        remarks=remarks + recommendation.reasons,
+        advice_free=judgement.free,
+        advice_gain=judgement.gain,
+        remarks=remarks + judgement.reasons,
     )
     if baseline_table is not None:
         result = result.updated(overall_baselines=scores.overall(baseline_table))
@@ -97,7 +96,7 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         vpc=diagnostics.vpc_table(population),
         vpc_one_step=diagnostics.one_step_vpc_table(population),
         covariate_cost=costs,
-        checks=CheckRow.frame(checks) if checks else None,
+        checks=CheckRow.frame(judgement.checks) if judgement.checks else None,
         frozen=model.without_provenance(),
     )
 

@@ -13,6 +13,7 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.estimation.integration import Precision, Rule, integrate, log_weights, normalised
 from nlmeval.estimation.likelihood import Slopes
+from nlmeval.estimation.mixture import Draws
 from nlmeval.estimation.transport import Affine, Transport, guiding_jobs
 
 # An estimate's numerical error, in standard errors, is about the relative error of one subject's score, however many
@@ -23,6 +24,7 @@ _FOR_ODES = Precision(4, ((64, 0.02), *_FOR_A_FIT.rounds[1:]))
 # Draws are stale once their effective number has fallen to these shares: on average, or for any one subject.
 _STALE_ON_AVERAGE = 0.9
 _STALE_FOR_ONE = 0.4
+_NUMBERS_KEPT = 2_000_000  # more draws than fit in some 30 MB are made again for each pass
 _WORK_IN_A_BATCH = 1_000_000  # draws times their effort: some milliseconds, so that threads can share the work
 
 
@@ -37,16 +39,17 @@ class ExactLikelihood:
     seed: int
     origin: Floats
     rules: list[Rule]
+    precision: Precision | None = None  # for any new draws, if not that of a fit
 
     method = "exact likelihood"
     central = False  # each end of a bracket costs a pass over all the draws
     tolerance = 1e-4  # a hundredth of a standard error, which is about the numerical error
 
     @classmethod
-    def at(cls, engine: Engine, parameters: Floats, seed: int) -> "ExactLikelihood":
-        """Find each subject's posterior at these parameters, and place the draws of a fit there."""
-        precision = _FOR_ODES if engine.model.program.derivatives else _FOR_A_FIT
-        return cls(engine, seed, parameters, integrate(engine, parameters, seed, precision).rules)
+    def at(cls, engine: Engine, parameters: Floats, seed: int, precision: Precision | None = None) -> "ExactLikelihood":
+        """Find each subject's posterior at these parameters, and place the draws there."""
+        precision = precision or (_FOR_ODES if engine.model.program.derivatives else _FOR_A_FIT)
+        return cls(engine, seed, parameters, integrate(engine, parameters, seed, precision).rules, precision)
 
     def contributions(self, parameter_sets: Floats) -> Floats:
         """Return the objective as [set, subject]. Each set costs one pass over the draws."""
@@ -68,7 +71,7 @@ class ExactLikelihood:
         kept = before[after > 0] / after[after > 0]
         if kept.size and kept.mean() > _STALE_ON_AVERAGE and kept.min() > _STALE_FOR_ONE:
             return self
-        return ExactLikelihood.at(self.engine, parameters, self.seed)
+        return ExactLikelihood.at(self.engine, parameters, self.seed, self.precision)
 
     def take(self, subjects: Ints) -> "ExactLikelihood":
         """Return the objective of these subjects alone, on the same draws."""
@@ -84,37 +87,62 @@ class ExactLikelihood:
         return [Rule.joined(list(alike)) for _, alike in groupby(ordered, lambda rule: rule.shape)]
 
     @cached_property
-    def _batches(self) -> list[tuple[Rule, Jobs, Transport | None]]:
+    def _batches(self) -> list["_Batch"]:
         engine = self.engine
         used = engine.subject_jobs(used=engine.data.is_level)
         guiding = guiding_jobs(engine)
+        effort = used.effort + 5 * used.dimensions + 10  # to solve a draw, to move it and to weigh it
+        n_numbers = sum(rule.mixture.means.size * rule.mixture.count(rule.points) for rule in self.rules)
         found = []
         for rule in self._merged_rules:
-            work = (used.effort + 5 * used.dimensions + 10)[rule.subjects] * rule.mixture.count(rule.points)
+            work = effort[rule.subjects] * rule.mixture.count(rule.points)
             for part in map(rule.take, batches(work, _WORK_IN_A_BATCH)):
                 posterior = Affine(part.mixture.means[:, 0, :, None], part.mixture.axes[:, 0])
                 transport = None
                 if posterior.matrix.size:
                     transport = Transport(engine, guiding.take(part.subjects), posterior, self.origin)
-                found.append((part, used.take(part.subjects), transport))
+                kept = part.draw() if n_numbers < _NUMBERS_KEPT else None
+                found.append(_Batch(part, used.take(part.subjects), transport, kept))
         return found
+
+    def with_draws(self, work: Callable[[Ints, Draws], None]) -> None:
+        """Call `work` on all threads, with some subjects and their draws for the engine's own parameters."""
+
+        def for_batch(batch: _Batch) -> None:
+            work(batch.rule.subjects, batch.moved(batch.draws(), self.engine.parameters))
+
+        in_threads(for_batch, self._batches)
 
     def _summarise(self, parameter_sets: Floats, summary: Callable[[Floats], Floats]) -> Floats:
         """A summary of the [subject, draw] log weights, as [set, subject]. It is 0 for a subject without levels."""
         result = np.zeros((len(parameter_sets), self.engine.data.n_subjects))
 
         @np.errstate(all="ignore")
-        def work(batch: tuple[Rule, Jobs, Transport | None]) -> None:
-            rule, jobs, transport = batch
-            draws = rule.draw()
+        def work(batch: _Batch) -> None:
+            draws = batch.draws()
             for row, parameters in zip(result, parameter_sets, strict=True):
-                points = draws.points
-                log_multipliers = draws.log_multipliers
-                if transport:
-                    move = transport.to(parameters)
-                    points = move(points)
-                    log_multipliers = log_multipliers + np.linalg.slogdet(move.matrix)[1][:, None]
-                row[rule.subjects] = summary(log_weights(self.engine, jobs, parameters, points, log_multipliers))
+                moved = batch.moved(draws, parameters)
+                logs = log_weights(self.engine, batch.jobs, parameters, moved.points, moved.log_multipliers)
+                row[batch.rule.subjects] = summary(logs)
 
         in_threads(work, self._batches)
         return result
+
+
+@dataclass(frozen=True)
+class _Batch:
+    rule: Rule
+    jobs: Jobs
+    transport: Transport | None
+    kept: Draws | None
+
+    def draws(self) -> Draws:
+        return self.kept or self.rule.draw()
+
+    @np.errstate(all="ignore")
+    def moved(self, draws: Draws, parameters: Floats) -> Draws:
+        if self.transport is None:
+            return draws
+        move = self.transport.to(parameters)
+        log_multipliers = draws.log_multipliers + np.linalg.slogdet(move.matrix)[1][:, None]
+        return replace(draws, points=move(draws.points), log_multipliers=log_multipliers)

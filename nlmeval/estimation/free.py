@@ -76,6 +76,11 @@ def choose_free(model: Model, names: tuple[str, ...]) -> list[Free]:
     return [free for free in known if free in chosen]
 
 
+def changeable(model: Model) -> list[Free]:
+    """Return each parameter and variance that may change, and any calibration's numbers."""
+    return [free for free in _everything(model) if free.part or (free.other is None and _belongs_to_kind(model, free))]
+
+
 def _everything(model: Model) -> list[Free]:
     spec = model.spec
     effects = list(spec.random_effects)

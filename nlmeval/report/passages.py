@@ -51,8 +51,7 @@ def frozen_score(result: FrozenScore) -> Iterator[Passage]:
         yield [cost]
     yield from _baselines(result)
     yield [Paragraph(wording.objectives(result))]
-    advice = " ".join([wording.ADVICE[result.advice], *result.advice_reasons])
-    yield [Paragraph(advice, lead=f"Advice: {result.advice}.")]
+    yield [*wording.judgement(result)]
     yield from _criteria(result)
 
 

@@ -6,11 +6,12 @@ Every command imports this module, so it imports the results' classes only for t
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from nlmeval.base.errors import counted
-from nlmeval.report.formatting import estimate_text, number, with_span
+from nlmeval.report.blocks import Paragraph
+from nlmeval.report.formatting import estimate_text, number, series, with_span
 from nlmeval.specs.metrics import METRICS
 
 if TYPE_CHECKING:
@@ -21,22 +22,27 @@ if TYPE_CHECKING:
     from nlmeval.results.frozen import FrozenScore
     from nlmeval.results.scores import BandDisagreement, CriterionResult
     from nlmeval.results.updates import FailedRefit, Recalibration, Refit
-    from nlmeval.specs.advice import Advice
+    from nlmeval.specs.advice import Advice, Verdict
     from nlmeval.specs.request import Conditions, Targeting
 
 ScoredResult: TypeAlias = "FrozenScore | Comparison | Recalibration | Refit | Evaluation"
 UpdateResult: TypeAlias = "Recalibration | Refit | FailedRefit"
 
+VERDICTS: dict[Verdict, str] = {
+    "holds": "The model holds on these subjects, to within {margin:g}%.",
+    "does-not-hold": "The model is more than {margin:g}% off on these subjects.",
+    "inconclusive": "These data cannot tell whether the model is within {margin:g}%.",
+}
 ADVICE: dict[Advice, str] = {
-    "none": "The model holds on these subjects; no update is needed.",
-    "inconclusive": "These data cannot tell whether the model holds.",
+    "none": "No update is needed.",
+    "inconclusive": "The data support no update.",
     "offset": "The model is biased by a common factor; an offset is the smallest fix.",
     "slope": "The model's bias changes with the level; an intercept and slope are the smallest fix.",
     "dispersion": "The model is centred, but its spread is wrong; a dispersion update is the smallest fix.",
     "offset+dispersion": "The model is biased and its spread is wrong; update the offset and the dispersion.",
     "slope+dispersion": "The model's bias changes with the level and its spread is wrong; update slope and dispersion.",
-    "refit": "The model misses a trend that only its parameters can follow; refit them.",
-    "no-simple-update": "The model does not hold, and no simple update fits the pattern.",
+    "refit": "No recalibration does as well as refitting {free}.",
+    "no-simple-update": "No simple update fits the pattern.",
     "check-data": "The mismatch looks like an error in the data; check that before any update.",
 }
 COVARIATES: dict[CovariateRule, str] = {
@@ -161,6 +167,23 @@ def what_changed(result: UpdateResult) -> str:
 
 def _from_to(kind: str, before: float | None, after: float | None, decimals: int) -> str:
     return f"The {kind} objective went from {objective(before, decimals)} to {objective(after, decimals)}."
+
+
+def verdict(result: FrozenScore) -> str:
+    """Say whether the model holds. A score from before there were verdicts has only its advice."""
+    return VERDICTS[result.verdict].format(margin=result.options.margin) if result.verdict else ""
+
+
+def advice(result: FrozenScore) -> str:
+    """Say what to do about it."""
+    return ADVICE[result.advice].format(free=series(result.advice_free) if result.advice_free else "")
+
+
+def judgement(result: FrozenScore) -> Iterator[Paragraph]:
+    """Give the verdict, and the advice with its reasons."""
+    if result.verdict:
+        yield Paragraph(verdict(result), lead=f"Verdict: {result.verdict}.")
+    yield Paragraph(" ".join([advice(result), *result.advice_reasons]), lead=f"Advice: {result.advice}.")
 
 
 def objectives(result: FrozenScore | Refit) -> str:

@@ -13,7 +13,7 @@ from nlmeval.results import columns
 from nlmeval.results.files import ModelFile, Table
 from nlmeval.results.records import Real, Record, Row
 from nlmeval.results.scores import MetricRow, Scored, ScoreRow
-from nlmeval.specs.advice import Advice, UpdateSpec, advised_update
+from nlmeval.specs.advice import Advice, UpdateSpec, Verdict, advised_update
 from nlmeval.specs.commands import ScoreSpec
 
 
@@ -58,16 +58,21 @@ class RandomEffectCheck(Record):
 
 
 class CheckRow(Row):
-    """One of the checks behind the advice. `effect` and `margin` are log ratios."""
+    """One departure that the verdict looked for. Sizes are log ratios. Format 1 lacks the fields with a default."""
 
-    endpoint: str
+    endpoint: str | None  # None for a number that all endpoints share
     kind: str
     name: str
     effect: Real
     se: Real
+    lower: Real = None  # of a 90% interval
+    upper: Real = None
+    gain: Real = None  # in −2 log likelihood
     p: Real
     margin: float
-    flagged: bool
+    clear: bool | None = None
+    flagged: bool  # clear, and beyond the margin
+    ruled_out: bool | None = None
 
 
 class VpcRow(Row):
@@ -110,9 +115,11 @@ class FrozenScore(Scored):
     ofv_importance_sampling: Real = None  # the exact one, which format 1 lacks
     ofv_importance_sampling_se: Real = None
     random_effects: list[RandomEffectCheck]
+    verdict: Verdict | None = None  # format 1 has none
     advice: Advice
     advice_target: Target
     advice_free: list[str]  # the parameters that an advised refit would change
+    advice_gain: Real = None  # in the log score of a new subject's level
     advice_command: str | None = None
 
     predictions = Table(columns.PREDICTIONS)
@@ -145,4 +152,4 @@ class FrozenScore(Scored):
 
     @property
     def headline(self) -> str:
-        return f"advice: {self.advice}"
+        return f"{self.verdict}; advice: {self.advice}" if self.verdict else f"advice: {self.advice}"

@@ -1,1 +1,1 @@
-"""Metrics, their intervals, diagnostics and advice."""
+"""Metrics, their intervals and diagnostics."""

@@ -7,7 +7,9 @@ from nlmeval.model.choices import Method, Target
 from nlmeval.specs.commands import RecalibrateSpec, RefitSpec
 from nlmeval.specs.request import Targeting
 
-# From least to most pressing, which decides among endpoints.
+FEWEST_SUBJECTS = 10  # with fewer, standard errors that are robust to a wrong model are unreliable
+
+Verdict = Literal["holds", "does-not-hold", "inconclusive"]
 Advice = Literal[
     "none",
     "inconclusive",

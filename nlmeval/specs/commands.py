@@ -33,7 +33,7 @@ class SimulateSpec(Seeded, groups.Running):
         return self.replace(parquet=self.out is not None and self.out.suffix.lower() == ".parquet")
 
 
-class ScoreSpec(groups.Scoring, groups.Criteria, groups.Split, groups.Running, groups.Junit):
+class ScoreSpec(groups.Scoring, groups.Mattering, groups.Criteria, groups.Split, groups.Running, groups.Junit):
     command = "score-frozen"
 
     targets = Targeting.targets.with_default(_FROZEN_TARGETS)

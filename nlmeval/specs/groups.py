@@ -50,6 +50,17 @@ class Scoring(Request, Weighting):
     )
 
 
+class Mattering(Spec):
+    margin: Option[float] = Option(
+        Number(1, 1000, inclusive=True),
+        default=20.0,
+        help="The change in predictions or their intervals that matters for the verdict.",
+        metavar="PERCENT",
+        panel=SCORING,
+        formerly=20.0,
+    )
+
+
 class Criteria(Spec):
     require: Option[tuple[Criterion, ...]] = Option(
         Several(Parsed(Criterion.parse)),

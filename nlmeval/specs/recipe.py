@@ -10,7 +10,7 @@ from nlmeval.base.errors import InputError
 from nlmeval.model.choices import Weight
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import FORMAT_VERSION
-from nlmeval.specs.groups import Recalibrating, Refitting
+from nlmeval.specs.groups import Mattering, Recalibrating, Refitting
 from nlmeval.specs.request import Targeting
 
 UpdateKind = Literal["recalibration", "refit"]
@@ -31,6 +31,7 @@ class Selection(Section):
 
 class AdviceTaken(Section):
     by: list[str]  # the strata that the advice looked at
+    margin: float = Mattering.margin.default
 
 
 class Recipe(Section):

@@ -17,7 +17,6 @@ from nlmeval.estimation.refit import refit
 from nlmeval.model.definition import Model
 from nlmeval.prediction.simulation import stream
 from nlmeval.results.evaluation import FoldOutcome
-from nlmeval.scoring.advice import advise
 from nlmeval.scoring.assessment import assess
 from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.outputs import Scored, scored
@@ -29,6 +28,7 @@ from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import Request
 from nlmeval.updating.recalibration import recalibrate
 from nlmeval.updating.selection import Candidate, rank
+from nlmeval.verdict.judgement import judge
 
 
 class Fold(NamedTuple):
@@ -136,8 +136,8 @@ def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request, la
     request = like.retargeted(recipe.request).replace(targets=recipe.request.primary)
     update: UpdateSpec | None
     if recipe.advised:
-        recommendation = advise(assess(Engine(model, data), request, levels_only=True), tuple(recipe.advised.by))
-        update = advised_update(recommendation.advice, recommendation.free, request)
+        judgement = judge(Engine(model, data), tuple(recipe.advised.by), recipe.advised.margin, request.seed)
+        update = advised_update(judgement.advice, judgement.free, request)
     elif recipe.kind == "refit":
         update = recipe.procedure.part(RefitSpec)
     else:

@@ -13,10 +13,10 @@ from nlmeval.model.schema import Adjustment, BoundCalibration
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.targets import predict
 from nlmeval.results.records import Remark, warning
-from nlmeval.scoring.advice import FEWEST_SUBJECTS
 from nlmeval.scoring.assessment import level_rows
 from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.calibration import Calibrated, calibrate
+from nlmeval.specs.advice import FEWEST_SUBJECTS
 from nlmeval.specs.commands import RecalibrateSpec
 
 UNCHANGED: dict[str, float] = Adjustment().model_dump()

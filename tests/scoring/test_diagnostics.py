@@ -6,7 +6,6 @@ from desk import log_cohort
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import IV, LOG, engine_for, read, reference
-from workloads import workload, workload_model
 
 from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate
@@ -102,62 +101,6 @@ def test_time_after_dose_follows_implied_doses():
     )
     data = engine_for(IV, table).data
     assert_allclose(time_after_dose(data)[~data.is_dose], [np.nan, 4, 12, 1, 1, 25])
-
-
-def oral(change):
-    return workload("oral", 100, seed=3).with_columns(change)
-
-
-WIDE_RANGE = LOG | {
-    "covariates": {"DOSE": {}},
-    "observations": {"c": LOG["observations"]["c"] | {"prediction": "DOSE * A * exp(-K * t + eta)"}},
-}
-DOSE = 2.0 ** (pl.col("ID") % 7 - 3)
-PATTERNS = {
-    "true model": (LOG, lambda: log_cohort(100), "none"),
-    "trivial bias in a huge trial": (LOG, lambda: log_cohort(6000, factor=1.05), "none"),
-    "few subjects": (LOG, lambda: log_cohort(5, factor=1.2), "inconclusive"),
-    "common bias": (LOG, lambda: log_cohort(100, factor=1.4), "offset"),
-    "wider": (LOG, lambda: log_cohort(100, spread=1.7), "dispersion"),
-    "biased and narrower": (LOG, lambda: log_cohort(100, factor=0.7, spread=0.5), "offset+dispersion"),
-    "slope": (WIDE_RANGE, lambda: log_cohort(150).with_columns(DOSE=DOSE, DV=(pl.col("DV") * DOSE) ** 1.15), "slope"),
-    "faster elimination": (
-        workload_model("oral"),
-        lambda: oral(pl.col("DV") * (-0.04 * pl.col("TIME")).exp()),
-        "refit",
-    ),
-    "one site differs": (
-        LOG,
-        lambda: log_cohort(150).with_columns(pl.col("DV") * pl.when(SITE="B").then(2).otherwise(1)),
-        "no-simple-update",
-    ),
-    "wrong concentration unit": (LOG, lambda: log_cohort(30, factor=1000), "check-data"),
-    "a few in the wrong unit": (
-        LOG,
-        lambda: log_cohort(60).with_columns(pl.col("DV") * pl.when(pl.col("ID") < 3).then(1000).otherwise(1)),
-        "check-data",
-    ),
-    "minutes": (workload_model("oral"), lambda: oral(pl.col("TIME") * 60), "check-data"),
-    "days": (workload_model("oral"), lambda: oral(pl.col("TIME") / 24), "check-data"),
-}
-
-
-@pytest.mark.parametrize("pattern", PATTERNS)
-def test_advice(desk, pattern):
-    model, table, advice = PATTERNS[pattern]
-    desk.write(model=model, data=table())
-    summary = desk.json("score-frozen model.yaml data.csv --target typical" + " --by SITE" * (model is LOG)).summary
-    assert summary["advice"] == advice, summary["advice_reasons"]
-    if advice == "refit":
-        assert summary["advice_free"] == ["TVCL"]
-    if summary["advice_command"]:
-        desk.run(summary["advice_command"].removeprefix("nlmeval "))
-
-
-def test_advice_for_a_forecast_comes_from_the_population(desk):
-    desk.write(model=workload_model("oral"), data=oral(pl.col("DV") * 0.7))
-    summary = desk.json("score-frozen model.yaml data.csv --target map").summary
-    assert summary["advice_command"].endswith("--method offset --target map")
 
 
 def test_a_subject_keeps_its_effects_when_covariates_stop_at_each_forecast(desk):

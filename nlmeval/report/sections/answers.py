@@ -19,7 +19,8 @@ from nlmeval.results.updates import EstimateRow, Refit
 _MOST_FINDINGS = 2
 _MOST_PARAMETERS = 4
 
-_HOLDS = {"none": "Yes", "inconclusive": "Cannot tell", "check-data": "Check the data first"}  # other advice is a no
+_HOLDS = {"holds": "Yes", "does-not-hold": "No", "inconclusive": "Cannot tell"}
+_WITHOUT_A_VERDICT = {"none": "Nothing was flagged", "inconclusive": "Cannot tell"}  # by advice; any other is a no
 _HELPED = {
     "better": "Yes",
     "worse": "No: it made things worse",
@@ -77,14 +78,24 @@ def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
     target = step.targets[0]
     look = step.look(target=target)
     text = f" {result.model_name}:" if named else ""
-    text += f" {wording.ADVICE[result.advice]}"
+    text += f" {wording.verdict(result)} {wording.advice(result)}"
     errors = [text for endpoint in step.endpoints for text in _median_errors(step, endpoint)]
     if errors:
         text += f" On {counted(result.n_subjects, 'subject')}, {'; '.join(errors)}."
     if look.label == "selected":
         text += " It won a comparison on these subjects, so this is optimistic."
-    verdict = _qualified(_HOLDS.get(result.advice, "No"), result)
+    verdict = _qualified(_held(result), result)
     return Finding(verdict, [look, text + _criteria(result)], step)
+
+
+def _held(result: FrozenScore) -> str:
+    if result.advice == "check-data":
+        return "Check the data first"
+    if result.verdict is None:
+        return _WITHOUT_A_VERDICT.get(result.advice, "No")
+    if result.verdict == "inconclusive" and result.advised_update:
+        return "Not quite: it is off, perhaps by less than matters"
+    return _HOLDS[result.verdict]
 
 
 def _median_errors(step: ScoredStep[FrozenScore], endpoint: str) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """Each frozen model's advice, scores and diagnostics."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.report import score_wording, wording
-from nlmeval.report.blocks import Block, Cells, Heading, Listing, Paragraph, Phrase, Plate, Table
+from nlmeval.report.blocks import Block, Cells, Heading, Listing, Paragraph, Plate, Table
 from nlmeval.report.evidence import LOOKS
 from nlmeval.report.figures import distributions, fit, forecasts, forests, residuals, subjects, vpc
 from nlmeval.report.figures.topic import Topic, topics
@@ -82,9 +83,7 @@ def _target_diagnostics(step: ScoredStep[FrozenScore]) -> Iterator[Block]:
 
 
 def _advice(result: FrozenScore) -> Iterator[Block]:
-    basis = f"This rests on the {result.advice_target} target."
-    text = " ".join([wording.ADVICE[result.advice], *result.advice_reasons, basis])
-    yield Paragraph(text, lead=f"Advice: {result.advice}.")
+    yield from wording.judgement(result)
     if result.advice_command:
         yield Listing("The advised command", result.advice_command, folded=True)
 
@@ -92,15 +91,33 @@ def _advice(result: FrozenScore) -> Iterator[Block]:
 def _checks(step: ScoredStep[FrozenScore]) -> Iterator[Table]:
     rows = []
     for check in CheckRow.rows(step.result.checks):
-        pattern = check.name if check.kind in ("bias", "spread") else f"trend with {check.name}"
-        if len(step.endpoints) > 1:
-            pattern = f"{check.endpoint}: {pattern}"
-        values = [number(check.effect), number(check.se), number(check.margin), p_value(check.p)]
-        rows.append([pattern, *values, _yes_or_no(check.flagged)])
+        name = f"trend with {check.name}" if check.kind in ("time", "covariate", "group") else check.name
+        if len(step.endpoints) > 1 and check.endpoint:
+            name = f"{check.endpoint}: {name}"
+        size = with_span(_percent(check.effect), _percent(check.lower), _percent(check.upper))
+        rows.append([name, size, number(check.gain), p_value(check.p), _finding(check)])
     if rows:
-        header = ["Pattern", "Log ratio", "SE", "Margin", "Test", "Flagged"]
-        note: Phrase = [step.population_look, " A pattern is flagged if it is both clear and larger than its margin."]
-        yield Table("The checks behind the advice", header, rows, note=note, folded=True)
+        header = ["Departure", "Size, % (90% interval)", "Gain in the objective", "Test", "Finding"]
+        note = (
+            " A size is the typical change in predictions, or in the widths of their intervals, that would fit best. "
+            "Its sign is that of the parameter's change. One fault shows in several rows; the first fits best."
+        )
+        yield Table("The checks behind the verdict", header, rows, note=[step.population_look, note], folded=True)
+
+
+def _percent(log_ratio: float | None) -> float | None:
+    """The larger over the smaller, so that either direction can be held against the margin."""
+    return None if log_ratio is None else math.copysign(round(100 * math.expm1(min(abs(log_ratio), 10)), 1), log_ratio)
+
+
+def _finding(check: CheckRow) -> str:
+    if check.flagged:
+        return "beyond the margin"
+    if check.ruled_out is None:
+        return "not flagged"
+    if check.ruled_out:
+        return "real, but within the margin" if check.clear else "within the margin"
+    return "real, and may exceed the margin" if check.clear else "not settled"
 
 
 def _baselines(step: ScoredStep[FrozenScore]) -> Iterator[Table]:

@@ -11,7 +11,7 @@ from nlmeval.model.loading import load_model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.results.comparison import Comparison
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit, Update
-from nlmeval.specs.commands import RecalibrateSpec, RefitSpec
+from nlmeval.specs.commands import RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.groups import Recalibrating, Refitting, Scoring, Weighting
 from nlmeval.specs.recipe import AdviceTaken, Recipe
 from nlmeval.specs.request import Targeting
@@ -117,7 +117,8 @@ def _with_choices(
     history = study.enrolment.history
     if advised:
         advising = next((entry for entry in reversed(scores) if entry.plan == study.plan), scores[-1])
-        recipe = recipe.model_copy(update={"advised": AdviceTaken(by=list(Scoring.from_stored(advising.options).by))})
+        asked = ScoreSpec.from_stored(advising.options)
+        recipe = recipe.model_copy(update={"advised": AdviceTaken(by=list(asked.by), margin=asked.margin)})
     if won := history.selections(frozen.content_hash, study.enrolment.numbers(subjects)):
         comparison = history.result(won[-1])
         assert isinstance(comparison, Comparison)

@@ -1,0 +1,144 @@
+"""The verdict on a model, and the advice that follows from it."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nlmeval.base.arrays import Ints
+from nlmeval.base.errors import counted
+from nlmeval.data.dataset import Dataset
+from nlmeval.engine.core import Engine
+from nlmeval.estimation.early_levels import early_levels
+from nlmeval.estimation.exact import ExactLikelihood
+from nlmeval.estimation.free import with_neutral_calibration
+from nlmeval.estimation.integration import Precision
+from nlmeval.results.frozen import CheckRow
+from nlmeval.results.records import Remark, reason
+from nlmeval.specs.advice import FEWEST_SUBJECTS, Advice, Verdict
+from nlmeval.verdict import sentences
+from nlmeval.verdict.departures import Departure
+from nlmeval.verdict.examination import Examination, examine
+from nlmeval.verdict.surprises import surprises
+from nlmeval.verdict.suspicions import gross_errors, outliers
+from nlmeval.verdict.updates import smallest_update
+
+# A departure's size is known to about ±3% from the first of these numbers of subjects, and ±1% from the second.
+_LOOKS = (500, 5000)
+# Draws that stay the same from one parameter to the next err by a small part of a departure's standard error.
+_ENOUGH_TO_JUDGE = Precision(2, ((64, 0.1), (128, 0.2), (256, np.inf)))
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """The verdict and the advice, with the reasons and the checks behind them."""
+
+    verdict: Verdict
+    advice: Advice
+    reasons: list[Remark]
+    checks: list[CheckRow] = field(default_factory=list)
+    free: list[str] = field(default_factory=list)  # for a refit
+    gain: float | None = None  # in the log score of a new subject's level, if the advised update is made
+
+
+def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Judgement:
+    """Judge whether the model is within a margin of so many `percent` of the data. `by` names columns with strata."""
+    margin = float(np.log1p(percent / 100))
+    if engine.model.is_bound:
+        return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.BOUND))
+    if errors := gross_errors(engine):
+        return Judgement("inconclusive", "check-data", _about_cohort(*errors))
+    data = early_levels(engine.data)
+    trimmed = data is not engine.data
+    engine = Engine(with_neutral_calibration(engine.model, data), data)
+    likelihood = ExactLikelihood.at(engine, engine.parameters, seed, _ENOUGH_TO_JUDGE)
+    strays = outliers(data, surprises(likelihood))
+    about_strays = [reason(strays.describe(), shareable=False)] if strays else []
+    if strays and strays.dominate and strays.widening > margin / 2:
+        return Judgement("inconclusive", "check-data", about_strays + _about_cohort(sentences.IF_RIGHT))
+
+    subjects = _shuffled(data, seed)
+    for n_subjects in _LOOKS:
+        looked_at = np.sort(subjects[:n_subjects])
+        examination = examine(likelihood.take(looked_at) if len(looked_at) < data.n_subjects else likelihood, by)
+        verdict = _verdict(examination, margin)
+        if verdict != "inconclusive" or len(looked_at) == len(subjects):
+            break
+    judgement = _advise(verdict, examination, margin)
+    basis = _about_cohort(*sentences.basis(len(looked_at), len(subjects), trimmed))
+    checks = [_check(each, examination, margin) for each in examination.departures]
+    return replace(judgement, reasons=judgement.reasons + about_strays + basis, checks=checks)
+
+
+def _shuffled(data: Dataset, seed: int) -> Ints:
+    """The subjects that have levels, in a random order that does not depend on the file's."""
+    present = np.unique(data.subject[data.is_level])
+    lots = [zlib.crc32(f"{data.ids[subject]} {seed}".encode()) for subject in present.tolist()]
+    return np.asarray(present[np.argsort(lots, kind="stable")])
+
+
+def _verdict(examination: Examination, margin: float) -> Verdict:
+    departures = examination.departures
+    if examination.n_subjects < FEWEST_SUBJECTS or not departures:
+        return "inconclusive"
+    if any(examination.is_clear(each) and abs(each.effect) > margin for each in departures):
+        return "does-not-hold"
+    return "holds" if all(each.largest < margin for each in departures) else "inconclusive"
+
+
+def _advise(verdict: Verdict, examination: Examination, margin: float) -> Judgement:
+    departures = examination.departures
+    clear = [each for each in departures if examination.is_clear(each)]
+    several = len(examination.engine.model.endpoints) > 1
+    if examination.n_subjects < FEWEST_SUBJECTS or not departures:
+        few = f"{counted(examination.n_subjects, 'subject')} cannot support a verdict or an update."
+        return Judgement(verdict, "inconclusive", _about_cohort(few))
+    if verdict == "holds":
+        return Judgement(verdict, "none", _about_cohort(*sentences.holds(departures, clear, margin, several)))
+    # An update is worth making well before the model is shown to be beyond the margin.
+    worth_fixing = [each for each in clear if abs(each.effect) > margin / 2]
+    if not worth_fixing:
+        return Judgement(verdict, "inconclusive", _about_cohort(sentences.unsettled(departures, margin, several)))
+
+    reasons = sentences.shown(worth_fixing, margin, several)
+    can_be_fitted = any(each in worth_fixing for each in examination.fixable.values())
+    update, left = smallest_update(examination, margin) if can_be_fitted else (None, examination)
+    remaining = [each for each in left.departures if left.is_clear(each) and abs(each.effect) > margin / 2]
+    if any(map(left.follows_dose, remaining)):
+        remaining = [each for each in remaining if not left.follows_dose(each)]
+        reasons.append(sentences.FOLLOWS_DOSE)
+        if update is None and not remaining:
+            return Judgement("inconclusive", "check-data", _about_cohort(*reasons))
+    too_large = [each for each in remaining if abs(each.effect) > margin]
+    if too_large or update is None:
+        advice: Advice = "no-simple-update" if verdict == "does-not-hold" or too_large else "inconclusive"
+        beyond_reach = sentences.beyond_reach((too_large or remaining)[0], update, several)
+        return Judgement(verdict, advice, _about_cohort(*reasons, beyond_reach))
+    # The fit flatters itself by one point for each number, and a new cohort is as much worse again (Akaike).
+    gain = (update.gain - 2 * len(update.free)) / 2 / int(examination.engine.data.is_level.sum())
+    reasons += sentences.advised(update, gain, remaining, several)
+    free = update.names if update.advice == "refit" else []
+    return Judgement(verdict, update.advice, _about_cohort(*reasons), free=free, gain=gain)
+
+
+def _check(departure: Departure, examination: Examination, margin: float) -> CheckRow:
+    clear = examination.is_clear(departure)
+    return CheckRow(
+        endpoint=departure.endpoint,
+        kind=departure.kind,
+        name=departure.name,
+        effect=departure.effect,
+        se=departure.se,
+        lower=departure.limits[0],
+        upper=departure.limits[1],
+        gain=departure.gain,
+        p=departure.p,
+        margin=margin,
+        clear=clear,
+        flagged=clear and abs(departure.effect) > margin,
+        ruled_out=departure.largest < margin,
+    )
+
+
+def _about_cohort(*texts: str) -> list[Remark]:
+    return [reason(text, shareable=True) for text in texts]

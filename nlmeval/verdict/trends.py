@@ -1,0 +1,84 @@
+"""Bias that changes with time, a covariate or a stratum, whether or not the model has a parameter for it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nlmeval.base.arrays import Floats, Ints
+from nlmeval.data.columns import text_column
+from nlmeval.engine.core import Engine
+from nlmeval.scoring.dose_times import time_after_dose
+from nlmeval.verdict.departures import Departure, Kind, standard_error
+from nlmeval.verdict.linearisation import Linearisation
+
+_MOST_CATEGORIES = 20  # a column with more would thin out the false alarms that all departures share
+_FEWEST_APART = 5  # a feature that sets fewer subjects apart has no trustworthy robust error
+Feature = tuple[Kind, str, Floats]
+
+
+def trends(engine: Engine, pulls: Floats, by: tuple[str, ...]) -> list[Departure]:
+    """Test a factor on predictions that is log-linear in each feature, beyond a common factor.
+
+    The scores are exact, from `Surprises.pulls`. The information, which only scales them, is the linearised model's.
+    """
+    data = engine.data
+    linearisation = Linearisation.of(engine)
+    linearised = linearisation.at(engine.parameters)
+    measured = linearisation.records
+    changes = np.where(engine.lognormal[measured], 1.0, linearised.locations)
+    found = []
+    for position, endpoint in enumerate(engine.model.endpoints):
+        records = np.flatnonzero(data.is_level & (data.endpoint == position))
+        features = [each for each in _features(engine, records, by) if _sets_apart(each[2], data.subject[records])]
+        if not features:
+            continue
+        design = np.zeros((len(data.time), 1 + len(features)))
+        design[records] = np.column_stack([np.ones(len(records)), *(_standard(values) for *_, values in features)])
+        scores = np.add.reduceat(design * pulls[:, None], data.starts[:-1])
+        whitened = linearised.whitened(design[measured] * changes[:, None])
+        common = whitened[:, :, 0]
+        for column, (kind, name, _) in enumerate(features, 1):
+            share = (whitened[:, :, column] * common).sum() / max((common**2).sum(), 1e-300)
+            information = ((whitened[:, :, column] - share * common) ** 2).sum(axis=1)
+            if information.sum() > 0:
+                found.append(_trend(kind, name, endpoint, scores[:, column] - share * scores[:, 0], information))
+    return found
+
+
+def _trend(kind: Kind, name: str, endpoint: str, scores: Floats, information: Floats) -> Departure:
+    effect = float(scores.sum() / information.sum())
+    se = standard_error(2 * (effect * information - scores), 2 * information.sum())
+    return Departure(kind, name, endpoint, effect, se, effect**2 * information.sum(), -2 * scores)
+
+
+def _features(engine: Engine, records: Ints, by: tuple[str, ...]) -> Iterator[Feature]:
+    data = engine.data
+    elapsed = data.time[records] - data.time[data.starts[data.subject[records]]]
+    since = time_after_dose(data)[records]
+    yield "time", "time", elapsed
+    if np.isfinite(since).any() and not np.allclose(since, elapsed):
+        yield "time", "time after dose", np.nan_to_num(since).round(6)
+    latest_dose = np.maximum.accumulate(np.where(data.is_dose, np.arange(len(data.time)), 0))
+    yield "dose", "the dose", np.where(np.isfinite(since), data.amount[latest_dose[records]], 0.0)
+    for position, (name, text) in enumerate(engine.model.covariate_inputs):
+        yield "covariate", name if text is None else f"{name}={text}", data.covariates[records, position]
+    known = {covariate.upper() for covariate, _ in engine.model.covariate_inputs}
+    for name in by:
+        if name.upper() in known:
+            continue
+        labels = text_column(data, name, carried=True).gather(records).fill_null("missing")
+        values = labels.unique().sort()
+        if len(values) <= _MOST_CATEGORIES:
+            for value in values[-1:] if len(values) == 2 else values:
+                yield "group", f"{name}={value}", (labels == value).to_numpy().astype(np.float64)
+
+
+def _sets_apart(values: Floats, subjects: Ints) -> bool:
+    return len(values) > 0 and len(np.unique(subjects[values != np.median(values)])) >= _FEWEST_APART
+
+
+def _standard(values: Floats) -> Floats:
+    """Mid-ranks with a mean of 0 and an SD of 1, so that a coefficient is a size in the sense of `Yardstick`."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2)[inverse]
+    return np.asarray((ranks - ranks.mean()) / ranks.std())
