@@ -13,7 +13,9 @@ from nlmeval.prediction.proposal import Proposal
 from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
 
 EVIDENCE_GOAL = 0.008  # in log units: a difference of two is then within 0.05 by more than four standard errors
-_DRAWS = (512, 1024, 4096, 16384, 65536)  # each round's draws also place the next round's
+# The draws of each round, which also place the next round's, and the error that ends it. A job that misses the goal at
+# first has uneven weights, and the estimate of its error is less sure, so it must then do better.
+_ROUNDS = ((512, EVIDENCE_GOAL), (1024, 0.006), (4096, 0.005), (16384, 0.005), (65536, np.inf))
 _BLOCKS = 200  # about the blocks of draws that one job's search and first rounds solve
 
 
@@ -30,15 +32,16 @@ def integrate_evidence(engine: Engine, jobs: Jobs, seed: int, extra: ExtraLevels
     result = Evidence(*np.full((2, len(jobs)), np.nan))
 
     def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
-        drawn = weigh(engine, jobs.take(batch), proposal, _DRAWS[round_], seed, extra and extra.take(batch))
+        count, goal = _ROUNDS[round_]
+        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, extra and extra.take(batch))
         result.values[batch] = drawn.log_evidence
         result.errors[batch] = drawn.cautious_error
-        again = np.flatnonzero(result.errors[batch] > EVIDENCE_GOAL)
-        if not len(again) or round_ + 1 == len(_DRAWS):
+        again = np.flatnonzero(result.errors[batch] > goal)
+        if not len(again):
             return
         proposal = drawn.adapt(proposal, again)
         numbers_per_draw = 3 * jobs.dimensions[batch[again]] + 14
-        for part in batches(numbers_per_draw * _DRAWS[round_ + 1], NUMBERS_AT_ONCE):
+        for part in batches(numbers_per_draw * _ROUNDS[round_ + 1][0], NUMBERS_AT_ONCE):
             refine(batch[again[part]], proposal.take(part), round_ + 1)
 
     def work(batch: Ints) -> None:

@@ -50,21 +50,16 @@ def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels)
     # Too few draws come near a level beyond its table's edges for them to measure their own error.
     lowest, highest = np.take_along_axis(table.knots, table.edges, axis=1).T
     outlying = is_level & ((outcomes < lowest) | (outcomes > highest))
-    mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
-    rough_score = estimates.tail_errors * mills_ratio > _SCORE_GOAL
-    rough_probability = censored & (scores < 0) & (estimates.tail_errors > _LOG_LIKELIHOOD_GOAL)
-    sparse = estimates.density_draws < _FEWEST_DRAWS
-    rough_density = ~censored & ((estimates.density_errors > _LOG_LIKELIHOOD_GOAL) | sparse)
-    rough_posterior = is_level & (exact.from_draws.errors > EVIDENCE_GOAL)
+    rough_density, rough_score = _too_rough(exact, estimates, censored)
     ends = (scores > 0).astype(np.int64)
     unstable = np.zeros(len(records), np.bool_)
 
-    rows = np.flatnonzero(outlying | rough_posterior | rough_score | rough_probability)
+    rows = np.flatnonzero(outlying | rough_score)
     found = exact.scores(rows, outcomes[rows], ends[rows])
     scores[rows] = np.where(np.isnan(found.values), scores[rows], found.values)
     unstable[rows] |= np.isnan(found.values) | (found.errors > _UNSTABLE_ERROR)
 
-    rows = np.flatnonzero(outlying | (rough_posterior & ~censored) | rough_density)
+    rows = np.flatnonzero(outlying | rough_density)
     found = exact.log_densities(rows, outcomes[rows])
     log_densities[rows] = np.where(np.isnan(found.values), log_densities[rows], found.values)
     unstable[rows] |= np.isnan(found.values) | (found.errors > _UNSTABLE_ERROR)
@@ -73,6 +68,20 @@ def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels)
     rows = np.flatnonzero(outlying & ~unstable)
     extended = _with_knots(exact, table, rows, outcomes, scores, log_densities)
     return LevelScores(scores, log_likelihood, exact.earlier.values, unstable, extended)
+
+
+def _too_rough(exact: ExactPredictive, estimates: AtLevels, censored: Bools) -> tuple[Bools, Bools]:
+    """Tell which levels' densities, and which levels' normal scores, the forecast's draws do not give well enough."""
+    scores = estimates.scores
+    rough_posterior = np.isfinite(scores) & (exact.from_draws.errors > EVIDENCE_GOAL)
+    sparse = estimates.density_draws < _FEWEST_DRAWS
+    density = rough_posterior | sparse | (estimates.density_errors > _LOG_LIKELIHOOD_GOAL)
+    mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
+    score = rough_posterior | (estimates.tail_errors * mills_ratio > _SCORE_GOAL)
+    # A posterior, unlike the prior, can be a curved ridge, whose ends the draws miss without showing it.
+    score |= sparse & exact.informed
+    score |= censored & (scores < 0) & (estimates.tail_errors > _LOG_LIKELIHOOD_GOAL)
+    return density & ~censored, score
 
 
 def _with_knots(

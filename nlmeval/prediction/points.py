@@ -1,9 +1,9 @@
 """Evenly spread standard normal points, for randomised quasi-Monte Carlo integration.
 
 Every job uses the same points, so no forecast depends on an ID or on other subjects. Their errors then add up over a
-cohort instead of cancelling, which is why each must be small. In few dimensions a lattice rule gives that: on a smooth
-integrand that vanishes in the tails it beats a Sobol sequence (Sloan and Joe 1994, Lattice Methods for Multiple
-Integration).
+cohort instead of cancelling, which is why each must be small. In one or two dimensions they are a lattice rule
+(Sloan and Joe 1994, Lattice Methods for Multiple Integration), with which a cohort's log likelihood errs by about a
+fifth as much as with the Sobol sequence that serves for more.
 """
 
 from functools import lru_cache
@@ -19,7 +19,9 @@ from nlmeval.engine.native.loader import cached
 # Each lane holds an eighth of the points, even in itself, and their disagreement measures the error.
 EIGHTHS = WIDTH
 _BITS = 30  # of each coordinate, as in SciPy's Sobol sequences
-_LATTICE_DIMENSIONS = 3  # a lattice's advantage is fivefold in two dimensions, and at most twofold in three
+# In three dimensions a lattice's planes lie so far apart that a narrow error can fall between them in every lane alike:
+# densities then erred by up to 0.25 without the lanes showing it.
+_LATTICE_DIMENSIONS = 2
 _LATTICE_EVENNESS = 1.25  # a lattice's error falls faster with its size than a Sobol sequence's, by about this power
 _CANDIDATES = 512  # generators tried for a lattice: all of them, up to 2,048 points
 
@@ -43,7 +45,7 @@ def standard_error(by_lane: Floats, dimensions: int) -> Floats:
     """Estimate the standard error of each row's sum from its eight parts.
 
     For independent parts it would be their SD times √8. The whole set of points is more even than that, the more so
-    in few dimensions; benchmarks/integration_accuracy.py checks the exponent that allows for it.
+    in few dimensions; benchmarks/integration_accuracy.py checks the exponent that allows for it in three.
     """
     evenness = _LATTICE_EVENNESS if dimensions <= _LATTICE_DIMENSIONS else 1.0
     return np.asarray(by_lane.std(axis=1, ddof=1) * EIGHTHS ** (0.5 - evenness / (dimensions + 0.25)))

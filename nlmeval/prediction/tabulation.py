@@ -86,7 +86,8 @@ def locate(summaries: Summaries, chosen: Bools, rows: Ints, outcomes: Floats, di
     below, above, density = by_lane[:, chosen]
     weights = below + above
     is_low: Bools = below.sum(axis=1) < above.sum(axis=1)
-    tail = np.asarray(np.where(is_low[:, None], below, above))
+    tail = above.copy()
+    tail[is_low] = below[is_low]
 
     def relative_error(parts: Floats) -> Floats:
         return standard_error(parts / parts.sum(axis=1, keepdims=True) - weights, dimensions)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri, ndtri_exp
 
-from nlmeval.base.arrays import Floats, Ints, owners
+from nlmeval.base.arrays import Bools, Floats, Ints, owners
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.evidence import EVIDENCE_GOAL, Evidence, integrate_evidence
@@ -51,13 +51,17 @@ class ExactPredictive:
         subject = self.engine.data.subject[chosen.first]
         return self.engine.jobs(subject, chosen.cutoff, (chosen.used_starts, chosen.used), lists)
 
+    @property
+    def informed(self) -> Bools:
+        """Whether each row has any earlier level."""
+        return np.diff(self.jobs.used_starts)[owners(self.jobs.wanted_starts)] > 0
+
     @cached_property
     def earlier(self) -> Evidence:
         """The marginal likelihood of each row's earlier levels, integrated afresh where EVIDENCE_GOAL was missed."""
         job = owners(self.jobs.wanted_starts)
-        informed = np.diff(self.jobs.used_starts)[job] > 0
-        values = np.where(informed, self.from_draws.values, 0.0)
-        errors = np.where(informed, self.from_draws.errors, 0.0)
+        values = np.where(self.informed, self.from_draws.values, 0.0)
+        errors = np.where(self.informed, self.from_draws.errors, 0.0)
         rough = errors > EVIDENCE_GOAL
         distinct, position = np.unique(job[rough], return_inverse=True)
         refined = integrate_evidence(self.engine, self._jobs_for(distinct, None), self.seed)
