@@ -9,7 +9,7 @@ from nlmeval.base.arrays import Floats
 from nlmeval.base.executor import repetitions
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.coordinates import Coordinates
-from nlmeval.estimation.descent import descend, first_metric
+from nlmeval.estimation.descent import SETTLED, descend, first_metric
 from nlmeval.estimation.fit import Fit
 from nlmeval.estimation.likelihood import Likelihood
 from nlmeval.estimation.prior import Prior
@@ -17,6 +17,7 @@ from nlmeval.estimation.problem import Problem
 from nlmeval.estimation.search import VERIFIED, minimise
 from nlmeval.prediction.simulation import stream
 
+_MOST_DESCENTS = 3  # before the full search takes over
 _MOST_TASKS = 100  # each carries the data to a worker, so resamples travel in groups
 
 # An engine holds addresses, so a worker builds its own.
@@ -51,9 +52,16 @@ class _Resampler:
         n = self.likelihood.engine.data.n_subjects
         subjects, counts = np.unique(stream(self.seed, "refit", resample).integers(n, size=n), return_counts=True)
         problem = Problem(self.coordinates, self.prior, counts.astype(np.float64))
-        start = problem.at(self.x, self.likelihood.take(subjects))
-        descent = descend(problem, start, self.metric, self.likelihood.tolerance)
-        if descent.promise < VERIFIED:
-            return self.coordinates.values(descent.point.x)
-        minimum = minimise(problem, descent.point, first_metric(problem, descent.point))
+        point = problem.at(self.x, self.likelihood.take(subjects))
+        metric = self.metric
+        # Standard errors are not wanted, so a descent will do if it ends where its modes or draws still hold.
+        for _ in range(_MOST_DESCENTS):
+            descent = descend(problem, point, metric, SETTLED)
+            point = problem.renewed(descent.point)
+            if point.value == np.inf:
+                return np.full(len(self.x), np.nan)
+            if descent.promise < VERIFIED and abs(point.value - descent.point.value) < VERIFIED:
+                return self.coordinates.values(point.x)
+            metric = descent.metric
+        minimum = minimise(problem, point, first_metric(problem, point))
         return self.coordinates.values(minimum.point.x) if minimum.converged else np.full(len(self.x), np.nan)

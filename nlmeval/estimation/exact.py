@@ -43,7 +43,7 @@ class ExactLikelihood:
 
     method = "exact likelihood"
     central = False  # each end of a bracket costs a pass over all the draws
-    tolerance = 1e-4  # a hundredth of a standard error, which is about the numerical error
+    noisy = True
 
     @classmethod
     def at(cls, engine: Engine, parameters: Floats, seed: int, precision: Precision | None = None) -> "ExactLikelihood":
@@ -75,10 +75,11 @@ class ExactLikelihood:
 
     def take(self, subjects: Ints) -> "ExactLikelihood":
         """Return the objective of these subjects alone, on the same draws."""
-        kept = (rule.take(np.flatnonzero(np.isin(rule.subjects, subjects))) for rule in self._merged_rules)
-        rules = [
-            replace(rule, subjects=np.searchsorted(subjects, rule.subjects)) for rule in kept if rule.subjects.size
-        ]
+        rules = []
+        for rule in self._merged_rules:
+            kept = rule.take(np.flatnonzero(np.isin(rule.subjects, subjects)))
+            if kept.subjects.size:
+                rules.append(replace(kept, subjects=np.searchsorted(subjects, kept.subjects)))
         return replace(self, engine=Engine(self.engine.model, self.engine.data.take(subjects)), rules=rules)
 
     @cached_property

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from nlmeval.base.arrays import Floats
 from nlmeval.estimation.free import Free
-from nlmeval.estimation.problem import Problem
-from nlmeval.estimation.search import Minimum
+from nlmeval.estimation.problem import Minimum, Problem
 
 _ILL_CONDITIONED = 1000.0  # the field's usual limit
 

@@ -17,7 +17,9 @@ from nlmeval.estimation.likelihood import Slopes
 from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes, search_frame
 
 _SMALLEST_BATCH = 4000  # in effort; less is done sooner in one thread than it is handed out
-_MOST_BATCHES = 64
+_MOST_BATCHES = 64  # enough to keep many threads busy
+_PREDICTABLE = 0.05  # the share of a change in the parameters that may lie outside the span of earlier ones
+_SAME_MODE = 1e-4  # in prior SDs; two searches for one mode agree more closely
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,7 @@ class ApproximateLikelihood:
     objective: Objective
     modes: Floats
 
-    central = True  # a gradient needs no search for modes, as a value does
-    tolerance = 1e-6  # a thousandth of a standard error
+    central = True  # log det H has too much noise for the narrow brackets that one side would need
 
     @classmethod
     def at(cls, objective: Objective, parameters: Floats) -> "ApproximateLikelihood":
@@ -116,9 +117,32 @@ class ApproximateLikelihood:
         """The name of the approximation."""
         return self.objective.method
 
+    @property
+    def noisy(self) -> bool:
+        """Whether it comes from an ODE solver."""
+        return bool(self.engine.model.program.derivatives)
+
     def contributions(self, parameter_sets: Floats) -> Floats:
-        """Return the objective as [set, subject]."""
-        return np.array([self.objective.evaluate(each[None], self.modes).contributions for each in parameter_sets])
+        """Return the objective as [set, subject].
+
+        Each search for modes starts where those already found, as a linear function of the parameters, put it.
+        """
+        moves = parameter_sets - parameter_sets[0]
+        moves /= np.maximum(np.abs(moves).max(axis=0), 1e-300)
+        first = self.objective.evaluate(parameter_sets[:1], self.modes)
+        found = [first.contributions]
+        guides = np.zeros((0, moves.shape[1]))
+        mode_moves = np.zeros((0, len(self.modes)))
+        for parameters, move in zip(parameter_sets[1:], moves[1:], strict=True):
+            mix = np.linalg.lstsq(guides.T, move)[0]
+            predictable = np.linalg.norm(mix @ guides - move) <= _PREDICTABLE * np.linalg.norm(move)
+            start = first.modes + mix @ mode_moves if predictable else self.modes
+            evaluation = self.objective.evaluate(parameters[None], start)
+            found.append(evaluation.contributions)
+            if not predictable:
+                guides = np.vstack([guides, move])
+                mode_moves = np.vstack([mode_moves, evaluation.modes - first.modes])
+        return np.array(found)
 
     def slopes(self, parameters: Floats, lows: Floats, highs: Floats) -> Slopes:
         """Return the objective, and its change from each set in `lows` to the matching one in `highs`."""
@@ -128,7 +152,8 @@ class ApproximateLikelihood:
 
     def renewed(self, parameters: Floats) -> "ApproximateLikelihood":
         """Search for the modes afresh: the objective is defined at the best ones, even where that makes it higher."""
-        return self.at(self.objective, parameters)
+        fresh = self.at(self.objective, parameters)
+        return self if np.allclose(fresh.modes, self.modes, rtol=0, atol=_SAME_MODE) else fresh
 
     def take(self, subjects: Ints) -> "ApproximateLikelihood":
         """Return the objective of these subjects alone, by the same method whether or not they have censored levels."""

@@ -161,9 +161,11 @@ class _Integrator:
             self.result.objective[own] = -2 * (log_total - np.log(replicates))
             self.result.error[own] = error
 
-            if len(done := np.flatnonzero(error <= accepted)):
+            done = np.flatnonzero(error <= accepted)
+            again = np.flatnonzero(error > accepted)
+            if len(done):
                 yield rule.take(done)
-            if len(again := np.flatnonzero(error > accepted)):
+            if len(again):
                 theirs = Draws(draws.points[again], draws.log_multipliers[again], draws.shares[again])
                 yield from self._refine(
                     own[again], rule.mixture.take(again).adapted(theirs, weights[again]), round_ + 1

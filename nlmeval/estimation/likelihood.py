@@ -32,11 +32,11 @@ class Likelihood(Protocol):
 
     @property
     def central(self) -> bool:
-        """Whether its gradient is cheap enough for central differences, and for a Hessian to be made of gradients."""
+        """Whether its gradient should come from central differences, rather than from one-sided ones."""
 
     @property
-    def tolerance(self) -> float:
-        """The fall in the objective that is not worth another step."""
+    def noisy(self) -> bool:
+        """Whether it has an ODE solver's noise or the kinks of draws, so that second differences must be wide."""
 
     def contributions(self, parameter_sets: Floats) -> Floats:
         """Return the objective as [set, subject]."""

@@ -37,6 +37,11 @@ def is_residual_sd(engine: Engine, free: Free, size: float) -> bool:
     return lower <= 0 < upper and np.array_equal(_predict(engine, free, size).sd, _predict(engine, free, -size).sd)
 
 
+def must_be_positive(engine: Engine, free: Free, value: float) -> bool:
+    """Tell whether a parameter is like a clearance or a volume: with its sign changed, no level can be predicted."""
+    return value > 0 and not np.isfinite(_predict(engine, free, -value).mean).any()
+
+
 def _predict(engine: Engine, free: Free, value: float) -> Solution:
     """Each level's mean and SD with this one value changed, one SD away from the typical subject."""
     parameters = engine.parameters.copy()

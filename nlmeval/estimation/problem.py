@@ -27,6 +27,16 @@ class Point:
     likelihood: Likelihood  # for the places nearby
 
 
+@dataclass(frozen=True)
+class Minimum:
+    """Where a search ended."""
+
+    point: Point
+    hessian: Floats  # meaningless in the rows of coordinates on a bound
+    converged: bool
+    smooth: bool  # False where the objective jumps, so that the scores had to stand in for the Hessian
+
+
 class Problem:
     """Evaluates a likelihood in the search's coordinates. `weights` say how often each subject counts."""
 
@@ -40,7 +50,7 @@ class Problem:
     def at(self, x: Floats, likelihood: Likelihood) -> Point:
         """Evaluate the objective and its gradient."""
         self.evaluations += 1
-        lows, highs = self._brackets(x, _CENTRAL if likelihood.central else _FORWARD)
+        lows, highs = self.brackets(x, _CENTRAL if likelihood.central else _FORWARD)
         widths = np.maximum(np.diag(highs - lows), 1e-300)
         sets = np.array([self.coordinates.vector(each) for each in (x, *lows, *highs)])
         if not np.isfinite(sets).all():
@@ -48,21 +58,26 @@ class Problem:
         found = likelihood.slopes(sets[0], *np.split(sets[1:], 2))
         scores = found.differences / widths
         value = float(self.weights @ found.contributions) + self.penalty(x)
-        gradient = self.weights @ scores + 2 * self._deviations(x) @ self.prior_slopes(x)
+        gradient = self.gradient(x, scores)
         if not np.isfinite(value + gradient.sum()):
             value = np.inf
         return Point(x, value, gradient, scores, found.contributions, found.likelihood)
 
-    @np.errstate(all="ignore")
-    def values(self, places: Floats, likelihood: Likelihood) -> Floats:
-        """Evaluate the objective alone, at each row of `places`."""
+    def contributions(self, places: Floats, likelihood: Likelihood) -> Floats:
+        """Return each subject's objective as [place, subject]; it is infinite where the model fails."""
         self.evaluations += len(places)
         sets = np.array([self.coordinates.vector(x) for x in places])
         possible = np.isfinite(sets).all(axis=1)
-        values = np.array([self.penalty(x) for x in places])
+        found = np.full((len(places), len(self.weights)), np.inf)
         if possible.any():
-            values[possible] += likelihood.contributions(sets[possible]) @ self.weights
-        return np.where(possible & np.isfinite(values), values, np.inf)
+            found[possible] = likelihood.contributions(sets[possible])
+        return np.where(np.isfinite(found), found, np.inf)
+
+    @np.errstate(all="ignore")
+    def values(self, places: Floats, likelihood: Likelihood) -> Floats:
+        """Evaluate the objective alone, at each row of `places`."""
+        values = self.contributions(places, likelihood) @ self.weights + [self.penalty(x) for x in places]
+        return np.where(np.isfinite(values), values, np.inf)
 
     def renewed(self, point: Point) -> Point:
         """Return the point with modes or draws that suit it."""
@@ -89,11 +104,15 @@ class Problem:
         slopes = self.prior_slopes(x)
         return np.asarray(0.5 * (centred.T * self.weights) @ centred + 2 * slopes.T @ slopes)
 
-    def _deviations(self, x: Floats) -> Floats:
-        return self.prior.deviations(self.coordinates.values(x)) if self.prior else np.zeros(0)
+    def gradient(self, x: Floats, scores: Floats) -> Floats:
+        """Add up the subjects' scores and the prior's gradient."""
+        return np.asarray(self.weights @ scores + 2 * self._deviations(x) @ self.prior_slopes(x))
 
-    def _brackets(self, x: Floats, bracket: tuple[float, float]) -> tuple[Floats, Floats]:
-        """The ends for each coordinate, in rows. A bracket that would cross its upper bound is moved below it."""
+    def brackets(self, x: Floats, bracket: tuple[float, float]) -> tuple[Floats, Floats]:
+        """Return the low and high ends for each coordinate, in rows. A bracket moves down to fit under a bound."""
         below, above = bracket
         excess = np.maximum(x + above - self.coordinates.upper, 0.0)
         return self.coordinates.clip(x + np.diag(below - excess)), self.coordinates.clip(x + np.diag(above - excess))
+
+    def _deviations(self, x: Floats) -> Floats:
+        return self.prior.deviations(self.coordinates.values(x)) if self.prior else np.zeros(0)

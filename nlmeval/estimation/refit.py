@@ -13,8 +13,9 @@ from nlmeval.estimation.fit import Fit
 from nlmeval.estimation.focei import ApproximateLikelihood, Objective
 from nlmeval.estimation.free import choose_free, frozen_values, starting_model
 from nlmeval.estimation.prior import Prior
-from nlmeval.estimation.problem import Point, Problem
-from nlmeval.estimation.search import Minimum, minimise
+from nlmeval.estimation.probing import must_be_positive
+from nlmeval.estimation.problem import Minimum, Point, Problem
+from nlmeval.estimation.search import minimise
 from nlmeval.estimation.uncertainty import SANDWICH, uncertainty
 from nlmeval.model.choices import Estimator
 from nlmeval.model.definition import Model
@@ -141,6 +142,8 @@ def intervals(model: Model, fit: Fit, confidence: float) -> tuple[Floats, Floats
             bounds[k, 0] = 0.0
         elif each.kind in ("structural", "residual"):
             bounds[k] = model.spec.parameters[each.name].bounds
+            if must_be_positive(fit.minimum.point.likelihood.engine, each, fit.values[k]):
+                bounds[k, 0] = max(bounds[k, 0], 0.0)
     logged = ((bounds[:, 0] >= 0) | (fit.problem.coordinates.lower > 0)) & (fit.values > 0)
     with np.errstate(all="ignore"):
         factor = np.exp(reach / fit.values)

@@ -78,9 +78,11 @@ class Transport:
         self._engine = engine
         self._jobs = jobs
         self._to_z = posterior.inverse()
-        is_lag = self._is_lag = engine.data.is_dose[jobs.wanted]
+        is_lag = engine.data.is_dose[jobs.wanted]
+        self._is_lag = is_lag
         self._logged = engine.lognormal[jobs.wanted] | is_lag
-        first = self._first = self._linearise(posterior, origin)
+        first = self._linearise(posterior, origin)
+        self._first = first
 
         levels = engine.data.level[jobs.wanted]
         outcomes = np.where(self._logged, np.log(levels), levels)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
-from nlmeval.estimation.problem import Problem
-from nlmeval.estimation.search import Minimum
+from nlmeval.estimation.problem import Minimum, Problem
 
 SANDWICH = "sandwich"
 _NO_CURVATURE = 1e-3  # a standard error of 45 in a coordinate that is like a logarithm
