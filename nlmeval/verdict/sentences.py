@@ -66,8 +66,8 @@ def shown(clear: list[Departure], margin: float, several: bool) -> list[str]:
 def advised(update: Update, gain: float, remaining: list[Departure], several: bool) -> Iterator[str]:
     """Say what the update should bring, and what it leaves."""
     yield (
-        f"Updating {', '.join(update.names)} lowers the objective by {update.gain:.0f} here, and should raise the log "
-        f"score of new subjects by {gain:.2g} a level."
+        f"Updating {', '.join(update.names)} lowers the objective by {update.gain:.0f} here, and should improve the "
+        f"log score on new subjects by {gain:.2g}."
     )
     if remaining:
         yield f"It leaves {_measured(remaining[0], several)}."
