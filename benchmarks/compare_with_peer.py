@@ -28,9 +28,9 @@ TASKS = {
     "score_tdm": ("score-frozen", 1000, 1),  # against the peer's bare forecasts
     "sim_tdm": (f"{SIMULATE} 1000", 1000, 10),
     "sim_mm": (f"{SIMULATE} 200", 1000, 8),
-    "fit_oral": ("refit --free all", 200, 10),
-    "fit_mm": ("refit --free all", 100, 15),
-    "fit_tdm": ("refit --free all", 200, 50),
+    "fit_oral": ("refit --free all --estimator focei", 200, 10),
+    "fit_mm": ("refit --free all --estimator focei", 100, 15),
+    "fit_tdm": ("refit --free all --estimator focei", 200, 50),
 }
 
 

@@ -68,6 +68,10 @@ class Engine:
         self._run = kernel("nlmeval.engine.kernels.batch", "run")
         self._per_thread = threading.local()
 
+    def __reduce__(self) -> tuple[type["Engine"], tuple[object, ...]]:
+        """An engine holds addresses, so another process builds its own."""
+        return Engine, (self.model, self.data, self.window)
+
     def solver(self, tolerance: float) -> layout.Solver:
         """Return this thread's working memory for solving to a relative tolerance."""
         solvers: dict[float, layout.Solver] = vars(self._per_thread).setdefault("solvers", {})

@@ -1,13 +1,11 @@
 """Repeating a fit on resampled subjects, with the same estimator and prior."""
 
-import copyreg
 from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.executor import repetitions
-from nlmeval.engine.core import Engine
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.descent import SETTLED, descend, first_metric
 from nlmeval.estimation.fit import Fit
@@ -19,9 +17,6 @@ from nlmeval.prediction.simulation import stream
 
 _MOST_DESCENTS = 3  # before the full search takes over
 _MOST_TASKS = 100  # each carries the data to a worker, so resamples travel in groups
-
-# An engine holds addresses, so a worker builds its own.
-copyreg.pickle(Engine, lambda engine: (Engine, (engine.model, engine.data, engine.window)))
 
 
 def bootstrap(fit: Fit, number: int, seed: int) -> Floats:

@@ -10,11 +10,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from nlmeval.report import passages, terminal
 from nlmeval.report.blocks import Line, Message, Paragraph, Passage
-from nlmeval.results.base import Analysis, Result, StepResult
+from nlmeval.results.base import Result, StepResult
 
 if TYPE_CHECKING:
-    from nlmeval.report.wording import UpdateResult
-    from nlmeval.results.check import DataCheck
     from nlmeval.results.study import PlanRun, Report
 
 # Each function takes the result of the command that it stands under.
@@ -62,23 +60,6 @@ def _passages(result: Result, remarks: bool) -> Iterator[Passage]:
         yield from passages.report(run.report)
         return
     yield from _CONTENT[result.command](result)
-    messages = _messages(result)
+    messages: Passage = [Message(*each) for each in result.messages()]
     if remarks and messages:
         yield messages
-
-
-def _messages(result: Result) -> Passage:
-    messages: Passage = []
-    if isinstance(result, Analysis):
-        messages += [Message("note", f"{what}: {count:,}") for what, count in result.counts.items()]
-        messages += [Message("note", text) for text in result.notes]
-        messages += [Message("warning", text) for text in result.warnings]
-    if result.command == "refit":
-        update = cast("UpdateResult", result)
-        if update.update == "refit" and update.converged is False:
-            messages.append(Message("error", f"{update.error}\nhint: {update.hint}"))
-    if result.command == "check":
-        check = cast("DataCheck", result)
-        messages += [Message("warning", text) for text in check.warnings]
-        messages += [Message("error", text) for text in check.errors]
-    return messages

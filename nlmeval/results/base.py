@@ -1,7 +1,7 @@
 """What every result has."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypedDict, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypedDict, TypeVar
 
 from pydantic import ConfigDict, JsonValue, PrivateAttr, computed_field
 
@@ -16,6 +16,8 @@ from nlmeval.specs.evidence import Evidence
 
 T = TypeVar("T")
 
+Messages = list[tuple[Literal["note", "warning", "error"], str]]
+
 
 class Result(Record):
     """What a command gives. Printed, or left at the end of a notebook cell, it shows what the command would print."""
@@ -25,6 +27,10 @@ class Result(Record):
     def summary(self) -> dict[str, JsonValue]:
         """What the command prints with `--json`."""
         return {"command": self.command} | self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def messages(self) -> Messages:
+        """What a user must be told beside the result itself, each with its kind."""
+        return []
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Result) and self.summary() == other.summary()
@@ -72,10 +78,6 @@ class StepResult(Result):
     @property
     def evidence_labels(self) -> list[Evidence]:
         """The labels of its scores, each once."""
-        return []
-
-    def messages(self) -> list[tuple[str, str]]:
-        """What a user must be told beside the result itself, each with its kind."""
         return []
 
     def updated(self, **fields: object) -> Self:
@@ -181,6 +183,6 @@ class Analysis(StepResult):
     def notes(self) -> list[str]:
         return [remark.text for remark in self.remarks if remark.kind == "note"]
 
-    def messages(self) -> list[tuple[str, str]]:
-        counts = [("note", f"{each.what}: {each.number:,}") for each in self.adjustments]
-        return counts + [("note", text) for text in self.notes] + [("warning", text) for text in self.warnings]
+    def messages(self) -> Messages:
+        notes = [*(f"{each.what}: {each.number:,}" for each in self.adjustments), *self.notes]
+        return [*(("note", text) for text in notes), *(("warning", text) for text in self.warnings)]

@@ -5,7 +5,7 @@ from pydantic import Field, computed_field
 from nlmeval.base.errors import Exit
 from nlmeval.data.cohort import Characteristic
 from nlmeval.data.findings import Count
-from nlmeval.results.base import Result
+from nlmeval.results.base import Messages, Result
 
 
 class DataCheck(Result):
@@ -24,6 +24,9 @@ class DataCheck(Result):
     @property
     def counts(self) -> dict[str, int]:
         return {each.what: each.number for each in self.adjustments}
+
+    def messages(self) -> Messages:
+        return [*(("warning", text) for text in self.warnings), *(("error", text) for text in self.errors)]
 
     @property
     def exit_code(self) -> Exit:

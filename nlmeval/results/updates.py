@@ -7,7 +7,7 @@ from pydantic import Field
 
 from nlmeval.model.choices import Method
 from nlmeval.results import columns
-from nlmeval.results.base import Analysis
+from nlmeval.results.base import Analysis, Messages
 from nlmeval.results.files import ModelFile, Table
 from nlmeval.results.records import Real, Record, Row
 from nlmeval.results.scores import Scored
@@ -76,7 +76,7 @@ class FailedRefit(RefitAttempt):
     error: str
     hint: str
 
-    def messages(self) -> list[tuple[str, str]]:
+    def messages(self) -> Messages:
         return [*super().messages(), ("error", f"{self.error}\nhint: {self.hint}")]
 
     @property

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nlmeval.base import spelling
 from nlmeval.estimation.early_levels import MOST_LEVELS
 from nlmeval.verdict.departures import Departure
 from nlmeval.verdict.updates import Update
@@ -76,7 +75,7 @@ def advised(update: Update, gain: float, remaining: list[Departure], several: bo
 def beyond_reach(departure: Departure, update: Update | None, several: bool) -> str:
     """Say what no update removes, and how to go on."""
     tried = f"Updating {', '.join(update.names)} still leaves" if update else "No parameter can follow"
-    edit = f"Add a term for it to a copy of the model, and refit that with {spelling.option('from_')}."
+    edit = "Add a term for it to a copy of the model, and fit that with `refit --from`."
     return f"{tried} {_measured(departure, several)}. {edit}"
 
 
