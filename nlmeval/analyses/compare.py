@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import polars as pl
 
 from nlmeval.analyses import scores
+from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.scores import ModelScores
 from nlmeval.base import spelling
@@ -21,30 +23,40 @@ from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.exposure import band_disagreement, exposures
 from nlmeval.prediction.targets import Forecast
 from nlmeval.results.base import describe_inputs
-from nlmeval.results.comparison import AVERAGE, Comparison, RankRow
+from nlmeval.results.comparison import ALL_ENDPOINTS, AVERAGE, Comparison, RankRow
 from nlmeval.results.records import Remark, warning
-from nlmeval.results.scores import WHOLE, BandDisagreement
+from nlmeval.results.scores import WHOLE, BandDisagreement, PivotalSubject
 from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.basis import averaged_rows, judged_rows
 from nlmeval.scoring.outputs import scored
-from nlmeval.scoring.tables import Scores, on_common_rows
+from nlmeval.scoring.tables import Scorer, Scores, on_common_rows
 from nlmeval.specs.commands import CompareSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import Selection
 from nlmeval.specs.request import Targeting
-from nlmeval.updating.selection import Candidate, rank
+from nlmeval.updating.selection import Candidate, Contest, Standing, rank
 
 
 @dataclass(frozen=True)
 class _ScoredModel:
     rows: ModelScores
+    deciding: pl.DataFrame  # see `judged_rows`
     forecasts: dict[Target, tuple[Forecast, Floats]] = field(default_factory=dict)  # with their weights in an average
     exposure: pl.DataFrame | None = None
 
 
+class _Ranking(NamedTuple):
+    endpoint: str
+    target: Target
+    standings: list[Standing]
+
+
 def with_model_defaults(spec: CompareSpec, models: Sequence[Model]) -> CompareSpec:
-    """If every model is recalibrated, the first one's target is the default."""
-    if all(model.is_bound for model in models):
+    """Settle what decides. If every model is bound to a target, the first one's is the default."""
+    bound = all(model.is_bound for model in models)
+    if bound:
         spec = spec.for_model(models[0])
+    spec = spec.with_basis(bound)
     if spec.average and not any(map(spec.is_forecast, spec.targets)):
         fault = f"{spelling.option('average')} weights models by a subject's earlier levels."
         raise InputError(fault, f"add {spelling.option('target', 'posterior')}.")
@@ -72,7 +84,8 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
         frames = on_common_rows([each.rows.scored.frames[target] for each in models.values()])
         for name, frame in zip(models, frames, strict=True):
             found[name][target] = scorer.score(frame)
-    ranks, evidence = _ranking(found, endpoints, spec)
+    deciding, pivotal = _decide(models, scorer, endpoints, spec)
+    ranks, evidence = _ranking(deciding, found, endpoints, spec)
 
     def stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
         return pl.concat(scores.labelled(table, name, evidence[name], spec) for name, table in tables.items())
@@ -86,7 +99,7 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
     best = usable[next(row.model for row in ranks if row.model != AVERAGE)]
     n_retrospective = count_retrospective(predictions, spec)
     score_fields, left_out = scores.describe_scores(table, first.data, spec)
-    remarks = _data_warnings(usable)
+    remarks = _data_warnings(usable) + feedback_warnings(first.data, spec) + pivotal_warnings(pivotal, "winner")
     remarks += [warning(f"{name} could not be scored: {text}", shareable=False) for name, text in failures.items()]
     result = Comparison(
         **describe_inputs(*best),
@@ -100,6 +113,7 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
         ranks=ranks,
         winner=ranks[0].model,
         best_model=best.model.name,
+        hangs_on=pivotal,
         remarks=remarks + left_out + status_warnings(predictions) + retrospective_notes(n_retrospective),
     )
     if areas:
@@ -112,7 +126,9 @@ def compare(candidates: Sequence[Candidate], spec: CompareSpec, unreadable: Mapp
             models=[each.model.document.content for each in usable.values()],
             metric=ranks[0].metric,
             weight=spec.weight,
-            request=spec.part(Targeting).replace(targets=spec.primary),
+            request=spec.part(Targeting).replace(targets=spec.judged_target),
+            one_step_ahead=spec.basis == "one-step-ahead",
+            all_endpoints=True,
         ),
     )
 
@@ -141,7 +157,7 @@ class _ScoreTask:
             if spec.average
         }
         exposure = exposures(*candidate, spec, spec.auc, spec.bands) if spec.auc else None
-        return _ScoredModel(rows, forecasts, exposure)
+        return _ScoredModel(rows, judged_rows(assessment, rows.scored, spec), forecasts, exposure)
 
 
 def _averaged(engine: Engine, models: list[_ScoredModel], spec: CompareSpec) -> _ScoredModel:
@@ -156,38 +172,51 @@ def _averaged(engine: Engine, models: list[_ScoredModel], spec: CompareSpec) -> 
         target: frame if spec.is_forecast(target) else frame.drop("npde", "npde^2")
         for target, frame in tables.frames.items()
     }
-    return _ScoredModel(ModelScores(replace(tables, frames=frames), {}))
+    is_one_step_ahead = spec.basis == "one-step-ahead"
+    deciding = averaged_rows([each.deciding for each in models]) if is_one_step_ahead else frames[spec.judged_target]
+    return _ScoredModel(ModelScores(replace(tables, frames=frames), {}), deciding)
 
 
 def _ranking(
-    found: dict[str, dict[Target, Scores]], endpoints: tuple[str, ...], spec: CompareSpec
+    deciding: list[_Ranking], found: dict[str, dict[Target, Scores]], endpoints: tuple[str, ...], spec: CompareSpec
 ) -> tuple[list[RankRow], dict[str, Evidence]]:
-    """A ranking for each target and endpoint, and each model's evidence, which the first of them settles."""
-    metric = spec.primary_metric
-    assert metric is not None
-    standings = {}
+    """Add a ranking for each other target and endpoint, and give each model's evidence, which the first settles."""
+    rankings = list(deciding)
     for target in spec.targets:
         for stratum in next(iter(found.values()))[target]:
-            if stratum[1] == WHOLE:
+            if target != spec.judged_target and stratum[1] == WHOLE:
                 own = {name: each[target][stratum] for name, each in found.items()}
-                comparable = {name: metrics[metric] for name, metrics in own.items() if metric in metrics}
-                standings[target, endpoints[stratum[0]]] = rank(comparable, metric, spec.confidence)
-    order = [standing.model for standing in next(iter(standings.values()))]
+                comparable = {name: metrics[spec.metric] for name, metrics in own.items() if spec.metric in metrics}
+                rankings.append(_Ranking(endpoints[stratum[0]], target, rank(comparable, spec.metric, spec.confidence)))
+    order = [standing.model for standing in rankings[0].standings]
     chosen = {order[0], next(name for name in order if name != AVERAGE)} if len(found) > 1 else set()
     evidence: dict[str, Evidence] = {name: "selected" if name in chosen else "frozen_external" for name in found}
-    rows = [
-        RankRow(
-            endpoint=endpoint,
-            target=target,
-            rank=position,
-            metric=metric,
-            evidence=spec.evidence(target, evidence[standing.model]),
-            **asdict(standing),
-        )
-        for (target, endpoint), ranked in standings.items()
-        for position, standing in enumerate(ranked, 1)
-    ]
+    rows = []
+    for endpoint, target, standings in rankings:
+        for position, standing in enumerate(standings, 1):
+            earned = evidence[standing.model]
+            label = spec.judged_evidence(earned) if target == spec.judged_target else spec.evidence(target, earned)
+            place = RankRow(
+                endpoint=endpoint, target=target, rank=position, metric=spec.metric, evidence=label, **asdict(standing)
+            )
+            rows.append(place)
     return rows, evidence
+
+
+def _decide(
+    models: dict[str, _ScoredModel], scorer: Scorer, endpoints: tuple[str, ...], spec: CompareSpec
+) -> tuple[list[_Ranking], list[PivotalSubject]]:
+    """Rank on the rows that decide: over all endpoints together if there are several, and then on each."""
+    contest = Contest.of({name: each.deciding for name, each in models.items()}, spec.metric)
+    losses = contest.losses(scorer)
+    rankings = [
+        _Ranking(endpoints[endpoint], spec.judged_target, rank(own, spec.metric, spec.confidence))
+        for endpoint, own in contest.by_endpoint(scorer).items()
+    ]
+    if len(rankings) > 1:
+        together = rank(losses, spec.metric, spec.confidence, are_losses=True)
+        rankings.insert(0, _Ranking(ALL_ENDPOINTS, spec.judged_target, together))
+    return rankings, contest.pivotal_subjects(scorer, losses, winner=rankings[0].standings[0].model)
 
 
 def _bands(areas: dict[str, pl.DataFrame]) -> list[BandDisagreement]:

@@ -1,12 +1,13 @@
 """An updated model against its frozen one: on subjects that the update never saw, or in folds."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
 from nlmeval.analyses import scores
+from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.scores import ModelScores
 from nlmeval.base.arrays import Ints
@@ -17,22 +18,20 @@ from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
 from nlmeval.prediction.exposure import band_disagreement, exposures
 from nlmeval.results.base import data_warnings, describe_inputs
-from nlmeval.results.evaluation import Conclusion, EndpointConclusion, Evaluation, FoldRow
+from nlmeval.results.evaluation import EndpointConclusion, Evaluation, FoldRow
 from nlmeval.results.records import warning
-from nlmeval.results.scores import WHOLE
 from nlmeval.scoring.assessment import assess
-from nlmeval.scoring.bootstrap import interval
+from nlmeval.scoring.basis import Judged, judged_rows, undefined_metric
 from nlmeval.scoring.criteria import exit_code, judge
+from nlmeval.scoring.intervals import difference
 from nlmeval.scoring.outputs import Scored, joined, scored
-from nlmeval.scoring.tables import Score, Scorer, Scores, difference, on_common_rows, shortfall
+from nlmeval.scoring.tables import Scorer, Scores, on_common_rows
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.evidence import Evidence
-from nlmeval.specs.groups import Judging
 from nlmeval.specs.recipe import Recipe
-from nlmeval.updating.folds import Edit, Fold, cross_validate
-from nlmeval.updating.selection import Candidate, undefined_metric
-
-_ROUNDING = 1e-9  # relative; an update that cannot move a metric still changes its last digits
+from nlmeval.updating.conclusion import Change, Folds, Trial, allowing_for_folds, overall
+from nlmeval.updating.folds import Edit, Fold, cross_validate, score_rows
+from nlmeval.updating.selection import Candidate
 
 
 @dataclass(frozen=True)
@@ -53,20 +52,29 @@ class Pool:
     evidence: Evidence
 
 
+@dataclass(frozen=True)
+class _Variation:
+    """What shows how much the update varies between folds."""
+
+    n_folds: int
+    one_round: Judged  # the folds' updates, in the first repeat
+    of_whole: Judged  # the update itself, on the same subjects
+
+
 def with_recipe_defaults(spec: EvaluateSpec, updated: Model, recipe: Recipe) -> EvaluateSpec:
-    """Unless the user says otherwise, an update is judged on what it was made for."""
-    judging = Judging(primary_metric=recipe.default_metric)
-    return spec.with_defaults(recipe.request).with_defaults(judging).for_model(updated)
+    """Score what the frozen model was scored for, unless the user says otherwise, and settle what decides."""
+    return spec.with_defaults(recipe.request).for_model(updated).with_basis(updated.is_bound)
 
 
 def evaluate(frozen: Side, updated: Side, spec: EvaluateSpec, pool: Pool | None = None) -> Evaluation:
     """Score two fixed models on the same rows."""
     spec = with_recipe_defaults(spec, updated.model, Recipe.of(updated.model))
     scorer = scores.scorer_for(updated.data, spec)
-    before = scores.score_model(Engine(frozen.model, frozen.data), spec, scorer)[1]
-    after = scores.score_model(Engine(updated.model, updated.data), spec, scorer)[1]
+    before, frozen_rows = _score(frozen, spec, scorer)
+    after, updated_rows = _score(updated, spec, scorer)
+    trial = Trial(frozen_rows, updated_rows, spec.metric)
     pooled = [_pooled_scores(frozen.model, before.scored, pool, spec)] if pool else []
-    result = _compare(frozen, updated, before, after, scorer, spec, pooled)
+    result = _compare(frozen, updated, before, after, trial, scorer, spec, more_scores=pooled)
     if not spec.auc:
         return result
     sides = {"frozen": frozen, "updated": updated}
@@ -92,12 +100,18 @@ def evaluate_in_folds(
     recipe = Recipe.of(updated)
     spec = with_recipe_defaults(spec, updated, recipe)
     folds = cross_validate(candidates, recipe, spec, people, edit)
-    before = ModelScores(joined([_tagged(each.frozen, each.fold) for each in folds]), {})
-    after = ModelScores(joined([_tagged(each.updated, each.fold) for each in folds]), {})
+    before = _joined([(each.frozen, each.fold) for each in folds])
+    after = _joined([(each.updated, each.fold) for each in folds])
+    assert spec.folds is not None
+    one_round = _joined([(each.updated, each.fold) for each in folds if each.fold.repeat == 1])
+    variation = _Variation(spec.folds, one_round, score_rows(Candidate(updated, frozen.data), spec))
+    deciding = Folds(spec.folds, one_round.deciding, variation.of_whole.deciding)
+    trial = Trial(before.deciding, after.deciding, spec.metric, deciding)
     if recipe.selection:  # each fold chose its own frozen model
         frozen = replace(frozen, evidence="cross_validated")
     scorer = scores.scorer_for(frozen.data, spec)
-    result = _compare(frozen, Side(updated, frozen.data, "cross_validated"), before, after, scorer, spec, [])
+    tested = Side(updated, frozen.data, "cross_validated")
+    result = _compare(frozen, tested, ModelScores(before, {}), ModelScores(after, {}), trial, scorer, spec, variation)
     rows = [
         FoldRow(
             repeat=each.fold.repeat,
@@ -113,11 +127,23 @@ def evaluate_in_folds(
     if n_failed := outcomes["update failed"]:
         text = f"The update failed in {counted(n_failed, 'fold')}, where the frozen model stands in for it."
         remarks.append(warning(text, shareable=True))
-    return result.updated(fold_outcomes=dict(outcomes), remarks=remarks).with_files(folds=FoldRow.frame(rows))
+    result = result.updated(fold_outcomes=dict(outcomes), allows_for_folds=True, remarks=remarks)
+    return result.with_files(folds=FoldRow.frame(rows))
 
 
-def _tagged(rows: Scored, fold: Fold) -> Scored:
-    return replace(rows, predictions=rows.predictions.with_columns(repeat=fold.repeat, fold=fold.number))
+def _score(side: Side, spec: EvaluateSpec, scorer: Scorer) -> tuple[ModelScores, pl.DataFrame]:
+    assessment, rows = scores.score_model(Engine(side.model, side.data), spec, scorer)
+    return rows, judged_rows(assessment, rows.scored, spec)
+
+
+def _joined(parts: Sequence[tuple[Judged, Fold]]) -> Judged:
+    """Join the folds' tables, and mark each prediction with its fold."""
+    marked = [
+        replace(rows, predictions=rows.predictions.with_columns(repeat=fold.repeat, fold=fold.number))
+        for rows, fold in parts
+    ]
+    tables = joined([*marked])
+    return Judged(tables.predictions, tables.frames, pl.concat(rows.deciding for rows in marked))
 
 
 def _compare(
@@ -125,9 +151,11 @@ def _compare(
     updated: Side,
     before: ModelScores,
     after: ModelScores,
+    trial: Trial,
     scorer: Scorer,
     spec: EvaluateSpec,
-    more_scores: list[pl.DataFrame],
+    variation: _Variation | None = None,
+    more_scores: Sequence[pl.DataFrame] = (),
 ) -> Evaluation:
     """Both models' scores on the rows that both have, their paired differences, and the conclusion."""
     endpoints = frozen.model.endpoints
@@ -144,15 +172,20 @@ def _compare(
         scores.score_table(scorer, new, endpoints, after.expected), "updated", updated.evidence, spec
     )
     table = pl.concat([of_frozen, of_updated, *more_scores])
-    changes = {target: _differences(new[target], old[target]) for target in spec.targets}
-    differences = scores.score_table(scorer, changes, endpoints, {}).drop("expected_lower", "expected_upper")
+    paired = {target: _differences(scorer, new[target], old[target], target, variation) for target in spec.targets}
+    differences = pl.concat(
+        scorer.table(each, endpoints, target, {}, differences=True) for target, each in paired.items()
+    ).drop("expected_lower", "expected_upper")
     predictions = pl.concat(
         [
             scores.labelled(before.scored.predictions, "frozen", frozen.evidence, spec),
             scores.labelled(after.scored.predictions, "updated", updated.evidence, spec),
         ]
     )
-    conclusions = _conclusions(old[spec.primary], new[spec.primary], endpoints, spec)
+    changes = trial.changes(scorer)
+    conclusions = _conclusions(changes, endpoints, spec)
+    pivotal = trial.pivotal_subjects(scorer, changes, spec.seed)
+    remarks = data_warnings(updated.data) + feedback_warnings(updated.data, spec) + pivotal_warnings(pivotal, "conclusion")
     criteria = judge(spec.require, of_updated.filter(target=spec.primary))
     score_fields, left_out = scores.describe_scores(table, updated.data, spec)
     n_retrospective = count_retrospective(predictions, spec)
@@ -166,64 +199,50 @@ def _compare(
         n_retrospective=n_retrospective,
         frozen_name=frozen.model.name,
         update=Recipe.of(updated.model).kind,
-        evidence=spec.evidence(spec.primary, updated.evidence),
+        evidence=spec.judged_evidence(updated.evidence),
         conclusions=conclusions,
-        conclusion=_overall(conclusions),
-        remarks=data_warnings(updated.data)
-        + left_out
-        + status_warnings(predictions)
-        + retrospective_notes(n_retrospective),
+        conclusion=overall(changes.values()),
+        hangs_on=pivotal,
+        remarks=remarks + left_out + status_warnings(predictions) + retrospective_notes(n_retrospective),
     )
     in_file_order = predictions.sort("line", maintain_order=True)
     return result.with_files(scores=table, predictions=in_file_order, differences=differences)
 
 
-def _differences(new: Scores, old: Scores) -> Scores:
-    return {
+def _differences(scorer: Scorer, new: Scores, old: Scores, target: Target, variation: _Variation | None) -> Scores:
+    """Give updated less frozen, for every stratum and metric."""
+    changes = {
         stratum: {name: difference(score, old[stratum][name]) for name, score in metrics.items()}
         for stratum, metrics in new.items()
     }
+    if variation is None:
+        return changes
+    one_round = scorer.score(variation.one_round.frames[target])
+    of_whole = scorer.score(variation.of_whole.frames[target])
+    for stratum, metrics in changes.items():
+        for name, change in metrics.items():
+            instability = difference(one_round[stratum][name], of_whole[stratum][name])
+            metrics[name] = allowing_for_folds(change, instability, variation.n_folds)
+    return changes
 
 
-def _conclusions(old: Scores, new: Scores, endpoints: tuple[str, ...], spec: EvaluateSpec) -> list[EndpointConclusion]:
-    metric = spec.primary_metric
-    assert metric is not None
+def _conclusions(
+    changes: dict[int, Change], endpoints: tuple[str, ...], spec: EvaluateSpec
+) -> list[EndpointConclusion]:
     conclusions = [
-        _conclude(endpoints[endpoint], metric, old[endpoint, label][metric], new[endpoint, label][metric], spec)
-        for endpoint, label in new
-        if label == WHOLE
+        EndpointConclusion(
+            endpoint=endpoints[endpoint],
+            target=spec.judged_target,
+            metric=spec.metric,
+            frozen=change.frozen,
+            updated=change.updated,
+            change=change.distance.estimate,
+            lower=change.lower,
+            upper=change.upper,
+            conclusion=change.conclusion,
+        )
+        for endpoint, change in changes.items()
     ]
     if all(each.change is None for each in conclusions):
-        raise undefined_metric(metric)
+        raise undefined_metric(spec.metric)
     return conclusions
-
-
-def _conclude(endpoint: str, metric: str, old: Score, new: Score, spec: EvaluateSpec) -> EndpointConclusion:
-    """Better, or worse, only if the interval of the change in the distance from the ideal leaves out zero."""
-    change = difference(shortfall(metric, new), shortfall(metric, old))
-    lower, upper = interval(change.resampled, spec.confidence, change.n_subjects)
-    rounding = _ROUNDING * np.nan_to_num(abs(old.estimate))
-    conclusion: Conclusion = "no demonstrable difference"
-    if upper < -rounding:
-        conclusion = "better"
-    elif lower > rounding:
-        conclusion = "worse"
-    return EndpointConclusion(
-        endpoint=endpoint,
-        target=spec.primary,
-        metric=metric,
-        frozen=old.estimate,
-        updated=new.estimate,
-        change=change.estimate,
-        lower=lower,
-        upper=upper,
-        conclusion=conclusion,
-    )
-
-
-def _overall(conclusions: list[EndpointConclusion]) -> Conclusion:
-    """Harm to any endpoint outranks a gain in another."""
-    found = {each.conclusion for each in conclusions}
-    if "worse" in found:
-        return "worse"
-    return "better" if "better" in found else "no demonstrable difference"

@@ -10,6 +10,7 @@ from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.data.findings import Count
 from nlmeval.results.base import Analysis, StepResult
 from nlmeval.results.comparison import Comparison
+from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.records import Remark, note, reason, warning
 from nlmeval.results.scores import WHOLE
@@ -47,6 +48,8 @@ def without_individuals(result: StepResult, directory: str) -> StepResult:
         changes["advice_command"] = None  # it holds paths
     if isinstance(result, Comparison):
         changes["failures"] = dict.fromkeys(result.failures, LEFT_OUT)
+    if isinstance(result, Comparison | Evaluation):
+        changes["hangs_on"] = [each.model_copy(update={"subject": LEFT_OUT}) for each in result.hangs_on]
     if isinstance(result, FailedRefit):
         changes["error"] = LEFT_OUT
     return result.updated(**changes)

@@ -1,5 +1,7 @@
 """The result of `compare`."""
 
+from itertools import groupby
+
 from pydantic import Field
 
 from nlmeval.data.cohort import Characteristic, OutsideRange
@@ -7,15 +9,18 @@ from nlmeval.model.choices import Target
 from nlmeval.results import columns
 from nlmeval.results.files import JsonFile, Table
 from nlmeval.results.records import Real, Row
-from nlmeval.results.scores import BandDisagreement, Scored
+from nlmeval.results.scores import BandDisagreement, PivotalSubject, Scored
 from nlmeval.specs.commands import CompareSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import Selection
 
 AVERAGE = "model-average"
+ALL_ENDPOINTS = "all endpoints"  # the endpoint of the ranking that decides, where there are several
 
 
 class RankRow(Row):
+    """One model's place in one ranking. The first ranking is the one that decides."""
+
     endpoint: str
     target: Target
     rank: int
@@ -29,6 +34,7 @@ class RankRow(Row):
     behind_upper: Real
     win_share: float
     evidence: Evidence
+    in_best_set: bool | None = None  # these data cannot tell it from the best; None in steps that did not test it
 
 
 class Comparison(Scored):
@@ -44,12 +50,18 @@ class Comparison(Scored):
     ranks: list[RankRow] = Field(validation_alias="ranking", serialization_alias="ranking")
     winner: str  # may be the average
     best_model: str
+    hangs_on: list[PivotalSubject] = Field(default=[])
     bands: list[BandDisagreement] = Field(default=[])
 
     ranking = Table(RankRow.columns())
     predictions = Table(columns.PREDICTIONS)
     exposure = Table(columns.EXPOSURE)
     candidates = JsonFile(lambda content: Selection.model_validate_json(content))
+
+    @property
+    def rankings(self) -> list[list[RankRow]]:
+        """The rows of each endpoint and target, starting with those that decided the winner."""
+        return [list(rows) for _, rows in groupby(self.ranks, lambda row: (row.endpoint, row.target))]
 
     @property
     def headline(self) -> str:

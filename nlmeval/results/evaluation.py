@@ -8,7 +8,7 @@ from nlmeval.model.choices import Target
 from nlmeval.results import columns
 from nlmeval.results.files import Table
 from nlmeval.results.records import Real, Record, Row
-from nlmeval.results.scores import BandDisagreement, MetricRow, Scored
+from nlmeval.results.scores import BandDisagreement, MetricRow, PivotalSubject, Scored
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import UpdateKind
@@ -51,6 +51,8 @@ class Evaluation(Scored):
     evidence: Evidence  # of the conclusion
     conclusions: list[EndpointConclusion]
     conclusion: Conclusion
+    hangs_on: list[PivotalSubject] = Field(default=[])
+    allows_for_folds: bool = False  # whether the intervals allow for an update that varies between folds
     looks: int | None = None  # at these subjects, this one included; None in folds
     bands: list[BandDisagreement] = Field(default=[])
     fold_outcomes: dict[FoldOutcome, int] = Field(default={}, validation_alias="folds", serialization_alias="folds")

@@ -87,6 +87,13 @@ class CriterionResult(Record):
         return _PART_TITLES[self.stratum]
 
 
+class PivotalSubject(Record):
+    """A subject without whom the conclusion, or the winner, would be another."""
+
+    subject: str
+    without: str  # that other conclusion or winner
+
+
 class BandDisagreement(Record):
     """How often two models put a subject's AUC in different bands."""
 

@@ -48,6 +48,19 @@ class Resamples:
             total += values[part].T @ self.counts[subjects[part]].astype(np.float64)
         return total
 
+    def influence(self, resampled: Floats) -> Floats:
+        """Estimate how far each subject pulls each of [quantity, resample] up, giving [subject, quantity].
+
+        It is the covariance of the quantity with how often the subject was drawn: the regression estimate of the
+        empirical influence values (Davison and Hinkley 1997, section 2.7).
+        """
+        finite = np.isfinite(resampled)
+        values = np.where(finite, resampled, 0.0)
+        means = values.sum(axis=1, keepdims=True) / np.maximum(finite.sum(axis=1, keepdims=True), 1)
+        centred = np.where(finite, values - means, 0.0).T / len(self)
+        parts = batches(np.full(len(self.counts), len(self)), _CELLS_AT_ONCE)
+        return np.concatenate([self.counts[part].astype(np.float64) @ centred for part in parts])
+
     def medians(self, subject: Ints, values: Floats, weights: Floats) -> Floats:
         """Give each resample's `weighted_median`, where a row counts as often as its subject was drawn.
 

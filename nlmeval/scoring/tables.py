@@ -1,7 +1,7 @@
 """From rows to scores: every metric in every stratum, with its interval and the range that the model expects."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,11 @@ import polars as pl
 from nlmeval.base.arrays import Floats, Ints, run_starts
 from nlmeval.base.executor import in_threads
 from nlmeval.model.choices import Weight
-from nlmeval.scoring.bootstrap import Resamples, interval
+from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.expected import Ranges as Ranges
 from nlmeval.scoring.expected import Stratum as Stratum
 from nlmeval.scoring.expected import expected_ranges, meeting
+from nlmeval.scoring.intervals import Score, difference_interval, score_interval
 from nlmeval.scoring.metrics import (
     FAMILIES,
     MEDIANS,
@@ -40,16 +41,6 @@ _SCHEMA = {
     "n_subjects": pl.Int64,
     "n_observations": pl.Int64,
 }
-
-
-@dataclass(frozen=True)
-class Score:
-    """One metric in one stratum: on the cohort, and on each of its resamples."""
-
-    estimate: float
-    resampled: Floats
-    n_subjects: int
-    n_observations: int
 
 
 Scores = dict[Stratum, dict[str, Score]]
@@ -123,8 +114,8 @@ class Scorer:
         for family, (leading_term, *_) in FAMILIES.items():
             if family in totals:
                 n_subjects = int((totals[family] > 0).sum())
-                n_observations = int((is_first_repeat & ~np.isnan(terms[leading_term])).sum())
-                counts[family] = (n_subjects, n_observations)
+                counted = is_first_repeat & ~np.isnan(terms[leading_term])
+                counts[family] = (n_subjects, int(counted.sum()), float(taper[counted].sum()))
         return {
             name: Score(float(values[name][0]), values[name][1:], *counts[metric.rows])
             for name, metric in METRICS.items()
@@ -152,14 +143,17 @@ class Scorer:
         """Give the central range of each metric over the simulated levels, in the strata where one holds."""
         return expected_ranges(rows, steps, _strata(frame), self.weight, self.confidence)
 
-    def table(self, scores: Scores, endpoints: tuple[str, ...], target: str, expected: Ranges) -> pl.DataFrame:
-        """Tabulate one target's scores, with a row for each stratum and metric."""
+    def table(
+        self, scores: Scores, endpoints: tuple[str, ...], target: str, expected: Ranges, differences: bool = False
+    ) -> pl.DataFrame:
+        """Tabulate one target's scores, or `differences` between scores, with a row for each stratum and metric."""
+        interval = difference_interval if differences else score_interval
         table = []
         for stratum, metrics in scores.items():
             endpoint, label = stratum
             for name, score in metrics.items():
                 keys = (endpoints[endpoint], target, label, name)
-                ends = interval(score.resampled, self.confidence, score.n_subjects)
+                ends = interval(name, score, self.confidence)
                 expected_ends = meeting(score.estimate, expected.get(stratum, {}).get(name, (np.nan, np.nan)))
                 table.append((*keys, score.estimate, *ends, *expected_ends, score.n_subjects, score.n_observations))
         return pl.DataFrame(table, _SCHEMA, orient="row")
@@ -175,17 +169,3 @@ def on_common_rows(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
                 for frame in frames
             ]
     return frames
-
-
-def difference(new: Score, old: Score) -> Score:
-    """Give new − old, resample by resample. Both must come from the same `Scorer`."""
-    with np.errstate(invalid="ignore"):
-        return replace(new, estimate=new.estimate - old.estimate, resampled=new.resampled - old.resampled)
-
-
-def shortfall(metric: str, score: Score) -> Score:
-    """Give how far a score is from the ideal, so that lower is always better."""
-    ideal = METRICS[metric].ideal
-    if ideal is None:
-        return score
-    return replace(score, estimate=abs(score.estimate - ideal), resampled=np.abs(score.resampled - ideal))

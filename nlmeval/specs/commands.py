@@ -42,11 +42,10 @@ class ScoreSpec(groups.Scoring, groups.Mattering, groups.Criteria, groups.Split,
     )
 
 
-class CompareSpec(groups.Scoring, groups.Exposure, groups.Judging, groups.Split, groups.Running, groups.Clustered):
+class CompareSpec(groups.Judging, groups.Exposure, groups.Split, groups.Running, groups.Clustered):
     command = "compare"
 
     targets = Targeting.targets.with_default(_FROZEN_TARGETS)
-    primary_metric = groups.Judging.primary_metric.with_default("rms_log_residual")
     average: Option[bool] = Option(
         Switch(), default=False, help="Add the per-subject average of the models as a candidate."
     )
@@ -88,10 +87,9 @@ class RefitSpec(groups.Refitting, Confident, Seeded, groups.Advisable, groups.Ru
 
 class EvaluateSpec(
     groups.Folding,
-    groups.Scoring,
+    groups.Judging,
     groups.Exposure,
     groups.Criteria,
-    groups.Judging,
     groups.Running,
     groups.Junit,
     groups.Clustered,

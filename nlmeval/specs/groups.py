@@ -1,10 +1,11 @@
 """The groups of options that several commands share."""
 
 from pathlib import Path
-from typing import get_args
+from typing import Literal, Self, get_args
 
 from nlmeval.base import spelling
-from nlmeval.model.choices import Estimator, Method, Weight
+from nlmeval.model.choices import Estimator, Method, Target, Weight
+from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.phrases import Condition, Criterion, Window
 from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded
@@ -13,6 +14,10 @@ from nlmeval.specs.values import Choice, File, Limits, Number, Parsed, Several, 
 
 SCORING = "Scoring"
 HOLD_OUT = "Hold-out"
+
+# The predictions that decide: each level's from all that precede it, with the covariates as recorded; the posterior
+# target as it was asked for; or the primary target.
+Basis = Literal["one-step-ahead", "forecast", "primary"]
 
 
 class Exposure(Spec):
@@ -71,14 +76,49 @@ class Criteria(Spec):
     )
 
 
-class Judging(Spec):
+class Judging(Scoring):
+    """What a conclusion, or a ranking, is drawn from."""
+
     primary_metric: Option[str | None] = Option(
         Choice(METRICS, "a metric"),
         default=None,
-        help="Default: rms_log_residual, or log_score for a dispersion update.",
+        help="What decides. Default: log_score, one step ahead unless a target is stated.",
         metavar="METRIC",
         panel=SCORING,
     )
+    # `with_basis` sets it, from which of the other options were stated.
+    basis: Option[Basis] = Option(Choice(get_args(Basis), "a basis"), default="primary", formerly="primary")
+
+    @property
+    def metric(self) -> str:
+        """The metric that decides."""
+        return self.primary_metric or "log_score"
+
+    @property
+    def judged_target(self) -> Target:
+        """The target that decides."""
+        return self.primary if self.basis == "primary" else "posterior"
+
+    def judged_evidence(self, earned: Evidence) -> Evidence:
+        """The label of the score that decides."""
+        return earned if self.basis == "one-step-ahead" else self.evidence(self.judged_target, earned)
+
+    def with_basis(self, bound: bool) -> Self:
+        """Settle what decides: whatever the user stated or a `bound` model is for, or else one step ahead.
+
+        Unless the primary target decides, the posterior is among the targets, to show the forecasts' point errors.
+        """
+        describes_forecast = any(map(self.was_given, ("using", "lead", "covariates")))
+        has_forecast = self.is_forecast("posterior")
+        basis: Basis = "one-step-ahead"
+        if bound or self.was_given("targets"):
+            basis = "primary"
+        elif self.was_given("primary_metric"):
+            basis = "forecast" if has_forecast else "primary"
+        elif describes_forecast and has_forecast:
+            basis = "forecast"
+        targets = self.targets if basis == "primary" else tuple(dict.fromkeys((*self.targets, "posterior")))
+        return self.with_defaults(self.part(Judging).replace(basis=basis, primary_metric=self.metric, targets=targets))
 
 
 class Split(Seeded):

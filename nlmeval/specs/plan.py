@@ -77,7 +77,7 @@ class Plan:
     def identity(self) -> Json:
         """Equal for plans that ask the same, however they were written."""
         return {
-            "options": [self.options.identity(), self.options.was_given("primary_metric")],
+            "options": [self.options.identity(), *map(self.options.was_given, ("primary_metric", "targets"))],
             "updates": [update.identity() for update in self.updates],
             "evaluate": self.evaluation.identity(),
         }
@@ -86,9 +86,14 @@ class Plan:
         """An update, with the options from the top that bear on it."""
         return self.options.replace(targets=None).part(type(update)).overridden_by(update)
 
-    def evaluation_specs(self) -> list[EvaluateSpec]:
-        """In folds if there are any, and then on the hold-out if there is one. The last has the criteria."""
-        common = self.options.replace(targets=None, require=None).part(EvaluateSpec)
+    def evaluation_specs(self, bound: bool = False) -> list[EvaluateSpec]:
+        """In folds if there are any, and then on the hold-out if there is one. The last has the criteria.
+
+        An update that is `bound` to one target brings its own.
+        """
+        common = self.options.replace(require=None).part(EvaluateSpec)
+        if bound:
+            common = common.replace(targets=None)
         specs = []
         if self.evaluation.folds:
             in_folds = common.replace(auc=None, bands=None).overridden_by(self.evaluation)

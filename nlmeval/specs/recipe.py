@@ -24,6 +24,8 @@ class Selection(Section):
     metric: str
     weight: Weight
     request: Targeting
+    one_step_ahead: bool = False  # if so, `request` plays no part
+    all_endpoints: bool = False  # if not, the first endpoint decided
 
     def load_models(self) -> list[Model]:
         return [Model.from_content(content, str(content["name"])) for content in self.models]
@@ -41,7 +43,6 @@ class Recipe(Section):
     request: Targeting  # what the frozen model was scored for, or what a recalibration is bound to
     procedure: SkipValidation[Recalibrating | Refitting] = Field(exclude=True)
     weight: Weight = "subject"
-    changes_spread_only: bool = False
     edited: ModelContent | None = None  # if a refit started from the user's edit of the frozen model
     advised: AdviceTaken | None = None  # if the advice chose the update
     selection: Selection | None = None  # if the frozen model won a comparison
@@ -72,9 +73,3 @@ class Recipe(Section):
 
     def edited_model(self) -> Model | None:
         return Model.from_content(self.edited, f"{self.edited['name']} (as edited)") if self.edited else None
-
-    @property
-    def default_metric(self) -> str:
-        """A change of spread cannot move a point error, so it is judged by the log score."""
-        widens = isinstance(self.procedure, Recalibrating) and "dispersion" in self.procedure.method
-        return "log_score" if widens or self.changes_spread_only else "rms_log_residual"

@@ -81,8 +81,9 @@ class PlannedStudy:
                 if isinstance(result, Update):
                     updated.append(result.files["model"])
         for model in updated:
-            for evaluation in plan.evaluation_specs():
-                yield evaluate.evaluate(destination, Inputs.read(model, self.data), evaluation)
+            tested = Inputs.read(model, self.data)
+            for evaluation in plan.evaluation_specs(tested.model.is_bound):
+                yield evaluate.evaluate(destination, tested, evaluation)
 
     def _update_spec(self, planned: UpdateSpec | None, score: FrozenScore) -> UpdateSpec | None:
         chosen = planned or score.advised_update

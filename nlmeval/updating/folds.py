@@ -17,17 +17,18 @@ from nlmeval.estimation.refit import refit
 from nlmeval.model.definition import Model
 from nlmeval.prediction.simulation import stream
 from nlmeval.results.evaluation import FoldOutcome
-from nlmeval.scoring.assessment import assess
+from nlmeval.scoring.assessment import assess, one_step_ahead
+from nlmeval.scoring.basis import Judged, judged_rows
 from nlmeval.scoring.bootstrap import Resamples
-from nlmeval.scoring.outputs import Scored, scored
-from nlmeval.scoring.tables import Scorer, on_common_rows
+from nlmeval.scoring.outputs import scored
+from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.advice import UpdateSpec, advised_update
 from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec, RefitSpec
 from nlmeval.specs.groups import Weighting
 from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import Request
 from nlmeval.updating.recalibration import recalibrate
-from nlmeval.updating.selection import Candidate, rank
+from nlmeval.updating.selection import Candidate, Contest
 from nlmeval.verdict.judgement import judge
 
 
@@ -41,8 +42,8 @@ class Fold(NamedTuple):
 @dataclass(frozen=True)
 class FoldResult:
     fold: Fold
-    frozen: Scored
-    updated: Scored
+    frozen: Judged
+    updated: Judged
     outcome: FoldOutcome
 
 
@@ -86,21 +87,27 @@ def _draw_folds(spec: EvaluateSpec, people: Ints) -> list[Fold]:
 def _with_winners(folds: list[Fold], candidates: list[Candidate], selection: Selection, like: Request) -> list[Fold]:
     """Frozen predictions do not depend on the fold, so they are made once and ranked on each training set."""
     request = like.retargeted(selection.request)
-    assessments = (assess(Engine(*each), request, expected=False, levels_only=True) for each in candidates)
-    frames = on_common_rows([assessment.rows[request.primary].frame() for assessment in assessments])
+    frames = {}
+    for position, candidate in enumerate(candidates):
+        engine = Engine(*candidate)
+        if selection.one_step_ahead:
+            frame = one_step_ahead(engine, request).primary_rows.frame()
+        else:
+            frame = assess(engine, request, expected=False, levels_only=True).primary_rows.frame()
+        deciding = frame if selection.all_endpoints else frame.filter(pl.col("endpoint") == pl.col("endpoint").min())
+        frames[str(position)] = deciding
     ids = candidates[0].data.ids
-    no_intervals = Resamples.draw(len(ids), like.seed, 1)
-    scorer = Scorer(ids, no_intervals, selection.weight, like.confidence)
-    chosen = []
-    for fold in folds:
-        in_training = pl.col("id").is_in(pl.Series(ids).filter(~fold.tested).implode())
-        scores = {}
-        for position, frame in enumerate(frames):
-            of_first_endpoint = next(iter(scorer.score(frame.filter(in_training)).values()))
-            scores[str(position)] = of_first_endpoint[selection.metric]
-        winner = rank(scores, selection.metric, like.confidence)[0]
-        chosen.append(fold._replace(candidate=int(winner.model)))
-    return chosen
+    scorer = Scorer(ids, Resamples.draw(len(ids), like.seed, 1), selection.weight, like.confidence)
+    training = np.column_stack([~fold.tested for fold in folds])
+    winners = Contest.of(frames, selection.metric).winners(scorer, training)
+    return [fold._replace(candidate=int(winner)) for fold, winner in zip(folds, winners, strict=True)]
+
+
+def score_rows(candidate: Candidate, spec: EvaluateSpec) -> Judged:
+    """Score a model without expected ranges, which no set of folds has."""
+    assessment = assess(Engine(*candidate), spec, expected=False)
+    tables = scored(assessment, spec.by)
+    return Judged(tables.predictions, tables.frames, judged_rows(assessment, tables, spec))
 
 
 @dataclass(frozen=True)
@@ -126,9 +133,8 @@ class _FoldTask:
             return FoldResult(fold, before, before, "no update advised")
         return FoldResult(fold, before, self._score(Candidate(updated, data), fold), "updated")
 
-    def _score(self, candidate: Candidate, fold: Fold) -> Scored:
-        engine = Engine(candidate.model, candidate.data.take(np.flatnonzero(fold.tested)))
-        return scored(assess(engine, self.spec, expected=False), self.spec.by)
+    def _score(self, candidate: Candidate, fold: Fold) -> Judged:
+        return score_rows(Candidate(candidate.model, candidate.data.take(np.flatnonzero(fold.tested))), self.spec)
 
 
 def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request, laplace: bool) -> Model | None:

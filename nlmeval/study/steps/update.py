@@ -60,7 +60,7 @@ def refit(
         require_uncalibrated(model, spec.command)
     if edited:
         _require_an_edit(inputs, edited)
-    free = choose_free(start, spec.free)
+    choose_free(start, spec.free)  # finds a misspelt name before the study is opened
     with Recorder.open(destination, inputs) as study:
         subjects = study.enrolment.unsealed() & study.enrolment.has_levels
         scores = rules.require_frozen_score(study.enrolment, frozen, subjects)
@@ -80,7 +80,6 @@ def refit(
                 request=targeting,
                 procedure=spec.part(Refitting),
                 weight=weighting.weight,
-                changes_spread_only=all(each.kind != "structural" for each in free),
                 edited=start.without_provenance().document.content if edited else None,
             )
             recipe = _with_choices(recipe, study, frozen, subjects, scores, spec.advised)

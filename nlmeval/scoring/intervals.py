@@ -1,0 +1,148 @@
+"""Intervals for a score, and for the difference between two, that hold with as few as five subjects.
+
+Resamples can only repeat the subjects at hand. A small cohort seldom includes the rare subject with large errors, and
+then both its score and the spread of its resamples are too small. So the bootstrap's ends are moved out, by amounts
+that fade as the cohort grows. No interval for a mean holds for every distribution (Bahadur and Savage 1956, Ann Math
+Stat 27:1115): the constants were set on simulated monitoring cohorts, and benchmarks/study_conclusions.py tests them.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from nlmeval.base.arrays import Floats
+from nlmeval.scoring.bootstrap import central_range, interval
+from nlmeval.specs.metrics import METRICS
+
+_SHARES = ("f20", "f30", "coverage_50", "coverage_90", "coverage_95")
+# How much further than the bootstrap's the (lower, upper) ends lie in the smallest cohorts, as multiples of their
+# distance from the estimate. A long tail needs more.
+_USUAL_EXTENSION = (0.6, 0.6)
+_EXTENSIONS = {
+    "mdpe": (0.3, 0.3),
+    "mdape": (0.0, 0.6),
+    "rmse": (0.0, 4.0),
+    "crps": (0.0, 3.5),
+    "rms_log_residual": (0.0, 4.5),
+    "mape": (0.0, 5.0),
+    "relative_rmse": (0.0, 8.0),
+    "relative_bias": (0.0, 2.5),
+    "log_score": (0.3, 2.0),
+    "npde_variance": (0.0, 2.0),
+    "calibration_intercept": (2.0, 2.0),
+    "calibration_slope": (2.0, 2.0),
+}
+_HALF_FADED = 20  # subjects; an extension is then halved, and with 100 it is down to 4%
+_FEW_FOR_A_DIFFERENCE = 6  # subjects; a difference's interval is then doubled, and with 30 it is 4% wider
+_LARGEST_ACCELERATION = 0.06  # more skewness than this comes from one subject, and says little about the others
+_REACH = 3.0  # normal deviates; a thousand resamples have no quantile further out
+_ROUNDING = 1e-9  # relative; an update that cannot move a metric still changes its last digits
+
+
+@dataclass(frozen=True)
+class Score:
+    """One metric in one stratum: on the cohort, and on each of its resamples."""
+
+    estimate: float
+    resampled: Floats
+    n_subjects: int
+    n_observations: int
+    tapered_levels: float  # the levels' tapered weights, added up
+
+
+def difference(new: Score, old: Score) -> Score:
+    """Give new − old, resample by resample, or exactly zero if they are the same. Both must come from one `Scorer`."""
+    with np.errstate(invalid="ignore"):
+        change = replace(new, estimate=new.estimate - old.estimate, resampled=new.resampled - old.resampled)
+    if math.isfinite(old.estimate) and abs(change.estimate) <= _ROUNDING * abs(old.estimate):
+        negligible = np.abs(change.resampled) <= _ROUNDING * np.abs(old.resampled)
+        return replace(change, estimate=0.0, resampled=np.where(negligible, 0.0, change.resampled))
+    return change
+
+
+def shortfall(metric: str, score: Score) -> Score:
+    """Give how far a score is from the ideal, so that lower is always better."""
+    ideal = METRICS[metric].ideal
+    if ideal is None:
+        return score
+    return replace(score, estimate=abs(score.estimate - ideal), resampled=np.abs(score.resampled - ideal))
+
+
+def spread(score: Score) -> float:
+    """Give the standard deviation of the finite resamples, which is the score's standard error."""
+    finite = score.resampled[np.isfinite(score.resampled)]
+    return float(finite.std()) if len(finite) else np.nan
+
+
+def score_interval(metric: str, score: Score, confidence: float, is_distance: bool = False) -> tuple[float, float]:
+    """Give the expanded percentile interval, with each end moved out by its extension / (1 + (n / 20)²).
+
+    With `is_distance`, the score is not the metric's value but a `shortfall`.
+    """
+    lower, upper = interval(score.resampled, confidence, score.n_subjects)
+    if math.isnan(lower):
+        return lower, upper
+    if metric in _SHARES and not is_distance:
+        least, most = _share_interval(score, confidence)
+        return min(lower, least), max(upper, most)
+    below, above = _EXTENSIONS.get(metric, _USUAL_EXTENSION)
+    fading = 1 / (1 + (score.n_subjects / _HALF_FADED) ** 2)
+    lower -= below * fading * max(score.estimate - lower, 0)
+    upper += above * fading * max(upper - score.estimate, 0)
+    return lower, upper
+
+
+def _share_interval(score: Score, confidence: float) -> tuple[float, float]:
+    """Give Wilson's interval (1927, J Am Stat Assoc 22:209) for a percentage, with Student's quantile.
+
+    Its sample size is the effective one, p (1 − p) / variance, after half a subject with only misses and half a
+    subject with only hits have joined the cohort. If every level is a hit, that is about the number of subjects.
+    """
+    n = score.n_subjects
+    share = score.estimate / 100
+    steadied = (n * share + 0.5) / (n + 1)
+    squares = (n * spread(score) / 100) ** 2 + (share**2 + (1 - share) ** 2) / 2
+    size = min(steadied * (1 - steadied) * n * (n + 1) / squares, score.n_observations)
+    pull = stdtrit(n - 1, (1 + confidence) / 2) ** 2 / size
+    centre = (share + pull / 2) / (1 + pull)
+    half_width = math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    return max(100 * (centre - half_width), 0.0), min(100 * (centre + half_width), 100.0)
+
+
+def difference_interval(
+    metric: str, change: Score, confidence: float, tail: float | None = None, n_rivals: int = 1
+) -> tuple[float, float]:
+    """Give the interval of a `difference`. Among `n_rivals` comparisons, `tail` is the chance beyond each end.
+
+    The expanded percentiles are corrected for skewness as in the BCa interval (Efron 1987, J Am Stat Assoc 82:171),
+    with a sixth of the resamples' skewness as both its constants, and are moved out by the factor 1 + (6 / n)².
+
+    A difference in log score is a log likelihood ratio per level. A wrong model's likelihood exceeds k times the true
+    one's with a chance of at most 1 / k (Royall 2000, J Am Stat Assoc 95:760), however few the subjects. So each end
+    lies at least log(n_rivals / (1 − confidence)) / levels from the estimate.
+    """
+    n = change.n_subjects
+    error = spread(change)
+    if n < 2 or not math.isfinite(change.estimate) or math.isnan(central_range(change.resampled, 0.5)[0]):
+        return np.nan, np.nan
+    if error == 0 and change.estimate == 0:
+        return 0.0, 0.0
+
+    finite = change.resampled[np.isfinite(change.resampled)]
+    skewness = float(np.mean(((finite - finite.mean()) / error) ** 3)) if error else 0.0
+    acceleration = np.clip(skewness / 6, -_LARGEST_ACCELERATION, _LARGEST_ACCELERATION)
+    z = -stdtrit(n - 1, tail or (1 - confidence) / 2) * math.sqrt(n / (n - 1))
+    shift = acceleration * (2 + min(z, _REACH) ** 2)
+    for_few = 1 + (_FEW_FOR_A_DIFFERENCE / n) ** 2
+    least = math.log(n_rivals / (1 - confidence)) / change.tapered_levels if metric == "log_score" else 0.0
+
+    def distance(side: int) -> float:
+        # Among many comparisons, some look skewed by chance, and those would be the ones to leave out zero.
+        outward = side * shift if n_rivals == 1 else max(side * shift, 0.0)
+        deviate = max(z + outward, 0.0)
+        end = np.quantile(finite, ndtr(side * min(deviate, _REACH)))
+        return float(max(side * (end - change.estimate) * max(for_few, deviate / _REACH), least))
+
+    return change.estimate - distance(-1), change.estimate + distance(1)
