@@ -1,7 +1,7 @@
 """An updated model against its frozen one: on subjects that the update never saw, or in folds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -29,8 +29,8 @@ from nlmeval.scoring.tables import Scorer, Scores, on_common_rows
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import Recipe
-from nlmeval.updating.conclusion import Change, Folds, Trial, allowing_for_folds, overall
-from nlmeval.updating.folds import Edit, Fold, cross_validate, score_rows
+from nlmeval.updating.conclusion import Change, Trial, allowing_for_folds, overall
+from nlmeval.updating.folds import Edit, Fold, cross_validate, score_rows, trial_in_folds
 from nlmeval.updating.selection import Candidate
 
 
@@ -57,7 +57,7 @@ class _Variation:
     """What shows how much the update varies between folds."""
 
     n_folds: int
-    one_round: Judged  # the folds' updates, in the first repeat
+    one_round: Scored  # the folds' updates, in the first repeat
     of_whole: Judged  # the update itself, on the same subjects
 
 
@@ -105,8 +105,7 @@ def evaluate_in_folds(
     assert spec.folds is not None
     one_round = _joined([(each.updated, each.fold) for each in folds if each.fold.repeat == 1])
     variation = _Variation(spec.folds, one_round, score_rows(Candidate(updated, frozen.data), spec))
-    deciding = Folds(spec.folds, one_round.deciding, variation.of_whole.deciding)
-    trial = Trial(before.deciding, after.deciding, spec.metric, deciding)
+    trial = trial_in_folds(folds, variation.of_whole, spec)
     if recipe.selection:  # each fold chose its own frozen model
         frozen = replace(frozen, evidence="cross_validated")
     scorer = scores.scorer_for(frozen.data, spec)
@@ -136,14 +135,13 @@ def _score(side: Side, spec: EvaluateSpec, scorer: Scorer) -> tuple[ModelScores,
     return rows, judged_rows(assessment, rows.scored, spec)
 
 
-def _joined(parts: Sequence[tuple[Judged, Fold]]) -> Judged:
+def _joined(parts: Iterable[tuple[Scored, Fold]]) -> Scored:
     """Join the folds' tables, and mark each prediction with its fold."""
     marked = [
         replace(rows, predictions=rows.predictions.with_columns(repeat=fold.repeat, fold=fold.number))
         for rows, fold in parts
     ]
-    tables = joined([*marked])
-    return Judged(tables.predictions, tables.frames, pl.concat(rows.deciding for rows in marked))
+    return joined(marked)
 
 
 def _compare(

@@ -27,6 +27,7 @@ from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec, RefitSpec
 from nlmeval.specs.groups import Weighting
 from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import Request
+from nlmeval.updating.conclusion import Folds, Trial
 from nlmeval.updating.recalibration import recalibrate
 from nlmeval.updating.selection import Candidate, Contest
 from nlmeval.verdict.judgement import judge
@@ -66,6 +67,18 @@ def cross_validate(
     if all(result.outcome == "update failed" for result in results):
         raise NumericalError("the update failed in every fold.", "use more folds, or a smaller update.")
     return results
+
+
+def trial_in_folds(results: list[FoldResult], of_whole: Judged, spec: EvaluateSpec) -> Trial:
+    """Gather the rows that decide. `of_whole` holds those of the update itself, on all the folds' subjects."""
+    assert spec.folds is not None
+    one_round = pl.concat(each.updated.deciding for each in results if each.fold.repeat == 1)
+    return Trial(
+        frozen=pl.concat(each.frozen.deciding for each in results),
+        updated=pl.concat(each.updated.deciding for each in results),
+        metric=spec.metric,
+        folds=Folds(spec.folds, one_round, of_whole.deciding),
+    )
 
 
 def _draw_folds(spec: EvaluateSpec, people: Ints) -> list[Fold]:
