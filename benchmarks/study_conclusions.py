@@ -186,7 +186,10 @@ def best_set(design, cohorts, sizes=SIZES):
 
 
 def one_rich_subject(design, cohorts):
-    """How often the winner changes when one of 31 subjects has 200 levels, all with the wrong model's clearance."""
+    """How often the winner changes when one of 31 subjects has 200 levels, all with the wrong model's clearance.
+
+    The design must be one of monitoring.py.
+    """
     true = variant(design)
     wrong = variant(design, clearance=1.4)
     frames = [variant_ahead(design), variant_ahead(design, clearance=1.4)]

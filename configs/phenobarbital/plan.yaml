@@ -1,7 +1,6 @@
 # Does a model from one cohort of newborns hold on another, treated decades earlier?
 models: voller-2017.yaml
 data: ../../sample_data/phenobarbital.csv
-targets: [typical, posterior]
 holdout: 0.3
 require: [abs(mdpe) <= 20]
 updates:

@@ -7,9 +7,8 @@ models:
   - vancomycin-roberts-2011
   - vancomycin-thomson-2009
 data: cohort.csv
-targets: [posterior, typical]  # the first ranks the models, and judges the update
+targets: [posterior, typical]  # the first one's log score ranks the models, and judges the update
 average: true
-primary_metric: log_score
 by: SEX
 holdout: 0.3
 stratify: SEX

@@ -183,7 +183,9 @@ def _compare(
     changes = trial.changes(scorer)
     conclusions = _conclusions(changes, endpoints, spec)
     pivotal = trial.pivotal_subjects(scorer, changes, spec.seed)
-    remarks = data_warnings(updated.data) + feedback_warnings(updated.data, spec) + pivotal_warnings(pivotal, "conclusion")
+    remarks = (
+        data_warnings(updated.data) + feedback_warnings(updated.data, spec) + pivotal_warnings(pivotal, "conclusion")
+    )
     criteria = judge(spec.require, of_updated.filter(target=spec.primary))
     score_fields, left_out = scores.describe_scores(table, updated.data, spec)
     n_retrospective = count_retrospective(predictions, spec)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from nlmeval.base.errors import counted
-from nlmeval.report import score_wording, wording
+from nlmeval.report import ranking, score_wording, wording
 from nlmeval.report.blocks import Cells, Heading, Line, Paragraph, Passage, Phrase, Table
 from nlmeval.report.evidence import LOOKS, Look
 from nlmeval.report.formatting import estimate_text, number, span
@@ -14,15 +14,13 @@ from nlmeval.specs.evidence import EVIDENCE
 
 if TYPE_CHECKING:
     from nlmeval.results.check import DataCheck
-    from nlmeval.results.comparison import Comparison, RankRow
+    from nlmeval.results.comparison import Comparison
     from nlmeval.results.evaluation import Evaluation
     from nlmeval.results.frozen import FrozenScore
     from nlmeval.results.predictions import Prediction, Simulation
     from nlmeval.results.scores import Part, Scored, ScoreRow
     from nlmeval.results.study import RegisteredPlan, Report, Status, StepStatus
     from nlmeval.results.updates import Recalibration, Refit
-
-RowT = TypeVar("RowT", "ScoreRow", "RankRow")
 
 # Bias, precision and calibration in few enough rows for a screen; scores.csv has the rest.
 _HEADLINE_METRICS = ("mdpe", "mdape", "f30", "mean_log_residual", "rms_log_residual", "coverage_90", "log_score")
@@ -126,7 +124,7 @@ def _own_fit(result: Recalibration | Refit) -> Passage:
 def evaluation(result: Evaluation) -> Iterator[Passage]:
     """Set the frozen and the updated model's main scores side by side, and conclude."""
     yield [Heading(f"{result.model_name} against {result.frozen_name} on {wording.cohort(result)}"), *_evidence(result)]
-    metrics = dict.fromkeys([*_HEADLINE_METRICS, wording.primary_metric(result)])
+    metrics = dict.fromkeys([*_HEADLINE_METRICS, result.options.metric])
     tables = [(f"{title}: {part.title}", part.scores) for title, parts in _parts_by_target(result) for part in parts]
     for title, scores in tables:
         frozen = {score.metric: score for score in scores if score.model == "frozen"}
@@ -148,18 +146,30 @@ def evaluation(result: Evaluation) -> Iterator[Passage]:
 def comparison(result: Comparison) -> Iterator[Passage]:
     """Rank the models for each target, and name the winner."""
     yield [Heading(f"Frozen models on the same {wording.cohort(result)}"), *_evidence(result)]
-    for title, ranks in _by_target(result.ranks, result):
-        header = ["", "model", wording.metric_title(ranks[0].metric), "behind the best", "wins", "outside its range"]
-        yield [Table(title, header, [_rank_cells(row, result) for row in ranks], n_labels=2)]
+    for rows in result.rankings:
+        header = ["", "model", wording.metric_title(rows[0].metric), "behind the best", "wins", "best set"]
+        cells = [[str(row.rank), row.model, *ranking.cells(row), _outside(row.model, result)] for row in rows]
+        yield [Table(ranking.title(rows, result), [*header, "outside its range"], cells, n_labels=2)]
+    yield from _point_errors(result)
     primary = result.targets[0].target
     against_best = [row for row in result.bands if result.best_model in (row.models or ()) and row.target == primary]
-    yield [Paragraph(sentence) for sentence in (wording.selection(result), *wording.bands(against_best))]
+    yield [Paragraph(sentence) for sentence in (ranking.selection(result), *wording.bands(against_best))]
 
 
-def _rank_cells(row: RankRow, result: Comparison) -> Cells:
-    covariates = result.applicability.get(row.model, [])
-    outside = ", ".join(f"{each.covariate} {each.share:.0%}" for each in covariates if each.share)
-    return [str(row.rank), row.model, estimate_text(row), wording.behind_the_best(row), f"{row.win_share:.0%}", outside]
+def _outside(model: str, result: Comparison) -> str:
+    covariates = result.applicability.get(model, [])
+    return ", ".join(f"{each.covariate} {each.share:.0%}" for each in covariates if each.share)
+
+
+def _point_errors(result: Comparison) -> Iterator[Passage]:
+    """Give the errors of the target that decided, for first levels and for the others."""
+    models = [row.model for row in result.rankings[0]]
+    of_target = [row for row in result.overall_scores if row.target == result.options.judged_target]
+    for title, (first, *_) in _by_target(of_target, result):
+        for part in result.parts(first.endpoint, first.target):
+            scores = {(row.model, row.metric): estimate_text(row) for row in part.scores}
+            rows = [[model, *(scores[model, metric] for metric in ranking.POINT_METRICS)] for model in models]
+            yield [Table(f"{title}: {part.title}", ["model", *map(wording.metric_title, ranking.POINT_METRICS)], rows)]
 
 
 def registered_plan(result: RegisteredPlan) -> Iterator[Passage]:
@@ -203,7 +213,7 @@ def report(result: Report) -> Iterator[Passage]:
     yield [Line(f"Report: {result.path}")]
 
 
-def _by_target(rows: Sequence[RowT], result: Scored) -> Iterator[tuple[str, list[RowT]]]:
+def _by_target(rows: Sequence[ScoreRow], result: Scored) -> Iterator[tuple[str, list[ScoreRow]]]:
     """Yield a title and the rows of each endpoint and target that has any."""
     endpoints = dict.fromkeys(row.endpoint for row in rows)
     for endpoint in endpoints:

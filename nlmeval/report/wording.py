@@ -17,7 +17,7 @@ from nlmeval.specs.metrics import METRICS
 if TYPE_CHECKING:
     from nlmeval.model.choices import CovariateRule, Target
     from nlmeval.results.base import Analysis
-    from nlmeval.results.comparison import Comparison, RankRow
+    from nlmeval.results.comparison import Comparison
     from nlmeval.results.evaluation import Conclusion, EndpointConclusion, Evaluation
     from nlmeval.results.frozen import FrozenScore
     from nlmeval.results.scores import BandDisagreement, CriterionResult
@@ -92,10 +92,12 @@ def is_two_sided(metric: str) -> bool:
     return METRICS[metric].signed or METRICS[metric].ideal not in (None, 0)
 
 
-def primary_metric(result: Comparison | Evaluation) -> str:
-    """Give the metric by which the models were ranked, or the update was judged."""
-    assert result.options.primary_metric is not None  # an analysis records the one that it used
-    return result.options.primary_metric
+def deciding_score(result: Comparison | Evaluation) -> str:
+    """Name the score by which the models were ranked, or the update was judged."""
+    options = result.options
+    if options.basis == "one-step-ahead":
+        return "the one-step-ahead log score"
+    return f"the {options.judged_target} target's {metric_name(options.metric)}"
 
 
 def confidence(result: ScoredResult) -> str:
@@ -238,10 +240,16 @@ def outcome(result: Evaluation) -> str:
     for each in result.conclusions:
         endpoint = f" for {each.endpoint}" if len(result.conclusions) > 1 else ""
         sentences.append(
-            f"{_CONCLUSIONS[each.conclusion]}{endpoint}: the {each.target} target's "
-            f"{metric_name(each.metric)} went from {number(each.frozen)} to {number(each.updated)}, {change(each)}."
+            f"{_CONCLUSIONS[each.conclusion]}{endpoint}: {deciding_score(result)}, over all levels, "
+            f"went from {number(each.frozen)} to {number(each.updated)}, {change(each)}."
         )
-    return " ".join([*sentences, looks(result), *bands(result.bands)])
+    return " ".join([*sentences, *hangs_on(result), looks(result), *bands(result.bands)])
+
+
+def hangs_on(result: Evaluation) -> list[str]:
+    """Say what the conclusion would be without a subject on whom it hangs."""
+    others = dict.fromkeys(each.without for each in result.hangs_on)
+    return [f"The conclusion hangs on one subject: without them it is “{other}”." for other in others]
 
 
 def looks(result: Evaluation) -> str:
@@ -249,26 +257,13 @@ def looks(result: Evaluation) -> str:
     if result.looks is None:
         options = result.options
         repeats = f", repeated {options.repeats} times" if options.repeats > 1 else ""
-        return f"{options.folds} folds{repeats}. The intervals resample subjects, and take each fold's update as given."
+        updates = "take each fold's update as given"
+        if result.allows_for_folds:
+            updates = "those of changes allow for how the update varies between folds"
+        return f"{options.folds} folds{repeats}. The intervals resample subjects, and {updates}."
     if result.looks == 1:
         return "This is the first look at these subjects with an updated model."
     return f"This is look {result.looks} at these subjects: the best of several looks is optimistic."
-
-
-def selection(result: Comparison) -> str:
-    """Say which model won a comparison, and why its score flatters it."""
-    best = result.ranks[0]
-    if len({row.model for row in result.ranks}) == 1:
-        return f"Only {best.model} could be scored, so nothing was chosen."
-    return (
-        f"{best.model} ranks first by {metric_name(best.metric)} of the {best.target} target, and wins "
-        f"{best.win_share:.0%} of resamples. It was chosen on these subjects, so its score here is optimistic."
-    )
-
-
-def behind_the_best(row: RankRow) -> str:
-    """Write a model's paired distance from the best one, or nothing for the best itself."""
-    return with_span(row.behind_best, row.behind_lower, row.behind_upper) if row.rank > 1 else ""
 
 
 def bands(disagreements: Iterable[BandDisagreement]) -> list[str]:

@@ -21,8 +21,8 @@ _SHARES = ("f20", "f30", "coverage_50", "coverage_90", "coverage_95")
 # distance from the estimate. A long tail needs more.
 _USUAL_EXTENSION = (0.6, 0.6)
 _EXTENSIONS = {
-    "mdpe": (0.3, 0.3),
-    "mdape": (0.0, 0.6),
+    "mdpe": (0.4, 0.4),
+    "mdape": (0.5, 0.6),
     "rmse": (0.0, 4.0),
     "crps": (0.0, 3.5),
     "rms_log_residual": (0.0, 4.5),
@@ -30,7 +30,7 @@ _EXTENSIONS = {
     "relative_rmse": (0.0, 8.0),
     "relative_bias": (0.0, 2.5),
     "log_score": (0.3, 2.0),
-    "npde_variance": (0.0, 2.0),
+    "npde_variance": (0.0, 2.6),
     "calibration_intercept": (2.0, 2.0),
     "calibration_slope": (2.0, 2.0),
 }
@@ -91,7 +91,8 @@ def score_interval(metric: str, score: Score, confidence: float, is_distance: bo
     fading = 1 / (1 + (score.n_subjects / _HALF_FADED) ** 2)
     lower -= below * fading * max(score.estimate - lower, 0)
     upper += above * fading * max(upper - score.estimate, 0)
-    return lower, upper
+    is_a_size = METRICS[metric].ideal == 0 and not METRICS[metric].signed
+    return max(lower, 0.0) if is_a_size else lower, upper
 
 
 def _share_interval(score: Score, confidence: float) -> tuple[float, float]:

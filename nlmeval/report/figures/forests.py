@@ -9,14 +9,15 @@ from nlmeval.report.figures.forest_plot import ForestPanel, ForestRow, forest_pl
 from nlmeval.report.figures.style import shortened
 from nlmeval.report.figures.topic import Topic
 from nlmeval.report.formatting import Estimate
-from nlmeval.report.steps import AnyScoredStep, ReportedUpdate
+from nlmeval.report.steps import AnyScoredStep, ReportedUpdate, ScoredStep
 from nlmeval.report.wording import ScoredResult
-from nlmeval.results.comparison import Comparison, RankRow
+from nlmeval.results.comparison import ALL_ENDPOINTS, Comparison
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.scores import FORECASTS, Interval, MetricRow, ScoreRow
 from nlmeval.specs.metrics import METRICS
 
+_BEST_SET = {True: ": the best set", False: ": clearly behind", None: ""}
 _MOST_STRATA = 24  # more would not fit a page; the table has them
 
 
@@ -24,10 +25,12 @@ def frozen_against_updated(update: ReportedUpdate, endpoint: str) -> Plate:
     """Draw an update's own fit and each of its evaluations, for every target."""
     first = next(step for step in update.evaluations if endpoint in step.endpoints)
     topic = Topic(first, endpoint)
-    primary = wording.primary_metric(first.result)
+    primary = first.result.options.metric
     steps: list[AnyScoredStep] = [update.fit] if update.fit else []
     steps += update.evaluations
     groups = {}
+    for evaluation in update.evaluations:
+        groups |= _conclusion(evaluation, endpoint, primary)
     for target in dict.fromkeys(target for step in update.evaluations for target in step.targets):
         for step in steps:
             part = step.headline_part(endpoint, target)
@@ -39,6 +42,18 @@ def frozen_against_updated(update: ReportedUpdate, endpoint: str) -> Plate:
     figure = forest_plot(heading, groups, panels)
     caption = f"{_about_the_bars(first.result)} The change is updated minus frozen, paired on the same levels."
     return topic.plate("frozen-updated", "The frozen against the updated model", caption, figure)
+
+
+def _conclusion(step: ScoredStep[Evaluation], endpoint: str, metric: str) -> dict[str, list[ForestRow]]:
+    """Give a title and a row for the change from which a step concluded, if that is a change in this metric."""
+    result = step.result
+    title = f"Conclusion from {wording.deciding_score(result)}, {wording.tested_subjects(result)} (step {step.number})"
+    rows = []
+    for each in result.conclusions:
+        if (each.endpoint, each.metric) == (endpoint, metric) and not wording.is_two_sided(metric):
+            change = Interval(estimate=each.change, lower=each.lower, upper=each.upper)
+            rows.append(ForestRow("All levels", LOOKS[result.evidence], {"change": change}))
+    return {title: rows}
 
 
 def _subjects(result: ScoredResult) -> str:
@@ -58,24 +73,29 @@ def _paired_rows(step: AnyScoredStep, primary: str, **where: str) -> list[Forest
 
 
 def models_compared(topic: Topic[Comparison]) -> Plate:
-    """Draw the models in the order of their ranks, for every target."""
+    """Draw the models in the order of their ranks, for every target, with the best set apart from the rest."""
     result = topic.result
-    groups = {}
-    for target in topic.step.targets:
-        rows = []
-        for rank in RankRow.rows(topic.rows_of(result.ranking, target=target)):
-            scores = topic.step.scores(model=rank.model, endpoint=topic.endpoint, target=target)
+    groups: dict[str, list[ForestRow]] = {}
+    for ranked in result.rankings:
+        endpoint, target = ranked[0].endpoint, ranked[0].target
+        if endpoint not in (topic.endpoint, ALL_ENDPOINTS):
+            continue
+        title = wording.target_title(target, result.options)
+        if endpoint == ALL_ENDPOINTS:
+            title += f", {endpoint}"
+        for rank in sorted(ranked, key=lambda row: not row.in_best_set):
+            scores = topic.step.scores(model=rank.model, endpoint=endpoint, target=target)
             behind = Interval(estimate=rank.behind_best, lower=rank.behind_lower, upper=rank.behind_upper)
-            rows += _row(rank.model, scores, behind=behind)
-        part = topic.step.headline_part(topic.endpoint, target)
-        groups[wording.part_title(target, result.options, part.title)] = rows
-    primary = wording.primary_metric(result)
-    panels = _metric_panels(topic, primary)
+            row = ForestRow(rank.model, LOOKS[rank.evidence], {**scores, "behind": behind})
+            groups.setdefault(title + _BEST_SET[rank.in_best_set], []).append(row)
+    panels = _metric_panels(topic, result.options.metric)
     panels["behind"] = ForestPanel("Behind the best", reference=0)
     heading = f"Frozen models on the same {wording.cohort(result)}{shortened(topic.suffix, 30)}"
+    part = topic.step.headline_part(topic.endpoint, result.options.judged_target)
     caption = (
-        f"Ranked by {wording.metric_name(primary)}. {_about_the_bars(result)} "
-        "The last panel is each model's paired distance from the best."
+        f"The first ranking, by {wording.deciding_score(result)}, decides; its first three panels are of "
+        f"{part.title}. {_about_the_bars(result)} The last panel is each model's paired distance from the best in "
+        f"{wording.metric_name(result.options.metric)}, over all levels."
     )
     return topic.plate("models", "The models against each other", caption, forest_plot(heading, groups, panels))
 
@@ -112,8 +132,8 @@ def _row(label: str, scores: Mapping[str, ScoreRow], **others: Estimate) -> list
 
 
 def _metric_panels(topic: Topic[ScoredResult], primary: str) -> dict[str, ForestPanel]:
-    """Make panels for bias, error and coverage, with the primary metric among them."""
-    error = "mdape" if primary in ("mdpe", "coverage_90") else primary
+    """Make panels for bias, error and coverage, with the primary metric among them unless it is the log score."""
+    error = "mdape" if primary in ("mdpe", "coverage_90", "log_score") else primary
     unit = topic.step.unit(topic.endpoint)
     short_unit = shortened(unit, 10) if unit else None
     panels = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nlmeval.base.errors import counted
-from nlmeval.report import wording
+from nlmeval.report import ranking, wording
 from nlmeval.report.blocks import Phrase
 from nlmeval.report.evidence import LOOKS
 from nlmeval.report.formatting import estimate_text, number, series
@@ -66,7 +66,7 @@ def _did_it_hold(study: ReportedStudy) -> Answer:
         return _answer(question, [_frozen_finding(step, several_models) for step in steps])
     if study.comparisons:
         last = study.comparisons[-1]
-        text: Phrase = [LOOKS[last.result.ranks[0].evidence], f" {wording.selection(last.result)}"]
+        text: Phrase = [LOOKS[last.result.ranks[0].evidence], f" {ranking.selection(last.result)}"]
         return _answer(question, [Finding("Models are ranked, but none is judged yet", text, last)])
     if study.withheld:
         return Answer(question, "Not shown", remark=_WITHHELD)
@@ -179,9 +179,10 @@ def _evaluation_finding(update: ReportedUpdate) -> Finding:
     changes = []
     for each in result.conclusions:
         endpoint = f"{each.endpoint}: " if len(result.conclusions) > 1 else ""
-        scores = f"{wording.metric_name(each.metric)} {number(each.frozen)} → {number(each.updated)}"
+        scores = f"{wording.deciding_score(result)} {number(each.frozen)} → {number(each.updated)}"
         changes.append(f"{endpoint}{each.conclusion}; {scores}, {wording.change(each)}")
-    text = f" {update.title}, {step.targets[0]} target, {wording.tested_subjects(result)}: {'; '.join(changes)}."
+    text = f" {update.title}, {wording.tested_subjects(result)}: {'; '.join(changes)}."
+    text = " ".join([text, *wording.hangs_on(result)])
     if result.looks is not None and result.looks > 1:
         text += f" {wording.looks(result)}"
     return Finding(_evaluation_verdict(result), [LOOKS[result.evidence], text + _criteria(result)], step)
@@ -189,6 +190,8 @@ def _evaluation_finding(update: ReportedUpdate) -> Finding:
 
 def _evaluation_verdict(result: Evaluation) -> str:
     verdict = _qualified(_HELPED[result.conclusion], result)
+    if result.hangs_on:
+        verdict += "; this hangs on one subject"
     match result.evidence:
         case "cross_validated":
             return f"{verdict} (in cross-validation)"

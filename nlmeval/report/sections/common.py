@@ -64,7 +64,7 @@ def metric_tables(step: AnyScoredStep, caption: str, header: Cells, rows: list[M
     """Make one table of the main metrics, and a folded one of the others. Both have every heading row."""
     main = set(_MAIN_METRICS)
     if isinstance(step.result, Comparison | Evaluation):
-        main.add(wording.primary_metric(step.result))
+        main.add(step.result.options.metric)
     main_rows = [row.cells for row in rows if row.metric is None or row.metric in main]
     other_rows = [row.cells for row in rows if row.metric not in main]
     table = Table(caption, header, main_rows, note=note)

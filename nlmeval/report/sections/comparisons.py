@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 
-from nlmeval.report import wording
+from nlmeval.report import ranking, wording
 from nlmeval.report.blocks import Block, Bullets, Cells, Heading, Paragraph, Table
 from nlmeval.report.evidence import LOOKS
 from nlmeval.report.figures import forests
 from nlmeval.report.figures.topic import topics
-from nlmeval.report.formatting import estimate_text, share
+from nlmeval.report.formatting import capitalised, share
 from nlmeval.report.sections import common
 from nlmeval.report.sections.cohort import outside_range
 from nlmeval.report.steps import ReportedStudy, ScoredStep
-from nlmeval.results.comparison import Comparison, RankRow
-
-_OTHER_METRICS = ("mdpe", "mdape", "f30", "coverage_90")  # those that papers most often give beside a ranking
+from nlmeval.results.comparison import Comparison
 
 
 def blocks(study: ReportedStudy) -> Iterator[Block]:
@@ -21,37 +19,51 @@ def blocks(study: ReportedStudy) -> Iterator[Block]:
     for step in study.comparisons:
         result = step.result
         yield Heading(f"Step {step.number}: {wording.cohort(result)}", step.anchor)
-        yield Paragraph(wording.selection(result))
+        yield Paragraph(ranking.selection(result))
         if result.failures:
             yield Bullets([f"{name}: {text}" for name, text in result.failures.items()], "Could not be scored")
         for topic in topics(step):
             yield forests.models_compared(topic)
-        yield from _ranking(step)
+        yield _ranking(step)
+        yield from _point_errors(step)
         yield from _applicability(result)
         yield from _bands(result)
         yield from common.strata_table(step)
         yield from common.remarks(step)
 
 
-def _ranking(step: ScoredStep[Comparison]) -> Iterator[Table]:
-    primary = wording.primary_metric(step.result)
-    others = [metric for metric in _OTHER_METRICS if metric != primary]
-    rank_rows: list[Cells] = []
-    other_rows: list[Cells] = []
-    for title, where in common.by_target(step):
-        rank_rows.append([title])
-        other_rows.append([f"{title}: {step.headline_part(**where).title}"])
-        for row in RankRow.rows(step.result.ranking.filter(**where)):
-            labels: Cells = [f"{row.rank}. {row.model}", LOOKS[row.evidence]]
-            scores = step.scores(model=row.model, **where)
-            rank_rows.append([*labels, estimate_text(row), wording.behind_the_best(row), share(row.win_share)])
-            other_rows.append([*labels, *(common.cell(scores, metric) for metric in others)])
+def _ranking(step: ScoredStep[Comparison]) -> Table:
+    result = step.result
+    rows: list[Cells] = []
+    for ranked in result.rankings:
+        rows.append([capitalised(ranking.title(ranked, result))])
+        rows += [[f"{row.rank}. {row.model}", LOOKS[row.evidence], *ranking.cells(row)] for row in ranked]
+    header = ["Model", "Evidence", wording.metric_title(result.options.metric), "Behind the best", "Wins", "Best set"]
+    note = f"{common.interval_note(step)} Wins is the share of resamples that a model leads."
+    if result.ranks[0].in_best_set is not None:
+        note += (
+            " The best set holds the models that these data cannot tell from the best; it and the intervals of the "
+            "distances allow for the number of models."
+        )
+    return Table("The models, ranked", header, rows, n_labels=2, note=note)
+
+
+def _point_errors(step: ScoredStep[Comparison]) -> Iterator[Table]:
+    """Give the scores of the target that decided, and fold away those of the others."""
+    judged: list[Cells] = []
+    others: list[Cells] = []
+    for title, where in common.by_part(step):
+        rows = judged if where["target"] == step.result.options.judged_target else others
+        rows.append([title])
+        for model in (row.model for row in step.result.rankings[0]):
+            scores = step.scores(model=model, **where)
+            look = step.look(model=model, target=where["target"])
+            rows.append([model, look, *(common.cell(scores, metric) for metric in ranking.POINT_METRICS)])
+    header = ["Model", "Evidence", *map(wording.metric_title, ranking.POINT_METRICS)]
     note = common.interval_note(step)
-    header = ["Model", "Evidence", wording.metric_title(primary), "Behind the best", "Wins"]
-    wins = "Wins is the share of resamples that a model leads."
-    yield Table("The models, ranked", header, rank_rows, n_labels=2, note=f"{note} {wins}")
-    header = ["Model", "Evidence", *map(wording.metric_title, others)]
-    yield Table("Other scores of the models", header, other_rows, n_labels=2, note=note, folded=True)
+    yield Table("The models' errors and coverage", header, judged, n_labels=2, note=note)
+    if others:
+        yield Table("The same for the other targets", header, others, n_labels=2, note=note, folded=True)
 
 
 def _applicability(result: Comparison) -> Iterator[Table]:

@@ -96,11 +96,21 @@ def _models_and_data(step: ScoredStep[FrozenScore | Comparison]) -> str:
         names = series([model.name for model in step.models])
         if result.options.average:
             names += ", and their average,"
-        metric = wording.metric_name(wording.primary_metric(result))
-        return f"The frozen models {names} were ranked by {metric} on the same {data}; {result.winner} ranked first."
+        score = _deciding_score(result)
+        text = f"The frozen models {names} were ranked on the same {data} by {score}; {result.winner} ranked first."
+        if result.ranks[0].in_best_set is None:
+            return text
+        return f"{text} The best set allowed for all pairs of models, by the bootstrap of their largest difference."
     model = step.models[0]
     source = f" ({model.source.rstrip('.')})" if model.source else ""
     return f"We evaluated {model.name}{source}, {structure_in_words(model)}, without re-estimation on {data}."
+
+
+def _deciding_score(result: Comparison | Evaluation) -> str:
+    score = wording.deciding_score(result)
+    if result.options.basis != "one-step-ahead":
+        return score
+    return f"{score} (each level given those before it, with covariates as recorded and censored levels included)"
 
 
 def _split(step: ScoredStep[FrozenScore | Comparison]) -> str:
@@ -134,6 +144,8 @@ def _uncertainty(step: ScoredStep[FrozenScore | Comparison | Evaluation]) -> Ite
         f"The metrics' {wording.confidence(result)} intervals are expanded "
         f"percentile intervals from a bootstrap of whole subjects (seed {options.seed})."
     )
+    if result.stratum_scores:  # steps from before these were stored have plain intervals
+        yield "They were widened for small cohorts, and those of percentages to hold Wilson's interval."
     if options.by:
         yield f"Scores were also stratified by {series(options.by)}."
     if result.n_censored and result.stratum_scores:
@@ -182,11 +194,10 @@ def _testing(step: ScoredStep[Evaluation], model: str) -> str:
     else:
         seen = ", whose outcomes had been seen before" if result.evidence == "held_out_reused" else ""
         how = f"on {subjects} outside the update{seen} (look {result.looks} at them)"
-    target = step.targets[0]
-    fit = ", an individual fit" if options.is_fit(target) else ""
+    fit = ", an individual fit" if result.evidence == "individual_fit" else ""
     return (
         f"In step {step.number}, {model} was compared with the frozen one {how}, using the paired difference in "
-        f"{wording.metric_name(wording.primary_metric(result))} of the {target} target{fit}."
+        f"{_deciding_score(result)}{fit}."
     )
 
 

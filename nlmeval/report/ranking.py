@@ -1,0 +1,60 @@
+"""A comparison in words and table cells. The terminal and the page say the same."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from nlmeval.base.errors import counted
+from nlmeval.report import wording
+from nlmeval.report.formatting import estimate_text, series, share, with_span
+
+if TYPE_CHECKING:
+    from nlmeval.results.comparison import Comparison, RankRow
+
+POINT_METRICS = ("mdpe", "mdape", "f30", "coverage_90")  # those that papers most often give beside a ranking
+_MOST_NAMED = 4  # more would not fit the first screen
+_IN_BEST_SET = {True: "yes", False: "no", None: ""}
+
+
+def selection(result: Comparison) -> str:
+    """Say which model won, which cannot be told from it, and why its score flatters it."""
+    best, *others = result.rankings[0]
+    if not others:
+        return f"Only {best.model} could be scored, so nothing was chosen."
+    sentences = [
+        f"{best.model} ranks first by {wording.deciding_score(result)}, and wins {best.win_share:.0%} of resamples."
+    ]
+    if best.in_best_set is not None:
+        sentences.append(_best_set(others))
+    sentences += [f"The winner hangs on one subject: without them it is {each.without}." for each in result.hangs_on]
+    return " ".join([*sentences, "The winner was chosen on these subjects, so its score here is optimistic."])
+
+
+def _best_set(others: list[RankRow]) -> str:
+    close = [row.model for row in others if row.in_best_set]
+    if not close:
+        return "Every other model is clearly behind."
+    named = series(close) if len(close) <= _MOST_NAMED else counted(len(close), "other model")
+    if len(close) == len(others):
+        return f"These data cannot tell it from {named}."
+    return f"These data cannot tell it from {named}; the rest are clearly behind."
+
+
+def title(rows: list[RankRow], result: Comparison) -> str:
+    """Say what one of the rankings is of, and whether it decided."""
+    first = rows[0]
+    if result.options.basis == "one-step-ahead" and first.target == "posterior":
+        what = f"one step ahead ({wording.COVARIATES['recorded']})"
+    else:
+        what = next(wording.conditions(asked) for asked in result.targets if asked.target == first.target)
+    endpoint = f"{first.endpoint}, " if len(result.endpoints) > 1 else ""
+    role = "decides" if first is result.ranks[0] else "for description"
+    is_distance = first.endpoint not in result.endpoints and first.metric != "log_score"
+    levels = "mean distance from the ideal" if is_distance else "all levels"
+    return f"{endpoint}{what}, {levels}: {role}"
+
+
+def cells(row: RankRow) -> list[str]:
+    """Write a model's score, its distance from the best, its share of wins, and whether it is in the best set."""
+    behind = with_span(row.behind_best, row.behind_lower, row.behind_upper) if row.rank > 1 else ""
+    return [estimate_text(row), behind, share(row.win_share), _IN_BEST_SET[row.in_best_set]]
