@@ -7,8 +7,9 @@ from nlmeval.model.choices import Target
 from nlmeval.prediction.information import lacks_covariates
 from nlmeval.prediction.targets import predict
 from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.intervals import difference
 from nlmeval.scoring.rows import Rows
-from nlmeval.scoring.tables import Scorer, difference, on_common_rows
+from nlmeval.scoring.tables import Scorer, on_common_rows
 
 _KEYS = ("endpoint", "target", "stratum", "metric")
 
@@ -33,7 +34,7 @@ def _paired(assessment: Assessment, target: Target, scorer: Scorer) -> pl.DataFr
         stratum: {name: difference(score, retrospective[stratum][name]) for name, score in metrics.items()}
         for stratum, metrics in honest.items()
     }
-    table = scorer.table(costs, assessment.engine.model.endpoints, target, {})
+    table = scorer.table(costs, assessment.engine.model.endpoints, target, {}, differences=True)
     estimates = {
         column: pl.Series([scores[stratum][name].estimate for stratum, metrics in costs.items() for name in metrics])
         for column, scores in (("honest", honest), ("retrospective", retrospective))

@@ -28,7 +28,7 @@ def frozen_against_updated(update: ReportedUpdate, endpoint: str) -> Plate:
     primary = first.result.options.metric
     steps: list[AnyScoredStep] = [update.fit] if update.fit else []
     steps += update.evaluations
-    groups = {}
+    groups: dict[str, list[ForestRow]] = {}
     for evaluation in update.evaluations:
         groups |= _conclusion(evaluation, endpoint, primary)
     for target in dict.fromkeys(target for step in update.evaluations for target in step.targets):
