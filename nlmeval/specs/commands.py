@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nlmeval.base import spelling
-from nlmeval.model.choices import Target
 from nlmeval.specs import groups
 from nlmeval.specs.request import Confident, Request, Seeded, Targeting
 from nlmeval.specs.spec import Option, OptionError
@@ -12,9 +11,6 @@ from nlmeval.specs.values import File, Switch, Text, Unread, Whole
 
 if TYPE_CHECKING:
     from nlmeval.model.loading import ModelSource
-
-# The population prediction, and the forecast that dosing would use.
-_FROZEN_TARGETS: tuple[Target, ...] = ("typical", "posterior")
 
 
 class PredictSpec(Request, groups.Exposure, groups.Running):
@@ -36,7 +32,7 @@ class SimulateSpec(Seeded, groups.Running):
 class ScoreSpec(groups.Scoring, groups.Mattering, groups.Criteria, groups.Split, groups.Running, groups.Junit):
     command = "score-frozen"
 
-    targets = Targeting.targets.with_default(_FROZEN_TARGETS)
+    targets = Targeting.targets.with_default(groups.FROZEN_TARGETS)
     revises: Option[str | None] = Option(
         Text(), default=None, help="DATA is a corrected version of that step's.", metavar="STEP", panel=groups.HOLD_OUT
     )
@@ -45,7 +41,7 @@ class ScoreSpec(groups.Scoring, groups.Mattering, groups.Criteria, groups.Split,
 class CompareSpec(groups.Judging, groups.Exposure, groups.Split, groups.Running, groups.Clustered):
     command = "compare"
 
-    targets = Targeting.targets.with_default(_FROZEN_TARGETS)
+    targets = Targeting.targets.with_default(groups.FROZEN_TARGETS)
     average: Option[bool] = Option(
         Switch(), default=False, help="Add the per-subject average of the models as a candidate."
     )

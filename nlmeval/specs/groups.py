@@ -8,12 +8,14 @@ from nlmeval.model.choices import Estimator, Method, Target, Weight
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.phrases import Condition, Criterion, Window
-from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded
+from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded, Targeting
 from nlmeval.specs.spec import Option, OptionError, Spec
 from nlmeval.specs.values import Choice, File, Limits, Number, Parsed, Several, Switch, Text, Whole
 
 SCORING = "Scoring"
 HOLD_OUT = "Hold-out"
+# The population prediction, and the forecast that dosing would use.
+FROZEN_TARGETS: tuple[Target, ...] = ("typical", "posterior")
 
 # The predictions that decide: each level's from all that precede it, with the covariates as recorded; the posterior
 # target as it was asked for; or the primary target.
@@ -104,21 +106,22 @@ class Judging(Scoring):
         return earned if self.basis == "one-step-ahead" else self.evidence(self.judged_target, earned)
 
     def with_basis(self, bound: bool) -> Self:
-        """Settle what decides: whatever the user stated or a `bound` model is for, or else one step ahead.
+        """Settle what decides: whatever was stated or a `bound` model is for, or else one step ahead.
 
-        Unless the primary target decides, the posterior is among the targets, to show the forecasts' point errors.
+        An evaluation inherits the frozen score's options. Those that are not the defaults were stated there.
         """
-        describes_forecast = any(map(self.was_given, ("using", "lead", "covariates")))
+        states_target = self.was_given("targets") or self.targets[: len(FROZEN_TARGETS)] != FROZEN_TARGETS
+        describes_forecast = self.conditions("posterior") != Targeting().conditions("posterior")
         has_forecast = self.is_forecast("posterior")
         basis: Basis = "one-step-ahead"
-        if bound or self.was_given("targets"):
+        if bound or states_target:
             basis = "primary"
         elif self.was_given("primary_metric"):
             basis = "forecast" if has_forecast else "primary"
         elif describes_forecast and has_forecast:
             basis = "forecast"
-        targets = self.targets if basis == "primary" else tuple(dict.fromkeys((*self.targets, "posterior")))
-        return self.with_defaults(self.part(Judging).replace(basis=basis, primary_metric=self.metric, targets=targets))
+        settled = self.part(Judging).replace(targets=self.targets, primary_metric=self.metric, basis=basis)
+        return self.with_defaults(settled)
 
 
 class Split(Seeded):

@@ -107,7 +107,7 @@ def test_an_outlier_does_not_choose_the_winner_in_silence(desk):
 def test_an_outlier_does_not_hide_a_gain_in_silence(desk):
     new = with_outlier(log_cohort(40, seed=2, first=101), 107, 1000)
     desk.write(model=variant("wide", sigma=0.7), data=log_cohort(40), new=new, clean=new.filter(pl.col("ID") != 107))
-    desk.run("score-frozen model.yaml data.csv --target typical")
+    desk.run("score-frozen model.yaml data.csv")
     desk.run("refit model.yaml data.csv --free sigma --out updated.yaml")
     summary = desk.json("evaluate updated.yaml new.csv").summary
     assert summary["conclusion"] == "no demonstrable difference"
@@ -125,7 +125,7 @@ def test_an_outlier_does_not_hide_a_gain_in_silence(desk):
 
 def test_a_plan_concludes_from_the_target_that_it_states(desk):
     plan = {"models": "model.yaml", "data": "data.csv", "holdout": 0.5, "updates": [{"refit": "A"}]}
-    desk.write(model=LOG, data=log_cohort(20), plan=plan | {"targets": "typical"})
+    desk.write(model=LOG, data=log_cohort(20), plan=plan | {"targets": ["typical", "posterior"]})
     (conclusion,) = desk.json("run plan.yaml").summary["steps"][-1]["conclusions"]
     assert (conclusion["target"], conclusion["metric"]) == ("typical", "log_score")
 
