@@ -86,7 +86,7 @@ def offset_and_mdape(name, unequal, n, seed):
         levels[(rng.random((n, 1)) < 0.8) & (np.arange(levels.shape[1]) != kept[:, None])] = np.nan
         data = replace(data, level=levels.ravel())
     rows, scorer = typical_rows(name, data), Scorer.of(data.ids, "subject", 0.95, seed)
-    offset = calibrate(rows, "offset", True, resamples=scorer.resamples).estimates["offset"]
+    offset = calibrate(rows, "offset", "subject", resamples=scorer.resamples).estimates["offset"]
     mdape = scorer.score(rows.frame())[0, "all"]["mdape"]
     return [(offset.value, *interval(offset.resampled, 0.95, n)), (mdape.estimate, *interval(mdape.resampled, 0.95, n))]
 
@@ -110,7 +110,7 @@ def censored_offsets(name, seed):
         replace(data, level=np.where(below, limit, data.level), censored=below),
         replace(data, level=np.where(below, np.nan, data.level)),
     )
-    return [calibrate(typical_rows(name, each), "offset", True).estimates["offset"].value for each in versions]
+    return [calibrate(typical_rows(name, each), "offset", "subject").estimates["offset"].value for each in versions]
 
 
 def censoring():

@@ -12,10 +12,11 @@ from scipy.special import log_ndtr, ndtr
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError, NumericalError
+from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples
-from nlmeval.scoring.metrics import row_weights
 from nlmeval.scoring.regression import CensoredRegression
 from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.weights import level_weights
 
 # The coefficients of the line, by the first word of the method.
 _COEFFICIENTS = {"offset": ["offset"], "slope": ["offset", "slope"], "dispersion": []}
@@ -52,7 +53,7 @@ class Calibrated:
 
 
 def calibrate(
-    rows: Rows, method: str, by_subject: bool, correct: bool = False, resamples: Resamples | None = None
+    rows: Rows, method: str, weight: Weight, correct: bool = False, resamples: Resamples | None = None
 ) -> Calibrated:
     """Estimate what the method names.
 
@@ -62,7 +63,7 @@ def calibrate(
     n_left_out = len(rows.records) - len(usable)
     rows = rows.take(usable)
     subjects, first_rows, owner = np.unique(rows.subject, return_index=True, return_inverse=True)
-    weights = row_weights(np.ones(len(usable), np.bool_), first_rows, by_subject)
+    weights = level_weights(weight, rows.taper, np.ones(len(usable), np.bool_), first_rows)
 
     names = _COEFFICIENTS[method.split("+")[0]]
     estimates: dict[str, Estimate] = {}
@@ -70,7 +71,7 @@ def calibrate(
     if names:
         estimates, shift = _fit_line(rows, names, weights, owner, subjects, resamples)
     if "dispersion" in method:
-        n = len(subjects) if by_subject else len(usable)
+        n = len(subjects) if weight == "subject" else len(usable)
         if correct and n <= len(names):
             raise InputError(f"{spelling.option('df_correction')} needs more than {len(names)} subjects.")
         found = _dispersion(rows, shift, weights, first_rows, subjects, resamples)

@@ -189,15 +189,6 @@ def from_totals(totals: Mapping[str, Floats], n_rows: int) -> Terms:
     return metrics
 
 
-def row_weights(defined: Bools, first_rows: Ints, by_subject: bool) -> Floats:
-    """Give each defined row a weight of 1, or with `by_subject` an equal share of its subject's weight of 1.
-
-    >>> row_weights(np.array([True, True, False, True]), np.array([0, 3]), by_subject=True).tolist()
-    [0.5, 0.5, 0.0, 1.0]
-    """
-    return level_weights("subject" if by_subject else "observation", np.ones(len(defined)), defined, first_rows)
-
-
 def weighted_median(values: Floats, weights: Floats) -> Floats:
     """Give, along the last axis, the value m that minimises Σ w |value − m|.
 

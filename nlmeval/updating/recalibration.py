@@ -50,7 +50,7 @@ def recalibrate(model: Model, data: Dataset, spec: RecalibrateSpec, resamples: R
     for position, name in enumerate(model.endpoints):
         if position in informative:
             own = rows.take(np.flatnonzero(endpoint == position))
-            endpoints[name] = calibrate(own, spec.method, spec.weight == "subject", spec.df_correction, resamples)
+            endpoints[name] = calibrate(own, spec.method, spec.weight, spec.df_correction, resamples)
     return Recalibrated(_with_calibration(model, spec, endpoints), endpoints)
 
 

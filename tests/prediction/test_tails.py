@@ -285,7 +285,7 @@ def test_dispersion_with_an_outlier_and_a_narrow_error(spread):
     scores = spread * np.append(stats.norm.ppf((np.arange(49) + 0.5) / 49), 5)
     engine = engine_for(constant(0.5, 0.02), one_each(12 * np.exp(np.hypot(0.5, 0.02) * scores)))
     rows = level_rows(engine, forecast(engine, "typical", distributions=True))
-    estimate = calibrate(rows, "dispersion", by_subject=False).estimates["dispersion"].value
+    estimate = calibrate(rows, "dispersion", "observation").estimates["dispersion"].value
     assert estimate == pytest.approx(np.sqrt(np.mean(scores**2)), rel=0.02)
 
 
