@@ -15,6 +15,7 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation import refit as estimation
 from nlmeval.estimation.bootstrap import bootstrap
+from nlmeval.estimation.early_levels import early_levels
 from nlmeval.estimation.free import all_values, choose_free, with_values
 from nlmeval.estimation.objectives import objectives
 from nlmeval.model.definition import Model
@@ -24,7 +25,9 @@ from nlmeval.results.updates import BootstrapFits, EstimateRow, FailedRefit, Ran
 from nlmeval.scoring.bootstrap import interval
 from nlmeval.specs.commands import RefitSpec
 from nlmeval.specs.groups import Scoring
+from nlmeval.updating.corrections import UNCHANGED
 from nlmeval.updating.edits import retyped
+from nlmeval.updating.refitting import late_level_notes, prepared
 from nlmeval.updating.selection import Candidate
 
 
@@ -44,6 +47,7 @@ def refit(
     That has no provenance, which only a study can give.
     """
     model, own_data = edited or Candidate(frozen, data)
+    model, fitted = prepared(model, own_data, spec.free)
     free = choose_free(model, spec.free)
     names = [each.name for each in free]
     attempt = _AttemptFields(
@@ -54,7 +58,7 @@ def refit(
         edited_name=model.name if edited else None,
     )
     try:
-        fit = estimation.refit(model, own_data, spec.free, spec.prior, spec.prior_width, spec.estimator, spec.seed)
+        fit = estimation.refit(model, fitted, spec.free, spec.prior, spec.prior_width, spec.estimator, spec.seed)
     except estimation.FitFailure as failure:
         return FailedRefit(
             **describe_inputs(frozen, own_data),
@@ -65,7 +69,7 @@ def refit(
             remarks=data_warnings(own_data),
             exit_code=Exit.NUMERICAL_FAILURE,
         )
-    remarks = data_warnings(own_data)
+    remarks = data_warnings(own_data) + late_level_notes(own_data, fitted)
     estimates = _estimates(frozen, model, fit, spec.confidence)
     resampled = None
     bootstrap_fits = None
@@ -82,9 +86,11 @@ def refit(
 
     content = with_values(model.without_provenance(), fit.free, fit.values, fit.ses)
     engine = Engine(Model.from_content(content, model.document.source), own_data)
-    before = objectives(Engine(frozen, data), spec.seed)
-    after = objectives(engine, spec.seed)
-    shares = objective_table(data, after.approximate, after)
+    # Both objectives are of the levels that were fitted.
+    compared = data if fitted is own_data else early_levels(data)
+    before = objectives(Engine(frozen, compared), spec.seed)
+    after = objectives(Engine(engine.model, fitted), spec.seed)
+    shares = objective_table(compared, after.approximate, after)
     shares = shares.with_columns(frozen_ofv=before.approximate, frozen_ofv_importance_sampling=before.exact)
     scoring = scoring.replace(targets=scoring.primary)
     table = fit_scores(engine, scoring)
@@ -128,7 +134,7 @@ def _estimates(frozen: Model, model: Model, fit: estimation.Fit, confidence: flo
         EstimateRow(
             parameter=each.name,
             kind=each.kind,
-            frozen=frozen_values.get(each.name),
+            frozen=frozen_values.get(each.name, UNCHANGED[each.part] if each.part else None),
             estimate=fit.values[k],
             se=fit.ses[k],
             lower=lower[k],

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.analyses.remarks import dosing_notes
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.base.errors import InputError
 from nlmeval.base.executor import streamed
@@ -24,7 +25,7 @@ _ROWS_AT_ONCE = 250_000  # some tens of megabytes for each worker
 
 def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
     """The replicates are drawn only as the result's table is read or written."""
-    require_uncalibrated(model, spec.command)
+    require_unbound(model, spec.command)
     engine = Engine(model, data)
     remarks = data_warnings(data) + dosing_notes(engine)
     simulator = _Simulator(engine, spec)
@@ -37,13 +38,14 @@ def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
     return result.with_files(simulations=Chunks(simulator.tables, spec.parquet))
 
 
-def require_uncalibrated(model: Model, command: str) -> None:
+def require_unbound(model: Model, command: str) -> None:
+    """Refuse a model with a least-squares calibration."""
     if model.is_bound:
         frozen = f"its frozen model, {model.frozen.name}" if model.frozen else "the model without its `calibration`"
         raise InputError(
-            f"{model.document.source} is recalibrated: it corrects one target's predictions, and is not a model of how "
-            f"levels arise, which `{command}` needs.",
-            f"use {frozen}.",
+            f"{model.document.source} is recalibrated by least squares: it corrects one target's predictions, and is "
+            f"not a model of how levels arise, which `{command}` needs.",
+            f"use {frozen}, or recalibrate that with {spelling.option('estimator', 'likelihood')}.",
         )
 
 

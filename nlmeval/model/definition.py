@@ -118,6 +118,14 @@ class Model:
         """The factor on every SD that the model states, those in `omega` included."""
         return self.calibration.dispersion if self.calibration else 1.0
 
+    @cached_property
+    def without_dispersion(self) -> "Model":
+        """The model that gives this one's point predictions, which its dispersion must not move."""
+        if self.calibration is None or self.dispersion == 1:
+            return self
+        calibration = self.calibration.model_dump(exclude={"dispersion"})
+        return Model.from_content(self.document.content | {"calibration": calibration}, self.document.source)
+
     @property
     def parameter_values(self) -> Floats:
         """The parameters; then, with a `calibration`, the dispersion and each endpoint's offset, slope, reference."""

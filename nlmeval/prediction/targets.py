@@ -60,6 +60,29 @@ def predict(
     With `distributions`, plug-in targets get a predictive distribution too, and the measured levels are scored under
     it. For `asked_at`, see `what_is_known`.
     """
+    forecasts = _predict(engine, request, wanted, distributions, asked_at)
+    if engine.model.dispersion == 1:
+        return forecasts
+    # Wider random effects would move a mean, and a wider error a mode, so the points are those without dispersion.
+    plain = Engine(engine.model.without_dispersion, engine.data, engine.window)
+    points = _predict(plain, request, wanted, distributions, asked_at)
+    return [_with_points(forecast, point) for forecast, point in zip(forecasts, points, strict=True)]
+
+
+def _with_points(forecast: Forecast, source: Forecast) -> Forecast:
+    """Take every point prediction from `source`, and keep the distribution."""
+    columns = forecast.columns | {name: source.columns[name] for name in POINT_COLUMNS if name in source.columns}
+    status = np.maximum(forecast.status, source.status)
+    return replace(forecast, prediction=source.prediction, status=status, columns=columns)
+
+
+def _predict(
+    engine: Engine,
+    request: Request,
+    wanted: Ints | None,
+    distributions: bool,
+    asked_at: tuple[Ints, Floats] | None,
+) -> list[Forecast]:
     data = engine.data
     wanted = np.flatnonzero(~data.is_dose) if wanted is None else wanted
     require_carry_rule(engine.model, data, any(request.covariate_rule(t) != "recorded" for t in request.targets))

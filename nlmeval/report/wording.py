@@ -207,22 +207,29 @@ def _what_was_recalibrated(result: Recalibration) -> str:
         by_endpoint.setdefault(row.endpoint, {})[row.parameter] = row.estimate
     corrections = []
     for endpoint, estimates in by_endpoint.items():
-        prefix = f"{endpoint}: " if len(by_endpoint) > 1 else ""
-        corrections.append(prefix + _correction(estimates))
-    target = result.targets[0].target
-    return f"Recalibration ({result.method}) of the {target} target: {'; '.join(corrections)}. No parameter changed."
+        prefix = f"{endpoint or 'all endpoints'}: " if len(result.endpoints) > 1 else ""
+        corrections.append(prefix + _correction(estimates, result.is_bound))
+    scope = f"of the {result.targets[0].target} target" if result.is_bound else "by likelihood, for every target"
+    return f"Recalibration ({result.method}) {scope}: {'; '.join(corrections)}. No parameter changed."
 
 
-def _correction(estimates: dict[str, float | None]) -> str:
+def _correction(estimates: dict[str, float | None], is_bound: bool) -> str:
     offset = estimates.get("offset") or 0.0
     factor = number(math.exp(min(offset, _LARGEST_OFFSET)))
     parts = []
     if "slope" in estimates:
-        parts.append(f"each prediction P becomes {factor} × P^{number(estimates['slope'])}")
+        prediction = "prediction" if is_bound else "typical prediction"
+        parts.append(f"each {prediction} P becomes {factor} × P^{number(estimates['slope'])}")
     elif "offset" in estimates:
-        parts.append(f"predictions are multiplied by {factor}")
+        # A forecast allows for the factor in the earlier levels too, and so moves by less.
+        scaled = "predictions are" if is_bound else "the level for any given individual parameters is"
+        parts.append(f"{scaled} multiplied by {factor}")
     if "dispersion" in estimates:
-        parts.append(f"intervals are {number(estimates['dispersion'])} times as wide on the log scale")
+        dispersion = number(estimates["dispersion"])
+        if is_bound:
+            parts.append(f"intervals are {dispersion} times as wide on the log scale")
+        else:
+            parts.append(f"every SD is multiplied by {dispersion}, which leaves point predictions alone")
     return ", and ".join(parts)
 
 

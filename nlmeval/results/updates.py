@@ -41,7 +41,7 @@ class Update(Scored):
 
 
 class Recalibration(Update):
-    """A correction of one target's predictions."""
+    """A correction of the model's levels or, by least squares, of one target's predictions."""
 
     command = "recalibrate"
 
@@ -51,6 +51,11 @@ class Recalibration(Update):
     n_left_out: int
 
     influence = Table(columns.INFLUENCE)
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether it was estimated by least squares, and so corrects one target alone."""
+        return self.options.estimator == "least-squares"
 
     @property
     def headline(self) -> str:

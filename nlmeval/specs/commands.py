@@ -1,15 +1,17 @@
 """What each command can be asked."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from nlmeval.base import spelling
+from nlmeval.model.choices import CalibrationEstimator
 from nlmeval.specs import groups
 from nlmeval.specs.request import Confident, Request, Seeded, Targeting
 from nlmeval.specs.spec import Option, OptionError
 from nlmeval.specs.values import File, Switch, Text, Unread, Whole
 
 if TYPE_CHECKING:
+    from nlmeval.model.definition import Model
     from nlmeval.model.loading import ModelSource
 
 
@@ -54,9 +56,24 @@ class RecalibrateSpec(groups.Recalibrating, Request, groups.Weighting, groups.Ad
 
     def _check(self) -> None:
         super()._check()
-        if len(self.targets) > 1:
+        if self.estimator == "least-squares" and len(self.targets) > 1:
             hint = f"give one {spelling.option('target')}."
-            raise OptionError.about("target", "a recalibration is bound to one target.", hint)
+            raise OptionError.about("target", "a recalibration by least squares is bound to one target.", hint)
+
+    def estimator_for(self, model: "Model") -> CalibrationEstimator:
+        """Return the estimator that was asked for, or else this model's default. The two kinds cannot be stacked."""
+        if model.spec.calibration is None:
+            return self.estimator or ("likelihood" if model.omega.any() else "least-squares")
+        own: CalibrationEstimator = "least-squares" if model.is_bound else "likelihood"
+        if self.estimator not in (None, own):
+            fault = f"{model.document.source} was recalibrated by {own}, and a further recalibration must be too."
+            hint = f"leave out {spelling.option('estimator')}, or recalibrate the frozen model."
+            raise OptionError.about("estimator", fault, hint)
+        return own
+
+    def for_model(self, model: "Model") -> Self:
+        """Settle the estimator too, so that the one in force is what a study records."""
+        return super().for_model(model).replace(estimator=self.estimator_for(model))
 
 
 class RefitSpec(groups.Refitting, Confident, Seeded, groups.Advisable, groups.Running, groups.Clustered):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self, get_args
 
 from nlmeval.base import spelling
-from nlmeval.model.choices import Estimator, Method, Target, Weight
+from nlmeval.model.choices import CalibrationEstimator, Estimator, Method, Target, Weight
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.phrases import Condition, Criterion, Window
@@ -166,6 +166,13 @@ class Recalibrating(Spec):
     """How a recalibration is made. An updated model records these, so that folds can repeat it."""
 
     method: Option[Method] = Option(Choice(get_args(Method), "a method"), default="offset", help="What to correct.")
+    estimator: Option[CalibrationEstimator | None] = Option(
+        Choice(get_args(CalibrationEstimator), "an estimator"),
+        default=None,
+        help="Likelihood serves every target; least squares is bound to one. Default: likelihood, but least-squares "
+        "for a model without random effects.",
+        formerly="least-squares",
+    )
     df_correction: Option[bool] = Option(
         Switch(), default=False, help="Widen dispersion for the estimated offset and slope."
     )

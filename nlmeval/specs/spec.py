@@ -158,7 +158,10 @@ class Spec:
     @classmethod
     def from_stored(cls, content: Mapping[str, object]) -> Self:
         """This group's options, among those that a study recorded in this release or an earlier one."""
-        return cls(**{each.key: content.get(each.key) for each in cls.options()}).as_formerly()
+        spec = cls(**{each.key: content.get(each.key) for each in cls.options()})
+        absent = [each for each in cls.options() if each.key not in content]
+        spec._defaults = {each.attribute: each.formerly for each in absent if each.formerly is not None}
+        return spec
 
     def as_formerly(self) -> Self:
         """A copy in which a newer option that was not given means what its absence once did."""

@@ -6,13 +6,10 @@ from pathlib import Path
 from nlmeval.analyses.scores import require_strata
 from nlmeval.base.documents import parse_document, read_document
 from nlmeval.data.inputs import Inputs
-from nlmeval.estimation.free import choose_free
 from nlmeval.model.loading import built_in_models
 from nlmeval.results.base import StepResult
-from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.study import RegisteredPlan
 from nlmeval.results.updates import Update
-from nlmeval.specs.advice import UpdateSpec
 from nlmeval.specs.commands import CompareSpec, RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.plan import Plan
 from nlmeval.specs.values import Json
@@ -22,6 +19,7 @@ from nlmeval.study.recording import Destination, data_used, inputs_identity, mod
 from nlmeval.study.split import strata_of
 from nlmeval.study.steps import compare, evaluate, frozen, update
 from nlmeval.study.store import NewStep, Store
+from nlmeval.updating.refitting import free_in
 
 
 class PlannedStudy:
@@ -49,7 +47,10 @@ class PlannedStudy:
         for planned in self.plan.updates:
             if isinstance(planned.spec, RefitSpec):
                 for start in [self.edits[planned.edited]] if planned.edited else self.candidates.readable:
-                    choose_free(start.model, planned.spec.free)
+                    free_in(start.model, planned.spec.free)
+            elif planned.spec:
+                for start in self.candidates.readable:
+                    planned.spec.estimator_for(start.model)
 
     @property
     def files(self) -> list[Path]:
@@ -71,9 +72,12 @@ class PlannedStudy:
         # Every update is made before any is evaluated, so none can have been guided by the held-out subjects.
         updated = []
         for planned in plan.updates:
-            if spec := self._update_spec(planned.spec, score):
+            if spec := planned.spec or score.advised_update:
+                spec = plan.update_spec(spec)
                 spec = spec.as_formerly() if registered.format == 1 else spec
                 if isinstance(spec, RecalibrateSpec):
+                    if spec.estimator_for(inputs.model) == "least-squares" and not spec.was_given("targets"):
+                        spec = spec.replace(targets=score.advice_target)
                     result: StepResult = update.recalibrate(destination, inputs, spec)
                 else:
                     result = update.refit(destination, inputs, spec, self.edits.get(planned.edited or ""))
@@ -84,12 +88,6 @@ class PlannedStudy:
             tested = Inputs.read(model, self.data)
             for evaluation in plan.evaluation_specs(tested.model.is_bound):
                 yield evaluate.evaluate(destination, tested, evaluation)
-
-    def _update_spec(self, planned: UpdateSpec | None, score: FrozenScore) -> UpdateSpec | None:
-        chosen = planned or score.advised_update
-        if isinstance(chosen, RecalibrateSpec) and not chosen.was_given("targets"):
-            chosen = chosen.replace(targets=score.advice_target)
-        return chosen and self.plan.update_spec(chosen)
 
     def _register(self, root: Path) -> StepResult:
         readable = self.candidates.readable

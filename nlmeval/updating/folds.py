@@ -29,6 +29,7 @@ from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import Request
 from nlmeval.updating.conclusion import Folds, Trial
 from nlmeval.updating.recalibration import recalibrate
+from nlmeval.updating.refitting import prepared
 from nlmeval.updating.selection import Candidate, Contest
 from nlmeval.verdict.judgement import judge
 
@@ -168,5 +169,6 @@ def repeat_update(recipe: Recipe, model: Model, data: Dataset, like: Request, la
         update = update.as_formerly()
     if isinstance(update, RecalibrateSpec):
         return recalibrate(model, data, update).model
+    model, data = prepared(model, data, update.free)
     fit = refit(model, data, update.free, update.prior, update.prior_width, update.estimator, update.seed, laplace)
     return Model.from_content(with_values(model, fit.free, fit.values), model.document.source)

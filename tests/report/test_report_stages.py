@@ -62,7 +62,11 @@ def test_the_answers_follow_the_study(desk):
     for label in ("frozen_external", "post_update_fit", "cross_validated", "held_out"):
         forest = page.figure("003-frozen-updated")
         assert LOOKS[label].words in forest and LOOKS[label].colour.lower() in forest
-    for phrase in ("48 more subjects, chosen at random", "an offset on the log scale", "in 3 folds of 72 subjects"):
+    for phrase in (
+        "48 more subjects, chosen at random",
+        "an offset, by maximising the exact marginal likelihood",
+        "in 3 folds of 72 subjects",
+    ):
         assert phrase in page.between('id="methods"', "</section>")
 
 

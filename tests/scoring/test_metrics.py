@@ -89,7 +89,8 @@ def test_repeating_a_subjects_rows_changes_no_error_metric_and_no_offset(desk):
     for name in ("once", "often"):
         frozen = desk.json(f"score-frozen model.yaml {name}.csv --target typical --weight subject --study {name}")
         scores = frozen.table("scores").filter(stratum="all")
-        offset = desk.json(f"recalibrate model.yaml {name}.csv --study {name}").table("estimates")["estimate"]
+        update = desk.json(f"recalibrate model.yaml {name}.csv --estimator least-squares --study {name}")
+        offset = update.table("estimates")["estimate"]
         results.append([*scores.filter(~pl.col("metric").str.starts_with("npde"))["estimate"], *offset])
     assert_allclose(*results, rtol=1e-9)
 

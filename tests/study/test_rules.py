@@ -141,7 +141,7 @@ def test_subjects_scored_before_they_were_sealed_are_reused(study):
 
 def test_without_unseen_subjects_evaluate_needs_folds(study):
     study.run(SCORE)
-    study.run("recalibrate model.yaml data.csv --out updated.yaml")
+    study.run("recalibrate model.yaml data.csv --estimator least-squares --out updated.yaml")
     assert "--folds 5" in study.run("evaluate updated.yaml data.csv", 3).stderr
     assert "no provenance" in study.run("evaluate model.yaml data.csv", 3).stderr
     result = study.json("evaluate updated.yaml data.csv --folds 4 --repeats 2")

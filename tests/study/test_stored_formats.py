@@ -1,10 +1,14 @@
 """A study and a model as they were released must open whole, and keep their rules. The cohort is simulated."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 from support import read
+
+import nlmeval
+from nlmeval.specs.recipe import Recipe
 
 
 @pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format_*")), ids=lambda path: path.name)
@@ -22,3 +26,13 @@ def test_a_stored_study_opens_and_keeps_its_rules(desk, folder):
         read(stored / "predictions.csv")["prediction"].to_list()
     )
     desk.run(f"score-frozen {updated} data.csv --study elsewhere", 3)
+
+
+def test_a_format_1_calibration_is_least_squares(desk):
+    shutil.copytree(Path(__file__).parent / "format_1", ".", dirs_exist_ok=True)
+    updated = "study/002-recalibrate/model.yaml"
+    model = nlmeval.load_model(updated)
+    assert model.is_bound
+    assert model.content_hash == json.loads(Path("study/002-recalibrate/summary.json").read_text())["updated_hash"]
+    assert Recipe.of(model).procedure.estimator == "least-squares"
+    assert "was recalibrated for" in desk.run(f"predict {updated} data.csv --target map --study study", 2).stderr

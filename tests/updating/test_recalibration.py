@@ -1,3 +1,5 @@
+"""Recalibration by least squares."""
+
 import numpy as np
 import polars as pl
 import pytest
@@ -20,7 +22,9 @@ def one_each(predictions, levels, **more):
 def recalibrated(desk, model, table, options="", target=""):
     desk.write(model=model, data=table)
     desk.run(f"score-frozen model.yaml data.csv {target}")
-    result = desk.json(f"recalibrate model.yaml data.csv --out updated.yaml {options} {target}")
+    result = desk.json(
+        f"recalibrate model.yaml data.csv --estimator least-squares --out updated.yaml {options} {target}"
+    )
     return result, dict(result.table("estimates").select("parameter", "estimate").iter_rows())
 
 
@@ -122,7 +126,7 @@ def test_a_calibration_binds_its_target(desk):
         assert "its frozen model, log" in desk.run(command, 2).stderr
     assert (
         "--target map --covariates known --using previous"
-        in desk.run("recalibrate model.yaml data.csv --target map", 3).stderr
+        in desk.run("recalibrate model.yaml data.csv --target map --estimator least-squares", 3).stderr
     )
 
 

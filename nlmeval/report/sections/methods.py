@@ -161,10 +161,16 @@ def _updating(result: wording.UpdateResult) -> Iterator[str]:
     on_subjects = f"On {counted(result.n_subjects, 'subject')}"
     if isinstance(result, Recalibration):
         parts = series([_RECALIBRATIONS[part] for part in result.method.split("+")])
-        yield (
-            f"{on_subjects}, the {result.targets[0].target} predictions of {result.model_name} were recalibrated with "
-            f"{parts} on the log scale, leaving its parameters unchanged."
-        )
+        if result.is_bound:
+            yield (
+                f"{on_subjects}, the {result.targets[0].target} predictions of {result.model_name} were recalibrated "
+                f"by least squares, with {parts} on the log scale, leaving its parameters unchanged."
+            )
+        else:
+            yield (
+                f"{on_subjects}, {result.model_name} was recalibrated with {parts}, by maximising the exact marginal "
+                "likelihood, leaving its parameters unchanged (standard errors: one-step jackknife over subjects)."
+            )
     elif isinstance(result, FailedRefit):
         yield f"{on_subjects}, a refit of {series(result.free)} was attempted, and failed."
     else:

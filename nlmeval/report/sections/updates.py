@@ -63,10 +63,17 @@ def _estimates(result: Recalibration | Refit) -> Table:
 
 def _estimates_note(result: Recalibration | Refit) -> str:
     if isinstance(result, Recalibration):
-        return "On the log scale, log P′ = offset + slope × log P. Intervals resample subjects."
+        if result.is_bound:
+            return "On the log scale, log P′ = offset + slope × log P. Intervals resample subjects."
+        return (
+            "For the typical prediction P, log P′ = offset + slope × log P. "
+            "Standard errors: sandwich, from leaving out each subject."
+        )
     note = f"Standard errors: {result.standard_errors}."
     if "random" in result.n_changed:
         note += " A random effect's row holds its variance."
+    if "calibration" in result.n_changed:
+        note += " An offset is the log of a factor on the level, at the model's reference if there is a slope."
     return note
 
 
@@ -74,7 +81,7 @@ def _influence(result: Recalibration) -> Iterator[Table]:
     ordered = result.influence.drop_nulls("change").sort(pl.col("change").abs(), descending=True, maintain_order=True)
     largest = ordered.group_by("endpoint", "parameter", maintain_order=True).head(_MOST_INFLUENTIAL)
     rows = [
-        [endpoint, parameter, subject, number(without), number(change)]
+        [endpoint or "all", parameter, subject, number(without), number(change)]
         for endpoint, parameter, subject, without, change in largest.select(
             "endpoint", "parameter", "id", "without", "change"
         ).rows()

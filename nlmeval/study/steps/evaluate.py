@@ -7,7 +7,6 @@ from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, RuleError, counted
 from nlmeval.data.inputs import Inputs
-from nlmeval.estimation.free import choose_free
 from nlmeval.model.definition import Model
 from nlmeval.results.evaluation import Evaluation
 from nlmeval.results.records import note
@@ -21,6 +20,7 @@ from nlmeval.study.history import union
 from nlmeval.study.recording import Destination, Recorder
 from nlmeval.updating.edits import retyped
 from nlmeval.updating.folds import Edit
+from nlmeval.updating.refitting import free_in
 from nlmeval.updating.selection import Candidate
 
 
@@ -104,7 +104,7 @@ def _in_folds(enrolment: Enrolment, frozen: Model, recipe: Recipe, subjects: Boo
 
 
 def _require_repeatable(frozen: Model, edited: Model, recipe: Recipe) -> None:
-    free = choose_free(edited, recipe.procedure.part(Refitting).free)
+    free = free_in(edited, recipe.procedure.part(Refitting).free)
     if typed := retyped(frozen, edited, free):
         raise RuleError(
             f"the edit gave {', '.join(typed)} a new value that was not estimated. It may have come from these "

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from nlmeval.analyses.simulate import require_uncalibrated
+from nlmeval.analyses.simulate import require_unbound
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, RuleError
 from nlmeval.data.inputs import Inputs
@@ -15,6 +15,7 @@ from nlmeval.specs.commands import RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.groups import Recalibrating, Refitting, Scoring, Weighting
 from nlmeval.specs.recipe import AdviceTaken, Recipe
 from nlmeval.specs.request import Targeting
+from nlmeval.specs.values import Json
 from nlmeval.study import rules
 from nlmeval.study.candidates import require_same_levels
 from nlmeval.study.entry import Entry, Subjects, Usage
@@ -30,20 +31,26 @@ def recalibrate(destination: Destination, inputs: Inputs, spec: RecalibrateSpec)
     spec = spec.for_model(model)
     with Recorder.open(destination, inputs) as study:
         subjects = study.enrolment.unsealed() & study.enrolment.has_levels
-        scores = rules.require_frozen_score(study.enrolment, model, subjects, spec.conditions(spec.primary))
+        if spec.estimator == "likelihood":
+            scores = rules.require_frozen_score(study.enrolment, model, subjects)
+            request = _as_scored(scores).overridden_by(spec)
+            # Targets that are scored later join the request, but do not make this a new step.
+            spec = spec.with_defaults(request.replace(targets=request.primary))
+            spec = spec.with_defaults(Weighting.from_stored(scores[0].options))
+            also: Json = {"names_targets": spec.was_given("targets")}
+        else:
+            scores = rules.require_frozen_score(study.enrolment, model, subjects, spec.conditions(spec.primary))
+            request = spec.part(Targeting)
+            also = None
 
         def analyse() -> tuple[Recalibration, Usage]:
             result = recalibrate(model, inputs.data_of(subjects), spec)
-            recipe = Recipe(
-                kind="recalibration",
-                request=spec.part(Targeting),
-                procedure=spec.part(Recalibrating),
-                weight=spec.weight,
-            )
+            procedure = spec.part(Recalibrating)
+            recipe = Recipe(kind="recalibration", request=request, procedure=procedure, weight=spec.weight)
             recipe = _with_choices(recipe, study, model, subjects, scores, spec.advised)
             return _with_provenance(result, study, model, subjects, recipe), _usage(study, subjects, scores, result)
 
-        return _as_stored(study.record(spec, subjects, analyse))
+        return _as_stored(study.record(spec, subjects, analyse, also))
 
 
 def refit(
@@ -51,16 +58,16 @@ def refit(
 ) -> Refit | FailedRefit:
     """`inputs` has the frozen model. With `edited`, the fit starts from the user's edit of it."""
     from nlmeval.analyses.refit import refit
-    from nlmeval.estimation.free import choose_free
+    from nlmeval.updating.refitting import free_in
     from nlmeval.updating.selection import Candidate
 
     frozen = inputs.model
     start = (edited or inputs).model
     for model in (frozen, start):
-        require_uncalibrated(model, spec.command)
+        require_unbound(model, spec.command)
     if edited:
         _require_an_edit(inputs, edited)
-    choose_free(start, spec.free)  # finds a misspelt name before the study is opened
+    free_in(start, spec.free)  # finds a misspelt name before the study is opened
     with Recorder.open(destination, inputs) as study:
         subjects = study.enrolment.unsealed() & study.enrolment.has_levels
         scores = rules.require_frozen_score(study.enrolment, frozen, subjects)
