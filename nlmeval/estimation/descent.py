@@ -57,6 +57,7 @@ def newton_step(coordinates: Coordinates, x: Floats, gradient: Floats, metric: F
 def descend(problem: Problem, point: Point, metric: Floats, tolerance: float, label: str = "") -> Descent:
     """Take steps until the next promises less than `tolerance`, or none can be found that goes down."""
     hard_steps = 0
+    learnt = None  # the BFGS metric, while that of the scores is used in its place
     for iteration in tracked(range(_MOST_ITERATIONS + 1), label):
         step = newton_step(problem.coordinates, point.x, point.gradient, metric)
         promise = -0.5 * float(point.gradient @ step)
@@ -64,13 +65,19 @@ def descend(problem: Problem, point: Point, metric: Floats, tolerance: float, la
             break
         trial, shortenings = _line_search(problem, point, step, tolerance)
         if not trial.value < point.value:
-            break
+            if learnt is None:
+                break
+            # Subjects that agree closely have scores that understate the curvature.
+            metric = learnt
+            learnt = None
+            continue
         if shortenings > _HARD_STEP:
             hard_steps += 1
+        metric = _updated(metric, trial.x - point.x, trial.gradient - point.gradient)
+        learnt = None
         if promise > _FAR:
+            learnt = metric
             metric = first_metric(problem, trial)
-        else:
-            metric = _updated(metric, trial.x - point.x, trial.gradient - point.gradient)
         point = trial
     return Descent(point, metric, promise)
 

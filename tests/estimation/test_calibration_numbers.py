@@ -102,3 +102,11 @@ def test_early_levels_are_counted_by_subject_and_endpoint():
     early = early_levels(data)
     assert np.flatnonzero(~early.is_level).tolist() == [20, 21, 22, 23, 24, 50, 51]
     assert early_levels(early) is early
+
+
+@pytest.mark.parametrize("factor", [0.9, 3, 1000])
+def test_subjects_that_agree_exactly_still_converge(factor):
+    model = LOG | {"random_effects": {"eta": {"variance": 0}}, "calibration": {}}
+    model["parameters"] = LOG["parameters"] | {"sigma": 0.01}
+    engine = engine_for(model, log_cohort(30, factor=factor, spread=0, digits=12))
+    assert refit(engine.model, engine.data, ("offset",)).values[0] == pytest.approx(np.log(factor), abs=1e-5)
