@@ -35,6 +35,8 @@ def advised_update(advice: Advice, free: Sequence[str], scored: Targeting) -> Up
 
     >>> advised_update("offset", [], Targeting(target="map", using="last:2")).as_typed()
     {'method': 'offset', 'target': 'map', 'using': 'last:2'}
+    >>> advised_update("offset", [], Targeting()).as_typed()
+    {'method': 'offset'}
     >>> advised_update("check-data", ["CL"], Targeting()) is None
     True
     """
@@ -43,4 +45,6 @@ def advised_update(advice: Advice, free: Sequence[str], scored: Targeting) -> Up
     if advice not in get_args(Method):
         return None
     conditions = scored.conditions(target_to_update(scored))
-    return RecalibrateSpec(method=advice, advised=True).overridden_by(conditions.as_options())
+    update = RecalibrateSpec(method=advice, advised=True).overridden_by(conditions.as_options())
+    # Naming the default target would make `evaluate` conclude from it, and not from the one-step-ahead score.
+    return update.replace(targets=None) if scored.primary == "typical" else update
