@@ -21,23 +21,27 @@ def selection(result: Comparison) -> str:
     best, *others = result.rankings[0]
     if not others:
         return f"Only {best.model} could be scored, so nothing was chosen."
-    sentences = [
-        f"{best.model} ranks first by {wording.deciding_score(result)}, and wins {best.win_share:.0%} of resamples."
-    ]
-    if best.in_best_set is not None:
-        sentences.append(_best_set(others))
+    won = f"{best.model} ranks first by {wording.deciding_score(result)}, and wins {best.win_share:.0%} of resamples."
+    optimism = "The winner was chosen on these subjects, so its score here is optimistic."
+    return " ".join([won, *certainty(result), optimism])
+
+
+def certainty(result: Comparison) -> list[str]:
+    """Say which models cannot be told from the winner, and whether it hangs on one subject."""
+    best, *others = result.rankings[0]
+    sentences = [_best_set(best, others)] if others and best.in_best_set is not None else []
     sentences += [f"The winner hangs on one subject: without them it is {each.without}." for each in result.hangs_on]
-    return " ".join([*sentences, "The winner was chosen on these subjects, so its score here is optimistic."])
+    return sentences
 
 
-def _best_set(others: list[RankRow]) -> str:
+def _best_set(best: RankRow, others: list[RankRow]) -> str:
     close = [row.model for row in others if row.in_best_set]
     if not close:
-        return "Every other model is clearly behind."
+        return f"Every other model is clearly behind {best.model}."
     named = series(close) if len(close) <= _MOST_NAMED else counted(len(close), "other model")
     if len(close) == len(others):
-        return f"These data cannot tell it from {named}."
-    return f"These data cannot tell it from {named}; the rest are clearly behind."
+        return f"These data cannot tell {best.model} from {named}."
+    return f"These data cannot tell {best.model} from {named}; the rest are clearly behind."
 
 
 def title(rows: list[RankRow], result: Comparison) -> str:

@@ -84,6 +84,9 @@ def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
         text += f" On {counted(result.n_subjects, 'subject')}, {'; '.join(errors)}."
     if look.label == "selected":
         text += " It won a comparison on these subjects, so this is optimistic."
+        won = [each.result for each in step.study.comparisons if each.result.model_hash == result.model_hash]
+        if won:
+            text = " ".join([text, *ranking.certainty(won[-1])])
     verdict = _qualified(_held(result), result)
     return Finding(verdict, [look, text + _criteria(result)], step)
 
