@@ -165,3 +165,17 @@ def test_the_true_model_wins_on_titrated_doses(monkeypatch):
     true, _, doubled = study_conclusions.best_sets(models, 50, 10).T
     assert true.all()
     assert not doubled.any()
+
+
+def test_only_a_bound_recalibration_is_judged_on_its_own_target(desk):
+    desk.write(model=LOG, data=log_cohort(40, factor=1.8), new=log_cohort(40, seed=2, factor=1.8, first=101))
+    assert "--target" not in desk.json("score-frozen model.yaml data.csv").summary["advice_command"]
+    desk.run("recalibrate model.yaml data.csv --out unbound.yaml")
+    desk.run("recalibrate model.yaml data.csv --estimator least-squares --out bound.yaml")
+    for name, basis, target in (("unbound", "one-step-ahead", "posterior"), ("bound", "primary", "typical")):
+        summary = desk.json(f"evaluate {name}.yaml new.csv").summary
+        (conclusion,) = summary["conclusions"]
+        assert (summary["options"]["basis"], conclusion["target"], conclusion["metric"]) == (basis, target, "log_score")
+        assert summary["conclusion"] == "better"
+    compared = desk.json("compare model.yaml unbound.yaml new.csv")
+    assert compared.table("ranking").select("model", "in_best_set").row(1) == ("log", False)
