@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, near_miss
 from nlmeval.data.dataset import Dataset
@@ -59,20 +60,23 @@ def choose_free(model: Model, names: tuple[str, ...]) -> list[Free]:
     entries = model.spec.parameters | model.spec.random_effects
     chosen: set[Free] = set()
     for name in names:
+        asked = spelling.option("free", name)
         # A covariance may be named either way round.
         named = [free for free in known if sorted(free.name.split(":")) == sorted(name.split(":"))]
         named = named or [free for free in known if name in (free.part, qualified_name(free.part, free.endpoint))]
         if named:
             if name in entries and entries[name].fixed:
-                raise InputError(f"--free {name}: the model fixes it.", "remove its `fixed: true`, or leave it out.")
+                raise InputError(f"{asked}: the model fixes it.", "remove its `fixed: true`, or leave it out.")
             chosen.update(named)
         elif name in KINDS:
             chosen.update(free for free in known if name in (free.kind, "all") and _belongs_to_kind(model, free))
         else:
             hint = near_miss(name, [*(free.name for free in known), *KINDS])
-            raise InputError(f"--free {name}: not a parameter, a random effect, a stated covariance or a kind.", hint)
+            raise InputError(f"{asked}: not a parameter, a random effect, a stated covariance or a kind.", hint)
     if not chosen:
-        raise InputError(f"--free {','.join(names)}: the model has no such parameter that may change.")
+        raise InputError(
+            f"{spelling.option('free', ','.join(names))}: the model has no such parameter that may change."
+        )
     return [free for free in known if free in chosen]
 
 
@@ -161,7 +165,8 @@ def starting_model(model: Model, free: list[Free]) -> Model:
         model = Model.from_content(content, model.document.source)
     for each in free:
         if each.other is not None and not model.omega[each.index, each.index] * model.omega[each.other, each.other]:
-            raise InputError(f"--free {each.name}: one of these effects has no variance.", "free that effect too.")
+            fault = f"{spelling.option('free', each.name)}: one of these effects has no variance."
+            raise InputError(fault, "free that effect too.")
     return model
 
 

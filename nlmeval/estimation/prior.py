@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.errors import InputError
 from nlmeval.estimation.free import Free, frozen_values
@@ -37,9 +38,10 @@ def _width(model: Model, free: Free, centre: float, share: float | None) -> floa
     if free.other is not None:
         product_of_sds = (model.omega[free.index, free.index] * model.omega[free.other, free.other]) ** 0.5
         return float((share or _CORRELATION_WIDTH) * product_of_sds)
+    no_error = f"{spelling.option('prior')}: {free.name} has no `se` to shrink it by."
     if free.part:
         if not share:
-            raise InputError(f"--prior: {free.name} has no `se` to shrink it by.", "pass --prior-width.")
+            raise InputError(no_error, f"pass {spelling.option('prior_width')}.")
         return share * centre if free.part == "dispersion" else share
     if free.is_variance:
         se = model.spec.random_effects[free.name].variance_se
@@ -53,5 +55,7 @@ def _width(model: Model, free: Free, centre: float, share: float | None) -> floa
             return se
         if centre and share:
             return share * abs(centre)
-    hint = "give it an `se` in the model" + (", or pass --prior-width." if centre else " and a value above 0.")
-    raise InputError(f"--prior: {free.name} has no `se` to shrink it by.", hint)
+    hint = "give it an `se` in the model" + (
+        f", or pass {spelling.option('prior_width')}." if centre else " and a value above 0."
+    )
+    raise InputError(no_error, hint)

@@ -73,7 +73,8 @@ def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels)
 def _too_rough(exact: ExactPredictive, estimates: AtLevels, censored: Bools) -> tuple[Bools, Bools]:
     """Tell which levels' densities, and which levels' normal scores, the forecast's draws do not give well enough."""
     scores = estimates.scores
-    rough_posterior = np.isfinite(scores) & (exact.from_draws.errors > EVIDENCE_GOAL)
+    is_level = np.isfinite(scores)
+    rough_posterior = exact.from_draws.errors > EVIDENCE_GOAL
     sparse = estimates.density_draws < _FEWEST_DRAWS
     density = rough_posterior | sparse | (estimates.density_errors > _LOG_LIKELIHOOD_GOAL)
     mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
@@ -81,7 +82,7 @@ def _too_rough(exact: ExactPredictive, estimates: AtLevels, censored: Bools) -> 
     # A posterior, unlike the prior, can be a curved ridge, whose ends the draws miss without showing it.
     score |= sparse & exact.informed
     score |= censored & (scores < 0) & (estimates.tail_errors > _LOG_LIKELIHOOD_GOAL)
-    return density & ~censored, score
+    return is_level & density & ~censored, is_level & score
 
 
 def _with_knots(

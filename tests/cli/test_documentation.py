@@ -26,7 +26,9 @@ def test_the_tutorial(desk):
         line.removeprefix("nlmeval ") for block in blocks("docs/tutorial.md", "sh") for line in block.splitlines()
     ]
     summaries = {command.split()[0]: desk.json(command).summary for command in commands}
-    assert summaries["score-frozen"]["advice"] == "offset"
+    frozen = summaries["score-frozen"]
+    assert (frozen["verdict"], frozen["advice"], frozen["advice_free"]) == ("does-not-hold", "refit", ["TVCL"])
+    assert set(frozen["statuses"]) == {"ok"}  # its rows without a level included
     (estimate,) = summaries["refit"]["estimates"]
     assert estimate["lower"] < 0.75 * 2.99 < estimate["upper"]  # what the export was simulated with
     assert [summaries["evaluate"][key] for key in ("evidence", "conclusion")] == [
@@ -56,7 +58,7 @@ def test_links_lead_somewhere():
 
 def test_the_demo(desk):
     steps = desk.json(f"run {ROOT / 'configs/phenobarbital/plan.yaml'}").summary["steps"]
-    assert (steps[1]["n_subjects"], steps[1]["n_held_out"], steps[1]["advice"]) == (41, 18, "none")
+    assert (steps[1]["n_subjects"], steps[1]["n_held_out"], steps[1]["advice"]) == (41, 18, "inconclusive")
     assert {step["conclusion"] for step in steps if "conclusion" in step} == {"no demonstrable difference"}
 
 

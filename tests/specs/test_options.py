@@ -25,7 +25,7 @@ STEPS = [
     commands.RefitSpec,
     commands.EvaluateSpec,
 ]
-PHRASES = {"using": "last:2", "auc": "1:2", "require": "mdape < 3", "holdout_where": "SITE == 1"}
+PHRASES = {"using": "last:2", "auc": "1:2", "require": "mdape < 3", "margin": 5, "holdout_where": "SITE == 1"}
 
 
 def another_value(option):
