@@ -22,7 +22,7 @@ _SHARES = ("f20", "f30", "coverage_50", "coverage_90", "coverage_95")
 _USUAL_EXTENSION = (0.6, 0.6)
 _EXTENSIONS = {
     "mdpe": (0.4, 0.4),
-    "mdape": (0.5, 0.6),
+    "mdape": (0.6, 1.0),
     "rmse": (0.0, 4.0),
     "crps": (0.0, 3.5),
     "rms_log_residual": (0.0, 4.5),
