@@ -1,17 +1,23 @@
 """Running a study that was stated beforehand."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import TypeVar, cast
 
 from nlmeval.analyses.scores import require_strata
 from nlmeval.base.documents import parse_document, read_document
 from nlmeval.data.inputs import Inputs
 from nlmeval.model.loading import built_in_models
 from nlmeval.results.base import StepResult
+from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.study import RegisteredPlan
 from nlmeval.results.updates import Update
+from nlmeval.specs.advice import UpdateSpec
 from nlmeval.specs.commands import CompareSpec, RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.plan import Plan
+from nlmeval.specs.spec import Spec
 from nlmeval.specs.values import Json
 from nlmeval.study.candidates import Candidates
 from nlmeval.study.entry import Entry, Usage
@@ -20,6 +26,8 @@ from nlmeval.study.split import strata_of
 from nlmeval.study.steps import compare, evaluate, frozen, update
 from nlmeval.study.store import NewStep, Store
 from nlmeval.updating.refitting import free_in
+
+R = TypeVar("R", bound=StepResult)
 
 
 class PlannedStudy:
@@ -62,12 +70,20 @@ class PlannedStudy:
         registered = self._register(root)
         yield registered
         destination = Destination(root, registered.step)
+        finished = _finished_in_format_1(root, registered)
+
+        def step(spec: Spec, run: Callable[[], R]) -> R:
+            waiting = finished[spec.command]
+            return cast(R, waiting.pop(0)) if waiting else run()
+
         inputs = self.candidates.readable[0]
         if self.compares:
-            comparison = compare.compare(destination, self.candidates, plan.options.part(CompareSpec))
+            comparing = plan.options.part(CompareSpec)
+            comparison = step(comparing, partial(compare.compare, destination, self.candidates, comparing))
             yield comparison
             inputs = self.candidates.named(comparison.best_model)
-        score = frozen.score_frozen(destination, inputs, plan.options.part(ScoreSpec))
+        scoring = plan.options.part(ScoreSpec)
+        score = step(scoring, partial(frozen.score_frozen, destination, inputs, scoring))
         yield score
         # Every update is made before any is evaluated, so none can have been guided by the held-out subjects.
         updated = []
@@ -75,19 +91,23 @@ class PlannedStudy:
             if spec := planned.spec or score.advised_update:
                 spec = plan.update_spec(spec)
                 spec = spec.as_formerly() if registered.format == 1 else spec
-                if isinstance(spec, RecalibrateSpec):
-                    if spec.estimator_for(inputs.model) == "least-squares" and not spec.was_given("targets"):
-                        spec = spec.replace(targets=score.advice_target)
-                    result: StepResult = update.recalibrate(destination, inputs, spec)
-                else:
-                    result = update.refit(destination, inputs, spec, self.edits.get(planned.edited or ""))
+                result = step(spec, partial(self._update, destination, inputs, spec, planned.edited, score))
                 yield result
                 if isinstance(result, Update):
                     updated.append(result.files["model"])
         for model in updated:
             tested = Inputs.read(model, self.data)
             for evaluation in plan.evaluation_specs(tested.model.is_bound):
-                yield evaluate.evaluate(destination, tested, evaluation)
+                yield step(evaluation, partial(evaluate.evaluate, destination, tested, evaluation))
+
+    def _update(
+        self, destination: Destination, inputs: Inputs, spec: UpdateSpec, edited: str | None, score: FrozenScore
+    ) -> StepResult:
+        if not isinstance(spec, RecalibrateSpec):
+            return update.refit(destination, inputs, spec, self.edits.get(edited or ""))
+        if spec.estimator_for(inputs.model) == "least-squares" and not spec.was_given("targets"):
+            spec = spec.replace(targets=score.advice_target)
+        return update.recalibrate(destination, inputs, spec)
 
     def _register(self, root: Path) -> StepResult:
         readable = self.candidates.readable
@@ -118,3 +138,14 @@ class PlannedStudy:
             and [each.hash for each in entry.models] == [each.model.content_hash for each in readable]
             and entry.data.hash == readable[0].data.hash
         )
+
+
+def _finished_in_format_1(root: Path, registered: StepResult) -> dict[str, list[StepResult]]:
+    """By command. Defaults have changed since, and a registered plan must not spend its hold-out again under others."""
+    finished: dict[str, list[StepResult]] = defaultdict(list)
+    if registered.format == 1:
+        with Store.open(root) as store:
+            for entry in store.history.entries:
+                if entry.format == 1 and entry.plan == registered.step:
+                    finished[entry.command].append(store.existing(entry))
+    return finished

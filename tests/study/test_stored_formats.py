@@ -36,3 +36,12 @@ def test_a_format_1_calibration_is_least_squares(desk):
     assert model.content_hash == json.loads(Path("study/002-recalibrate/summary.json").read_text())["updated_hash"]
     assert Recipe.of(model).procedure.estimator == "least-squares"
     assert "was recalibrated for" in desk.run(f"predict {updated} data.csv --target map --study study", 2).stderr
+
+
+def test_a_format_1_plan_is_not_run_again_under_new_defaults(desk):
+    for folder in ("format_1", "plan_in_format_1"):
+        shutil.copytree(Path(__file__).parent / folder, ".", dirs_exist_ok=True)
+    manifest = Path("planned/manifest.jsonl").read_bytes()
+    steps = desk.json("run plan.yaml --study planned").summary["steps"]
+    assert [step["command"] for step in steps] == ["plan", "score-frozen", "refit", "evaluate"]
+    assert Path("planned/manifest.jsonl").read_bytes() == manifest
