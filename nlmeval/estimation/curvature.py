@@ -15,15 +15,15 @@ _LARGEST_ERROR = 0.2  # stands in where the objective is flatter, as a longer st
 _JUMP = 0.05  # by which the gradient may miss the objective's slope, per standard error; noise is usually far less
 
 
-def hessian(problem: Problem, point: Point, metric: Floats) -> Floats | None:
-    """Return the Hessian, with zeros for coordinates on a bound; None if the objective jumps or fails nearby.
+def quadratic_model(problem: Problem, point: Point, metric: Floats) -> tuple[Floats, Floats] | None:
+    """Return the Hessian and the gradient, with zeros on a bound; None if the objective jumps or fails nearby.
 
     The steps follow the axes of `metric`, so that an error in a steep direction does not swamp a flat one.
     """
     coordinates = problem.coordinates
     free = np.flatnonzero(~coordinates.on_bound(point.x))
     if not len(free):
-        return np.zeros_like(metric)
+        return np.zeros_like(metric), np.zeros(len(metric))
     sizes, axes = np.linalg.eigh(metric[np.ix_(free, free)])
     share = _LONG_STEP if point.likelihood.noisy else _SHORT_STEP
     errors = np.minimum(np.sqrt(2 / np.abs(sizes)), _LARGEST_ERROR)
@@ -44,9 +44,14 @@ def hessian(problem: Problem, point: Point, metric: Floats) -> Floats | None:
     along_steps = np.diag(ahead + behind)
     along_steps[first, second] = along_steps[second, first] = across - ahead[first] - ahead[second]
 
-    expected = steps @ point.gradient + along_steps @ in_steps @ (centre - point.x)
     # Where the metric is too flat, a step spans more of a standard error than was meant.
     allowed = _JUMP * share * np.maximum(np.diag(along_steps) / (2 * share**2), 1)
-    if (np.abs((ahead - behind) / 2 - expected) > allowed).any():
-        return None
-    return np.asarray(in_steps.T @ along_steps @ in_steps)
+    slopes = (ahead - behind) / 2 - along_steps @ in_steps @ (centre - point.x)
+    if (np.abs(slopes - steps @ point.gradient) < allowed).all():
+        slopes = steps @ point.gradient
+    else:
+        # Either the objective jumps, or only its gradient is noisy. A parabola then still predicts a further step.
+        further = problem.values(centre + 2 * steps, point.likelihood) - values[0]
+        if not (np.abs(further - (3 * ahead + behind)) < allowed).all():
+            return None
+    return in_steps.T @ along_steps @ in_steps, slopes @ in_steps

@@ -13,10 +13,12 @@ from nlmeval.estimation.descent import first_metric, newton_step
 from nlmeval.estimation.problem import Minimum, Point, Problem
 
 _WIDE = (-0.03, 0.03)  # a bracket of about a standard error to either side
-_JUMP = 0.3  # in one subject's objective, whose curvature across such a bracket is far less
+# A subject jumps if its changes on the two sides differ by so much, beyond so many times what is usual for curvature.
+_JUMP = 0.3
+_TIMES_USUAL = 5.0
 _USUAL_SCORES = (5, 95)  # percentiles
-_MOST_STEPS = 30
-_DAMPING = 0.1  # so the last step has a quarter of its full length
+_MOST_STEPS = 40  # fits with a random lag take 15 to 35
+_DAMPING = 0.1  # so the last step has a fifth of its full length
 _ONE_ERROR = 1.0  # the promise of a step that is one standard error long
 _ENOUGH_NEARBY = 3  # points that near a minimum, of which the lowest is kept
 
@@ -48,7 +50,8 @@ def _with_wide_scores(problem: Problem, point: Point) -> Point:
     before = (point.contributions - problem.contributions(lows, point.likelihood)).T
     after = (problem.contributions(highs, point.likelihood) - point.contributions).T
     even = np.isclose(np.diag(lows + highs), 2 * point.x)
-    jumps = even & (np.abs(after - before) > _JUMP)
+    differences = np.abs(after - before)
+    jumps = even & (differences > _JUMP + _TIMES_USUAL * np.median(differences, axis=0))
     gentler = np.where(np.abs(before) < np.abs(after), before, after)
     changes = np.where(jumps, 2 * gentler, before + after)
     scores = np.where(np.isfinite(changes), changes, 0.0) / np.maximum(np.diag(highs - lows), 1e-300)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nlmeval.base.arrays import Floats
-from nlmeval.estimation.curvature import hessian
+from nlmeval.estimation.curvature import quadratic_model
 from nlmeval.estimation.descent import SETTLED, descend, first_metric, newton_step
 from nlmeval.estimation.jumps import rough_minimum
 from nlmeval.estimation.problem import Minimum, Point, Problem
@@ -33,33 +33,35 @@ def minimise(problem: Problem, point: Point, metric: Floats) -> Minimum:
         if point.value == np.inf:
             return Minimum(reached, metric, converged=False, smooth=False)
         lowest = min(lowest, point, key=lambda each: each.value)
-        if descent.promise > VERIFIED:
+        stalled = descent.promise > VERIFIED
+        if stalled:
             metric = first_metric(problem, point)
             stalls += 1
-            if stalls == _MOST_STALLS:
-                break
-        if descent.promise > VERIFIED or abs(point.value - reached.value) > VERIFIED:
+        if stalls > _MOST_STALLS:
+            break
+        # After the last stall the differences below decide, as they do not rest on a noisy gradient.
+        if (stalled and stalls < _MOST_STALLS) or abs(point.value - reached.value) > VERIFIED:
             continue
 
         other = _lower_valley(problem, point, metric)
         if other:
             point = lowest = other
             continue
-        curvature = hessian(problem, point, metric)
-        if curvature is None:
+        quadratic = quadratic_model(problem, point, metric)
+        if quadratic is None:
             break
+        curvature, gradient = quadratic
         on_bound = problem.coordinates.on_bound(point.x)
         # The next metric is the Hessian, made positive definite.
         sizes, axes = np.linalg.eigh(curvature + np.diag(on_bound * np.diag(metric)))
         metric = (axes * np.maximum(np.abs(sizes), _LEAST_CURVATURE)) @ axes.T
         doubtful = np.vstack([np.eye(len(sizes))[on_bound], axes.T[sizes < _FLAT]])
         better = _better_along(problem, point, doubtful)
-        gradient = np.where(on_bound, 0.0, point.gradient)
         step = newton_step(problem.coordinates, point.x, gradient, metric)
         if better is None and -0.5 * float(gradient @ step) < VERIFIED:
             last = _after_last_step(problem, point, np.where(on_bound, 0.0, step))
             return Minimum(last, curvature, converged=True, smooth=True)
-        point = better or point
+        point = better or replace(point, gradient=np.where(on_bound, point.gradient, gradient))
     return rough_minimum(problem, lowest)
 
 

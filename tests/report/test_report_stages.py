@@ -78,7 +78,7 @@ def test_a_failed_criterion_qualifies_a_yes(desk):
 
 
 def test_a_failed_refit(desk, monkeypatch):
-    def fail(*_):
+    def fail(*_, **options):
         raise FitFailure("the refit did not converge.", "free fewer parameters.")
 
     monkeypatch.setattr("nlmeval.estimation.refit.refit", fail)
