@@ -29,9 +29,9 @@ ScoredResult: TypeAlias = "FrozenScore | Comparison | Recalibration | Refit | Ev
 UpdateResult: TypeAlias = "Recalibration | Refit | FailedRefit"
 
 VERDICTS: dict[Verdict, str] = {
-    "holds": "The model holds on these subjects, to within {margin:g}%.",
-    "does-not-hold": "The model is more than {margin:g}% off on these subjects.",
-    "inconclusive": "These data cannot tell whether the model is within {margin:g}%.",
+    "holds": "The model holds on these subjects: its predictions and intervals are right to within {margin:g}%.",
+    "does-not-hold": "The model is clearly off on these subjects, and by the best estimate more than {margin:g}%.",
+    "inconclusive": "These data cannot tell whether the predictions and intervals are right to within {margin:g}%.",
 }
 ADVICE: dict[Advice, str] = {
     "none": "No update is needed.",

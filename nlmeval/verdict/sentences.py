@@ -13,7 +13,7 @@ FOLLOWS_DOSE = (
     "Subjects on higher doses have lower levels than predicted, as when doses were set by levels that are not in the "
     "data; add those if you can. A slope would fit this, and mislead dosing."
 )
-IF_RIGHT = "They bring most of the excess scatter. If they are right, the residual error is what needs refitting."
+IF_RIGHT = "A few subjects bring most of the excess scatter. If their levels are right, refit the residual error."
 
 # Upward and downward.
 _OF_AN_SD = ("a larger {}, which changes intervals by", "a smaller {}, which changes intervals by")

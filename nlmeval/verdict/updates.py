@@ -11,7 +11,7 @@ from nlmeval.engine.core import Engine
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.descent import descend, first_metric
 from nlmeval.estimation.exact import ExactLikelihood
-from nlmeval.estimation.free import Free, with_values
+from nlmeval.estimation.free import Free, frozen_values, with_values
 from nlmeval.estimation.problem import Problem
 from nlmeval.model.definition import Model
 from nlmeval.specs.advice import Advice
@@ -45,6 +45,7 @@ class Update:
     parts: tuple[Part, ...]
     likelihood: ExactLikelihood  # its engine has the updated model
     gain: float  # the fall in −2 log likelihood from the frozen model
+    n_reversed: int  # parameters whose sign it changes
 
     @property
     def free(self) -> list[Free]:
@@ -69,20 +70,21 @@ class Update:
     def merit(self) -> float:
         """The gain, less the price of the update's size."""
         n_refits = sum(part.free[0].part is None for part in self.parts)
-        return self.gain - _COST_OF_A_NAME * len(self.names) - _COST_OF_A_REFIT * n_refits
+        # A covariate's effect that is turned round is more often a stand-in for a typical value than a finding.
+        return self.gain - _COST_OF_A_NAME * (len(self.names) + self.n_reversed) - _COST_OF_A_REFIT * n_refits
 
 
 def smallest_update(frozen: Examination, margin: float) -> tuple[Update | None, Examination]:
     """Return the update, if any can be fitted, and the examination of the model that it leaves."""
-    update = _best_addition(frozen, (), 0.0)
+    update = _best_addition(frozen, None)
     if update is None:
         return None, frozen
     for _ in range(_MOST_ADDITIONS):
         left = examine(update.likelihood, frozen.by)
-        larger = _best_addition(left, update.parts, update.gain)
+        larger = _best_addition(left, update)
         if larger is None or not _is_worth_it(update, larger, left, margin):
             return update, left
-        simpler = (_fit(frozen, parts, 0.0) for parts in _simplifications(larger.parts, frozen.free))
+        simpler = (_fit(frozen, parts, None) for parts in _simplifications(larger.parts, frozen.free))
         update = max([larger, *filter(None, simpler)], key=lambda fit: fit.merit)
     return update, examine(update.likelihood, frozen.by)
 
@@ -104,8 +106,9 @@ def _simplifications(parts: tuple[Part, ...], free: list[Free]) -> Iterator[tupl
         yield (*others, _of_calibration(free, "dispersion"))
 
 
-def _best_addition(examination: Examination, parts: tuple[Part, ...], gain: float) -> Update | None:
+def _best_addition(examination: Examination, so_far: Update | None) -> Update | None:
     """Fit the few most promising additions, and return the best."""
+    parts = so_far.parts if so_far else ()
     promises = _promises(examination, _freed(parts))
     promise = {
         part: sum(promises.get(each, 0.0) for each in part.free) - _COST_OF_A_NAME * (len(part.names) - 1)
@@ -115,7 +118,7 @@ def _best_addition(examination: Examination, parts: tuple[Part, ...], gain: floa
     ranked = sorted((part for part in promise if part not in parts), key=lambda part: -promise[part])[:_MOST_CONTENDERS]
     # A group's members overlap, so their sum overstates it; the bar is set by the best number alone.
     bar = _CONTENDER * max(promises.values(), default=0.0) - _COST_OF_A_REFIT
-    fits = [_fit(examination, (*parts, part), gain) for part in ranked if promise[part] > max(bar, 0.0)]
+    fits = [_fit(examination, (*parts, part), so_far) for part in ranked if promise[part] > max(bar, 0.0)]
     return max(filter(None, fits), key=lambda fit: fit.merit, default=None)
 
 
@@ -156,7 +159,8 @@ def _freed(parts: tuple[Part, ...]) -> list[Free]:
     return list(dict.fromkeys(each for part in parts for each in part.free))
 
 
-def _fit(examination: Examination, parts: tuple[Part, ...], gain_so_far: float) -> Update | None:
+def _fit(examination: Examination, parts: tuple[Part, ...], so_far: Update | None) -> Update | None:
+    """Fit these parts, from the examined model, which is what `so_far` has made of the frozen one."""
     likelihood = examination.profiler.likelihood
     engine = likelihood.engine
     # `with_values` expects the order of the model file.
@@ -176,7 +180,13 @@ def _fit(examination: Examination, parts: tuple[Part, ...], gain_so_far: float) 
             break
     if point.value == np.inf:
         return None
-    content = with_values(engine.model, free, problem.coordinates.values(point.x))
-    updated = Engine(Model.from_content(content, engine.model.document.source), engine.data)
-    gain = gain_so_far + float(examination.profiler.contributions.sum()) - point.value
-    return Update(parts, replace(cast(ExactLikelihood, point.likelihood), engine=updated), gain)
+    values = problem.coordinates.values(point.x)
+    model = Model.from_content(with_values(engine.model, free, values), engine.model.document.source)
+    updated = replace(cast(ExactLikelihood, point.likelihood), engine=Engine(model, engine.data))
+    gain = float(examination.profiler.contributions.sum()) - point.value
+    turned = values * frozen_values(engine.model, free) < 0
+    n_reversed = int(turned[[each.kind == "structural" for each in free]].sum())
+    if so_far:
+        gain += so_far.gain
+        n_reversed += so_far.n_reversed
+    return Update(parts, updated, gain, n_reversed)

@@ -78,10 +78,11 @@ def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
     target = step.targets[0]
     look = step.look(target=target)
     text = f" {result.model_name}:" if named else ""
-    text += f" {wording.verdict(result)} {wording.advice(result)}"
+    text += " " + " ".join(filter(None, [wording.verdict(result), *_main_reasons(result), wording.advice(result)]))
     errors = [text for endpoint in step.endpoints for text in _median_errors(step, endpoint)]
     if errors:
         text += f" On {counted(result.n_subjects, 'subject')}, {'; '.join(errors)}."
+    text += _covariate_cost(result)
     if look.label == "selected":
         text += " It won a comparison on these subjects, so this is optimistic."
         won = [each.result for each in step.study.comparisons if each.result.model_hash == result.model_hash]
@@ -89,6 +90,22 @@ def _frozen_finding(step: ScoredStep[FrozenScore], named: bool) -> Finding:
             text = " ".join([text, *ranking.certainty(won[-1])])
     verdict = _qualified(_held(result), result)
     return Finding(verdict, [look, text + _criteria(result)], step)
+
+
+def _main_reasons(result: FrozenScore) -> list[str]:
+    """Enough to square the verdict with the tables below. A model can hold with a small departure that is real."""
+    reasons = [remark.text for remark in result.remarks if remark.kind == "reason" and remark.shareable]
+    return reasons[: 2 if result.verdict == "holds" else 1] if result.verdict else []
+
+
+def _covariate_cost(result: FrozenScore) -> str:
+    for cost in result.covariate_costs:
+        if cost.metric == "coverage_90" and cost.upper is not None and cost.upper < 0:
+            return (
+                f" Covariates that a forecast could not know bring its 90% coverage down from "
+                f"{number(cost.retrospective)}% to {number(cost.honest)}%."
+            )
+    return ""
 
 
 def _held(result: FrozenScore) -> str:

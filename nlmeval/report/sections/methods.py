@@ -78,7 +78,15 @@ def _frozen_scoring(step: ScoredStep[FrozenScore | Comparison]) -> Iterator[str]
     primary, *others = (_target(asked, result.options) for asked in result.targets)
     yield " ".join([f"The primary target was {primary}.", *(f"Also scored was {text}." for text in others)])
     yield from _uncertainty(step)
-    if isinstance(result, FrozenScore):
+    if isinstance(result, FrozenScore) and result.verdict:
+        yield (
+            "Each metric was set beside its range under the model, with each level simulated given the subject's real "
+            "earlier ones; residuals and the visual predictive check were made in the same way. The verdict came from "
+            "the exact marginal likelihood: the model held if the 90% interval of every departure (an offset, a slope, "
+            "the dispersion, each parameter, and trends with time and covariates) excluded a change of "
+            f"{result.options.margin:g}% in predictions or in the widths of their intervals."
+        )
+    elif isinstance(result, FrozenScore):
         yield (
             "Each metric was set beside its range in cohorts simulated from the model on the same design. Normalised "
             f"prediction distribution errors used {result.npde.simulations:,} simulations with "
