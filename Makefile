@@ -27,4 +27,8 @@ bench: $(READY)
 	$(BIN)/python benchmarks/compare_with_peer.py
 
 simulation-study: $(READY)
+	$(BIN)/python benchmarks/study_verdicts.py
+	$(BIN)/python benchmarks/study_ranges.py 200
+	for part in held_out useless_updates false_criteria best_set; do $(BIN)/python benchmarks/study_conclusions.py $$part || exit; done
+	$(BIN)/python benchmarks/estimation_study.py
 	$(BIN)/python benchmarks/simulation_study.py

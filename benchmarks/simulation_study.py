@@ -1,4 +1,4 @@
-"""How the intervals, the advice, the refit and the evidence labels behave on simulated cohorts."""
+"""How a least-squares offset, a prior and the evidence labels behave on the simulated workloads."""
 
 import os
 
@@ -19,16 +19,14 @@ from nlmeval.base.executor import repetitions
 from nlmeval.data.reader import read_dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.free import with_values
-from nlmeval.estimation.refit import intervals, refit
+from nlmeval.estimation.refit import refit
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
 from nlmeval.prediction.simulation import measure
 from nlmeval.prediction.targets import predict
 from nlmeval.scoring.assessment import level_rows
-from nlmeval.scoring.bootstrap import interval
 from nlmeval.scoring.calibration import calibrate
 from nlmeval.scoring.rows import Rows
-from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.groups import Refitting
 from nlmeval.specs.recipe import Recipe
@@ -78,29 +76,6 @@ def mean_by_subject(rows, values):
     return np.mean(np.bincount(rows.subject, values) / np.bincount(rows.subject))
 
 
-def offset_and_mdape(name, unequal, n, seed):
-    data = cohort(name, n, [1, seed])
-    if unequal:  # four subjects in five keep a single level
-        rng, levels = np.random.default_rng(seed), data.level.reshape(n, -1).copy()
-        kept = (rng.random(levels.shape) + np.isfinite(levels)).argmax(axis=1)
-        levels[(rng.random((n, 1)) < 0.8) & (np.arange(levels.shape[1]) != kept[:, None])] = np.nan
-        data = replace(data, level=levels.ravel())
-    rows, scorer = typical_rows(name, data), Scorer.of(data.ids, "subject", 0.95, seed)
-    offset = calibrate(rows, "offset", "subject", resamples=scorer.resamples).estimates["offset"]
-    mdape = scorer.score(rows.frame())[0, "all"]["mdape"]
-    return [(offset.value, *interval(offset.resampled, 0.95, n)), (mdape.estimate, *interval(mdape.resampled, 0.95, n))]
-
-
-def coverage():
-    print("| Design | Offset's interval covers | MDAPE's interval covers |\n|---|--:|--:|")
-    for name in ("oral", "tdm"):
-        for unequal in (False, True):
-            truth = np.array(offset_and_mdape(name, unequal, 100_000, 10**6))[:, 0]
-            found = np.array(repetitions(partial(offset_and_mdape, name, unequal, 100), range(1000), "cohorts"))
-            covered = ((found[:, :, 1] <= truth) & (truth <= found[:, :, 2])).mean(axis=0)
-            print(f"| {name}{', unequal sampling' * unequal} | {covered[0]:.1%} | {covered[1]:.1%} |", flush=True)
-
-
 def censored_offsets(name, seed):
     data = cohort(name, 100, [3, seed], factor=1.25)
     limit = np.nanquantile(data.level, 0.3)
@@ -121,26 +96,6 @@ def censoring():
         kept, dropped = (found[:, 1:] - found[:, :1]).T
         within, closer = np.mean(abs(kept) < 0.05), np.mean(abs(kept) < abs(dropped))
         print(f"| {name} | {kept.mean():+.3f} | {within:.1%} | {dropped.mean():+.3f} | {closer:.1%} |")
-
-
-def refitted(name, n, seed):
-    model = designs(name)[0]
-    try:
-        fit = refit(model, cohort(name, n, [4, seed]), ("all",))
-    except NumericalError:
-        return None
-    lower, upper = intervals(model, fit, 0.95)
-    return fit.values / fit.frozen - 1, (lower <= fit.frozen) & (fit.frozen <= upper)
-
-
-def refit_accuracy():
-    print("| Design | Converged | Parameter | Bias | Interval covers |\n|---|--:|---|--:|--:|")
-    for name, n, cohorts in (("oral", 50, 500), ("tdm", 200, 200)):
-        results = [each for each in repetitions(partial(refitted, name, n), range(cohorts), "cohorts") if each]
-        bias, covered = np.mean(results, axis=0)
-        for position, parameter in enumerate(list(designs(name)[0].spec.parameters)[:-2]):
-            design = f"{name}, {n} subjects | {len(results)} of {cohorts}"
-            print(f"| {design} | {parameter} | {bias[position]:+.1%} | {covered[position]:.1%} |", flush=True)
 
 
 def scores_of(model, data):
@@ -235,7 +190,7 @@ def selection():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, censoring, refit_accuracy, prior, optimism, selection)}
+    parts = {part.__name__: part for part in (censoring, prior, optimism, selection)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     for chosen in parser.parse_args().parts:

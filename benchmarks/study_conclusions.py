@@ -286,6 +286,6 @@ if __name__ == "__main__":
     name, *rest = sys.argv[1:]
     measurement = {each.__name__: each for each in MEASUREMENTS}[name]
     pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True, tbl_width_chars=200)
-    for design in rest[1:] or ["both"]:
+    for design in rest[1:] or designs.DESIGNS:
         with workers(1):
             print(design, measurement(design, int(rest[0]) if rest else 200), sep="\n")

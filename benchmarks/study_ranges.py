@@ -9,6 +9,7 @@ from collections import defaultdict
 import designs
 import numpy as np
 import polars as pl
+from study_verdicts import FIRST_SEED
 
 from nlmeval.analyses.scores import score_model, score_table
 from nlmeval.base.executor import workers
@@ -34,17 +35,22 @@ def ranges_hold(model, data, seed):
     return {tuple(key): held for *key, held in with_ranges.select("target", "stratum", "metric", holds).rows()}
 
 
-def main(cohorts, names):
-    """Print the share that hold for each design, target and stratum, over the metrics and for the worst of them."""
+def summary(cohorts):
+    """The share of all ranges that hold; and of scores (a target, stratum and metric), how many hold in 90 to 99%."""
+    held = defaultdict(list)
+    for cohort in cohorts:
+        for score, holds in cohort.items():
+            held[score].append(holds)
+    shares = np.array([np.mean(each) for each in held.values() if 2 * len(each) > len(cohorts)])
+    within = ((shares >= 0.9) & (shares <= 0.99)).sum()
+    return f"{shares.mean():.1%} | {within} of {len(shares)} | {shares.min():.1%} to {shares.max():.1%}"
+
+
+def main(n_cohorts, names):
+    print("| Design | Ranges that hold | Scores held in 90 to 99% | Least and most |\n|---|--:|--:|--:|")
     for design in names:
-        held = defaultdict(lambda: defaultdict(list))
-        for seed in range(cohorts):
-            for (target, stratum, metric), holds in ranges_hold(*designs.cohort(design, "model", seed), seed).items():
-                held[target, stratum][metric].append(holds)
-        for (target, stratum), by_metric in held.items():
-            shares = {metric: np.mean(each) for metric, each in by_metric.items()}
-            worst = min(shares, key=shares.get)
-            print(f"{design} {target} {stratum}: {np.mean([*shares.values()]):.1%}; {worst} {shares[worst]:.1%}")
+        seeds = range(FIRST_SEED, FIRST_SEED + n_cohorts)
+        print(f"| {design} | {summary([ranges_hold(*designs.cohort(design, 'model', s), s) for s in seeds])} |")
 
 
 if __name__ == "__main__":

@@ -36,9 +36,11 @@ def command_of(
     """The function from which typer makes the command for a method of `Study`."""
     method = name.replace("-", "_")
 
-    def command(study: Path, json: bool, **given: object) -> None:
+    def command(**given: Any) -> None:  # a named parameter's annotation would displace that in the signature below
+        study = given.pop("study")
+        as_json = given.pop("json")
         with reporting_errors():
-            code = perform(method, study, json, {key: value for key, value in given.items() if value is not False})
+            code = perform(method, study, as_json, {key: value for key, value in given.items() if value is not False})
         raise typer.Exit(code)
 
     keyword = inspect.Parameter.KEYWORD_ONLY

@@ -28,9 +28,8 @@ def perform(method: str, folder: Path, as_json: bool, arguments: Mapping[str, ob
             print_json(failure.result.summary())
         return failure.exit_code
     if method == "check":
-        for kind, texts in (("warning", result.warnings), ("error", result.errors)):
-            for text in texts:
-                note(text, kind)
+        for kind, text in result.messages():
+            note(text, kind)
     if as_json:
         print_json(result.summary())
     elif method == "verify":

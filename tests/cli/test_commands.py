@@ -171,3 +171,9 @@ def test_models_lists_and_prints(desk):
     assert len(desk.json("models").summary["models"]) == 7
     assert "name: vancomycin-goti-2018" in desk.run("models vancomycin-goti-2018").stdout
     assert "did you mean vancomycin-goti-2018" in desk.run("models vancomycin-goti", 2).stderr
+
+
+def test_the_environment_can_name_the_study(desk, monkeypatch):
+    monkeypatch.setenv("NLMEVAL_STUDY", "elsewhere")
+    desk.write(model=LOG, data=log_cohort(3))
+    assert desk.json("predict model.yaml data.csv").summary["directory"] == "elsewhere/001-predict"
