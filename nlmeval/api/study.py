@@ -85,7 +85,7 @@ class Study:
 
     @options_after_three(commands.RecalibrateSpec)
     def recalibrate(self, model: ModelSource, data: DataSource, spec: commands.RecalibrateSpec) -> Recalibration:
-        """Correct one target's predictions, leaving the parameters alone."""
+        """Correct a bias or the width of intervals, leaving the parameters alone."""
         from nlmeval.study.steps.update import recalibrate
 
         return self._on_inputs(recalibrate, model, data, spec)

@@ -31,7 +31,7 @@ class Coordinates:
         stated = np.where([each.is_variance for each in free], np.abs(starts) ** 0.5, starts)
         for k, each in enumerate(free):
             if each.other is not None:
-                starts[k] = self._set_up_covariance(k, engine.effects.factor[each.index, each.other :])
+                starts[k] = stated[k] = self._set_up_covariance(k, engine.effects.factor[each.index, each.other :])
             elif each.is_variance:
                 starts[k] = self._set_up_variance(k, engine, starts[k] ** 0.5)
             elif each.part:
@@ -41,7 +41,7 @@ class Coordinates:
         self._scale = _KNEE * self._sizes
         self.lower, self.upper = np.arcsinh(self._bounds.T / self._scale)
         self.start = self.clip(np.arcsinh(starts / self._scale))
-        self.stated = self.clip(np.arcsinh(stated / self._scale))  # the model's own values, if no covariance is free
+        self.stated = self.clip(np.arcsinh(stated / self._scale))  # the model's own values, if only one is free
 
     def _set_up_parameter(self, k: int, engine: Engine, start: float) -> float:
         """Each of these three methods sets a number's size and bounds, and returns its start."""

@@ -24,6 +24,8 @@ _FOR_ODES = Precision(4, ((64, 0.02), *_FOR_A_FIT.rounds[1:]))
 # Draws are stale once their effective number has fallen to these shares: on average, or for any one subject.
 _STALE_ON_AVERAGE = 0.9
 _STALE_FOR_ONE = 0.4
+_FEWEST_DRAWS = 4  # effective ones; draws that have missed a posterior have one
+_IMPOSSIBLE = 1e299  # the objective of a subject none of whose draws can be solved
 _NUMBERS_KEPT = 2_000_000  # more draws than fit in some 30 MB are made again for each pass
 _WORK_IN_A_BATCH = 1_000_000  # draws times their effort: some milliseconds, so that threads can share the work
 
@@ -73,6 +75,19 @@ class ExactLikelihood:
             return self
         return ExactLikelihood.at(self.engine, parameters, self.seed, self.precision)
 
+    def far_off(self, parameters: Floats) -> Floats:
+        """Return each subject's objective at any parameters. One whose draws cannot follow is integrated afresh."""
+
+        def summary(logs: Floats) -> Floats:
+            weights, log_totals = normalised(logs)
+            return np.where((weights**2).sum(axis=1) * _FEWEST_DRAWS > 1, np.inf, -2 * log_totals)
+
+        objective = self._summarise(parameters[None], summary, far=True)[0]
+        if len(lost := np.flatnonzero(~(objective < _IMPOSSIBLE))):
+            theirs = Engine(self.engine.model, self.engine.data.take(lost))
+            objective[lost] = integrate(theirs, parameters, self.seed, self.precision or _FOR_A_FIT).objective
+        return objective
+
     def take(self, subjects: Ints) -> "ExactLikelihood":
         """Return the objective of these subjects alone, on the same draws."""
         rules = []
@@ -114,7 +129,7 @@ class ExactLikelihood:
 
         in_threads(for_batch, self._batches)
 
-    def _summarise(self, parameter_sets: Floats, summary: Callable[[Floats], Floats]) -> Floats:
+    def _summarise(self, parameter_sets: Floats, summary: Callable[[Floats], Floats], far: bool = False) -> Floats:
         """A summary of the [subject, draw] log weights, as [set, subject]. It is 0 for a subject without levels."""
         result = np.zeros((len(parameter_sets), self.engine.data.n_subjects))
 
@@ -122,7 +137,7 @@ class ExactLikelihood:
         def work(batch: _Batch) -> None:
             draws = batch.draws()
             for row, parameters in zip(result, parameter_sets, strict=True):
-                moved = batch.moved(draws, parameters)
+                moved = batch.moved(draws, parameters, far)
                 logs = log_weights(self.engine, batch.jobs, parameters, moved.points, moved.log_multipliers)
                 row[batch.rule.subjects] = summary(logs)
 
@@ -141,9 +156,9 @@ class _Batch:
         return self.kept or self.rule.draw()
 
     @np.errstate(all="ignore")
-    def moved(self, draws: Draws, parameters: Floats) -> Draws:
+    def moved(self, draws: Draws, parameters: Floats, far: bool = False) -> Draws:
         if self.transport is None:
             return draws
-        move = self.transport.to(parameters)
+        move = self.transport.to(parameters, far)
         log_multipliers = draws.log_multipliers + np.linalg.slogdet(move.matrix)[1][:, None]
         return replace(draws, points=move(draws.points), log_multipliers=log_multipliers)

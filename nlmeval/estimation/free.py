@@ -81,8 +81,8 @@ def choose_free(model: Model, names: tuple[str, ...]) -> list[Free]:
 
 
 def changeable(model: Model) -> list[Free]:
-    """Return each parameter and variance that may change, and any calibration's numbers."""
-    return [free for free in _everything(model) if free.part or (free.other is None and _belongs_to_kind(model, free))]
+    """Return each parameter, variance and covariance that may change, and any calibration's numbers."""
+    return [free for free in _everything(model) if free.part or _belongs_to_kind(model, free)]
 
 
 def _everything(model: Model) -> list[Free]:

@@ -22,6 +22,8 @@ from nlmeval.engine.jobs import Jobs
 # A level near zero makes a cliff in the likelihood where a lag passes its time, and a draw that crossed it would
 # swamp a score. So each dose's lag is held in place, as if it had been measured with this SD on the log scale.
 _LAG_SD = 0.005
+_MOST_MORE_STEPS = 3
+_LONG_STEP = 3.0  # posterior SDs; a linearisation is not trusted beyond that
 _RIDGE = 1e-14  # keeps H invertible at absurd parameters, which a search may try
 
 
@@ -96,11 +98,18 @@ class Transport:
         self._stages = [(stage, self._solve(first, stage).inverse()) for stage in stages]
 
     @np.errstate(all="ignore")
-    def to(self, parameters: Floats) -> Affine:
-        """Return the map that takes the draws to where these parameters need them."""
+    def to(self, parameters: Floats, far: bool = False) -> Affine:
+        """Return the map that takes the draws to where these parameters need them.
+
+        It is smooth in the parameters unless they may be `far` off, when it goes on while its steps are long.
+        """
         frame = self._first.frame
-        for weights, from_first_mode in self._stages:
-            frame = frame.after(self._solve(self._linearise(frame, parameters), weights)).after(from_first_mode)
+        stages = [*self._stages, *self._stages[-1:] * (_MOST_MORE_STEPS if far else 0)]
+        for done, (weights, from_first_mode) in enumerate(stages, 1):
+            step = self._solve(self._linearise(frame, parameters), weights).after(from_first_mode)
+            frame = frame.after(step)
+            if done >= len(self._stages) and not np.abs(step.offset).max() > _LONG_STEP:
+                break
         return frame.after(self._to_z)
 
     def _linearise(self, frame: Affine, parameters: Floats) -> _Linearised:

@@ -92,7 +92,8 @@ def _estimates(result: Recalibration | Refit, bootstrapped: bool) -> Table:
     for row in result.estimate_rows:
         values = [number(value, 4) for value in (row.frozen, row.estimate, row.se)]
         limits = span(row.bootstrap_lower, row.bootstrap_upper) if bootstrapped else span(row.lower, row.upper)
-        rows.append([row.parameter, row.endpoint or row.kind, *values, limits])
+        kind = ("covariance" if ":" in row.parameter else "variance") if row.kind == "random" else row.kind
+        rows.append([row.parameter, f"{kind}: {row.endpoint}" if row.endpoint else kind, *values, limits])
     interval = "bootstrap interval" if bootstrapped else "interval"
     header = ["parameter", "kind", "frozen", "estimate", "SE", f"{wording.confidence(result)} {interval}"]
     return Table("", header, rows, n_labels=2)

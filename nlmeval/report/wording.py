@@ -159,7 +159,7 @@ def what_changed(result: UpdateResult) -> str:
     if result.converged is False:
         return f"The refit of {free} failed, and made no model: {result.error}"
     kinds = ", ".join(f"{count} {kind}" for kind, count in result.n_changed.items())
-    edit = f"The model was edited, as {result.edited_name}. " if result.edited_name else ""
+    edit = "The model was edited. " if result.edited_name else ""
     if result.is_exact:
         fall = _from_to("exact", result.frozen_ofv_importance_sampling, result.ofv_importance_sampling, 2)
     else:

@@ -1,5 +1,6 @@
 """What each command can be asked."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -52,7 +53,11 @@ class CompareSpec(groups.Judging, groups.Exposure, groups.Split, groups.Running,
 class RecalibrateSpec(groups.Recalibrating, Request, groups.Weighting, groups.Advisable, groups.Running):
     command = "recalibrate"
 
-    weight = groups.Weighting.weight.with_default("subject")
+    weight = replace(
+        groups.Weighting.weight,
+        default="subject",
+        help="What counts once. Default: subject for least squares, and otherwise as in the frozen score.",
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -108,6 +113,8 @@ class EvaluateSpec(
     groups.Clustered,
 ):
     command = "evaluate"
+
+    targets = replace(Targeting.targets, help="Repeatable; the first is the primary one. Default: as scored frozen.")
 
     def _check(self) -> None:
         super()._check()

@@ -10,7 +10,7 @@ from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.phrases import Condition, Criterion, Window
 from nlmeval.specs.request import RUNNING, WHAT, Request, Seeded, Targeting
 from nlmeval.specs.spec import Option, OptionError, Spec
-from nlmeval.specs.values import Choice, File, Limits, Number, Parsed, Several, Switch, Text, Whole
+from nlmeval.specs.values import Choice, File, Limits, Number, Parsed, Percent, Several, Switch, Text, Whole
 
 SCORING = "Scoring"
 HOLD_OUT = "Hold-out"
@@ -59,7 +59,7 @@ class Scoring(Request, Weighting):
 
 class Mattering(Spec):
     margin: Option[float] = Option(
-        Number(1, 1000, inclusive=True),
+        Percent(),
         default=20.0,
         help="The change in predictions or their intervals that matters for the verdict.",
         metavar="PERCENT",
@@ -184,7 +184,8 @@ class Refitting(Spec):
     free: Option[tuple[str, ...]] = Option(
         Several(Text(), commas=True),
         default=(),
-        help="Required. Parameters, random effects or covariances (a:b), or structural, random, residual or all.",
+        help="Required. Parameters, random effects or covariances (a:b), or structural, random, residual or all; also "
+        "offset, slope and dispersion.",
         metavar="A,B",
     )
     estimator: Option[Estimator] = Option(

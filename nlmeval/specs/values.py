@@ -71,6 +71,14 @@ class Number(Kind[float]):
         return value
 
 
+class Percent(Kind[float]):
+    def read(self, given: object) -> float:
+        value = _as_number(given.removesuffix("%") if isinstance(given, str) else given)
+        if not 1 <= value <= 1000:
+            raise BadValue("must be a percentage, from 1 to 1000.", "write 20 for a fifth.")
+        return value
+
+
 @dataclass(frozen=True)
 class Whole(Kind[int]):
     low: int
@@ -143,6 +151,8 @@ class Parsed(Kind[P]):
         self.parse = parse
 
     def read(self, given: object) -> P:
+        if isinstance(given, tuple | list):  # such as START and END
+            given = ":".join(map(str, given))
         return self.parse(str(given))
 
     def identify(self, value: P) -> Json:

@@ -91,9 +91,15 @@ def require_frozen_score(
     missing = needed - union(entry.subjects.scored for entry in fitting)
     if not missing:
         return fitting
+    if model.frozen and (informed(enrolment, model) & subjects).any():
+        together = spelling.option("free", "TVCL,offset")
+        raise RuleError(
+            f"{model.document.source} was updated on these subjects, so it cannot be a frozen model for them.",
+            f"make both changes in one refit of its frozen model, as in `{together}`, or use other subjects.",
+        )
     options = conditions.as_options().as_typed() if conditions else {}
     if not scores:
-        fault = "this model has no frozen score in this study"
+        fault = f"{model.document.source} has no frozen score in this study"
         if conditions in Targeting().all_conditions:  # the default frozen score has it
             options = {}
     elif on_these and not fitting and conditions:
@@ -104,6 +110,8 @@ def require_frozen_score(
     hint = f"run `{enrolment.command('score-frozen', options, model.argument)}` first"
     if not enrolment.history.sealed:
         hint += f"; add `{spelling.option('holdout', 0.3)}` to keep subjects for judging the update"
+    if not scores and any(entry.scored_frozen for entry in enrolment.history.entries):
+        hint += f". If it is your edit of a model that has one, refit it with `{spelling.option('from_')}` instead"
     raise RuleError(f"{fault}, and an update must come after one.", f"{hint}.")
 
 

@@ -9,7 +9,7 @@ _SAME = 1e-9  # relative; restating a variance as an SD changes its last digits
 
 
 def retyped(frozen: Model, edited: Model, free: list[Free]) -> list[str]:
-    """The frozen model's values that the edit replaced by others, which are neither estimated nor declared fixed.
+    """The values that the edit replaced or added, and which are neither estimated nor declared fixed.
 
     Such a value may have been read off these very subjects, and no fold could estimate it again without them.
     """
@@ -19,6 +19,6 @@ def retyped(frozen: Model, edited: Model, free: list[Free]) -> list[str]:
     return [
         name
         for name, value in all_values(edited).items()
-        if name in before and not math.isclose(value, before[name], rel_tol=_SAME)
+        if not math.isclose(value, before.get(name, 0.0), rel_tol=_SAME)
         if name not in estimated and not any(entries[part].fixed for part in name.split(":") if part in entries)
     ]

@@ -9,6 +9,7 @@ from scipy.special import chdtrc, stdtr, stdtrit
 from nlmeval.base.arrays import Floats
 
 Kind = Literal["bias", "slope", "spread", "structural", "random", "residual", "time", "dose", "covariate", "group"]
+TRENDS = ("time", "dose", "covariate", "group")  # the kinds for which the model has no number
 _ONE_SIDED = 0.95  # as in a test of equivalence; every departure must pass, so none needs an adjustment
 
 

@@ -35,8 +35,9 @@ class Examination:
 
     @property
     def n_subjects(self) -> int:
-        """The number of subjects that have levels."""
-        return len(np.unique(self.engine.data.subject[self.engine.data.is_level]))
+        """The number of subjects that have a measured level."""
+        data = self.engine.data
+        return len(np.unique(data.subject[data.is_level & ~data.censored]))
 
     @property
     def departures(self) -> list[Departure]:
@@ -78,6 +79,6 @@ def examine(likelihood: ExactLikelihood, by: tuple[str, ...]) -> Examination:
     profiles = {
         each: departure for each in tracked(free, "judging", len(free)) if (departure := profiler.departure(each))
     }
-    found = trends(engine, surprises(likelihood).pulls, by)
+    found = trends(engine, surprises(likelihood), by)
     with_dose = [each for each in found if each.kind == "dose"]
     return Examination(profiler, by, free, profiles, [each for each in found if each not in with_dose], with_dose)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nlmeval.base.arrays import Ints
-from nlmeval.base.errors import counted
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.early_levels import early_levels
@@ -21,7 +20,7 @@ from nlmeval.verdict.departures import Departure
 from nlmeval.verdict.examination import Examination, examine
 from nlmeval.verdict.surprises import surprises
 from nlmeval.verdict.suspicions import gross_errors, outliers
-from nlmeval.verdict.updates import smallest_update
+from nlmeval.verdict.updates import Update, smallest_update
 
 # A departure's size is known to about ±3% from the first of these numbers of subjects, and ±1% from the second.
 _LOOKS = (500, 5000)
@@ -48,8 +47,12 @@ def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Jud
         return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.BOUND))
     if errors := gross_errors(engine):
         return Judgement("inconclusive", "check-data", _about_cohort(*errors))
-    data = early_levels(engine.data)
-    trimmed = data is not engine.data
+    # A zero that was typed in before any dose would pass for a flawless assay.
+    blank = (engine.data.level == 0) & ~engine.data.censored & (engine.typical().mean == 0)
+    informative = replace(engine.data, level=np.where(blank, np.nan, engine.data.level))
+    data = early_levels(informative)
+    if len(np.unique(data.subject[data.is_level & ~data.censored])) < 2:
+        return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.TOO_FEW))
     engine = Engine(with_neutral_calibration(engine.model, data), data)
     likelihood = ExactLikelihood.at(engine, engine.parameters, seed, _ENOUGH_TO_JUDGE)
     strays = outliers(data, surprises(likelihood))
@@ -65,7 +68,7 @@ def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Jud
         if verdict != "inconclusive" or len(looked_at) == len(subjects):
             break
     judgement = _advise(verdict, examination, margin)
-    basis = _about_cohort(*sentences.basis(len(looked_at), len(subjects), trimmed))
+    basis = _about_cohort(*sentences.basis(len(looked_at), len(subjects), data is not informative, int(blank.sum())))
     checks = [_check(each, examination, margin) for each in examination.departures]
     return replace(judgement, reasons=judgement.reasons + about_strays + basis, checks=checks)
 
@@ -91,8 +94,7 @@ def _advise(verdict: Verdict, examination: Examination, margin: float) -> Judgem
     clear = [each for each in departures if examination.is_clear(each)]
     several = len(examination.engine.model.endpoints) > 1
     if examination.n_subjects < FEWEST_SUBJECTS or not departures:
-        few = f"{counted(examination.n_subjects, 'subject')} cannot support a verdict or an update."
-        return Judgement(verdict, "inconclusive", _about_cohort(few))
+        return Judgement(verdict, "inconclusive", _about_cohort(sentences.TOO_FEW))
     if verdict == "holds":
         return Judgement(verdict, "none", _about_cohort(*sentences.holds(departures, clear, margin, several)))
     # An update is worth making well before the model is shown to be beyond the margin.
@@ -103,7 +105,7 @@ def _advise(verdict: Verdict, examination: Examination, margin: float) -> Judgem
     reasons = sentences.shown(worth_fixing, margin, several)
     can_be_fitted = any(each in worth_fixing for each in examination.fixable.values())
     update, left = smallest_update(examination, margin) if can_be_fitted else (None, examination)
-    remaining = [each for each in left.departures if left.is_clear(each) and abs(each.effect) > margin / 2]
+    remaining = [each for each in _still_clear(examination, update, left) if abs(each.effect) > margin / 2]
     if any(map(left.follows_dose, remaining)):
         remaining = [each for each in remaining if not left.follows_dose(each)]
         reasons.append(sentences.FOLLOWS_DOSE)
@@ -119,6 +121,15 @@ def _advise(verdict: Verdict, examination: Examination, margin: float) -> Judgem
     reasons += sentences.advised(update, gain, remaining, several)
     free = update.names if update.advice == "refit" else []
     return Judgement(verdict, update.advice, _about_cohort(*reasons), free=free, gain=gain)
+
+
+def _still_clear(frozen: Examination, update: Update | None, left: Examination) -> list[Departure]:
+    """Wider intervals make a trend look smaller, but move no prediction; so after those it keeps its first size."""
+    clear = [each for each in left.departures if left.is_clear(each)]
+    if update is None or update.moves_predictions:
+        return clear
+    first = {(each.kind, each.name, each.endpoint): each for each in frozen.trends if frozen.is_clear(each)}
+    return [first.get((each.kind, each.name, each.endpoint), each) for each in clear]
 
 
 def _check(departure: Departure, examination: Examination, margin: float) -> CheckRow:

@@ -14,7 +14,7 @@ _JITTER = 1e-9  # keeps a covariance positive definite where the residual error 
 
 @dataclass(frozen=True)
 class Linearised:
-    """One entry for each measured level, on the scale of its error. A level that cannot be predicted has no weight."""
+    """One entry for each level, on the scale of its error. A level that cannot be predicted has no weight."""
 
     locations: Floats  # the typical prediction, or its logarithm
     sds: Floats
@@ -37,7 +37,7 @@ class Linearised:
 
 @dataclass(frozen=True)
 class Linearisation:
-    """Linearises the measured levels of some subjects, at any parameters."""
+    """Linearises the levels of some subjects, at any parameters."""
 
     engine: Engine
     jobs: Jobs
@@ -45,7 +45,7 @@ class Linearisation:
     @classmethod
     def of(cls, engine: Engine, most_subjects: int | None = None) -> "Linearisation":
         """Take every subject, or at most so many, evenly spaced."""
-        jobs = engine.subject_jobs(wanted=engine.data.is_level & ~engine.data.censored)
+        jobs = engine.subject_jobs(wanted=engine.data.is_level)
         step = -(-len(jobs) // (most_subjects or len(jobs)))
         return cls(engine, jobs.take(np.arange(0, len(jobs), step)))
 
@@ -66,8 +66,8 @@ class Linearisation:
         return np.hstack([np.zeros((len(axes), 1)), axes, -axes])[None]
 
     @np.errstate(all="ignore")
-    def at(self, parameters: Floats) -> Linearised:
-        """Linearise at these parameters."""
+    def at(self, parameters: Floats, informations: Floats | float = 1.0) -> Linearised:
+        """Linearise at these parameters. `informations` weighs each level, as `Surprises` does."""
         solution = self.engine.run(self.jobs, self._probes, many=True, parameters=parameters)
         locations = np.where(self.engine.lognormal[self.records, None], np.log(solution.mean), solution.mean)
         sds = solution.sd[:, 0]
@@ -81,6 +81,7 @@ class Linearisation:
         padded = np.zeros((len(self.jobs), most_levels, slopes.shape[1]))
         padded[subject, position] = slopes
         diagonal = np.ones((len(self.jobs), most_levels))
-        diagonal[subject, position] = np.where(usable, sds**2 + _JITTER * (slopes**2).sum(axis=1), 1.0)
+        variances = sds**2 / np.maximum(informations, _JITTER)
+        diagonal[subject, position] = np.where(usable, variances + _JITTER * (slopes**2).sum(axis=1), 1.0)
         factors = np.linalg.cholesky(padded @ padded.mT + diagonal[:, :, None] * np.eye(most_levels))
         return Linearised(locations[:, 0], sds, usable, np.asarray(factors), self._places)

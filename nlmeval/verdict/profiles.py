@@ -16,7 +16,7 @@ _FIRST_SIZE = 0.09  # of the first step to either side: far beyond numerical noi
 _TOO_SMALL = _FIRST_SIZE / 4  # a parameter that cannot change the model by this much is left alone
 _NEAR_ENOUGH = 1.6  # a step within this factor of the size that was aimed at will do
 _MOST_AIMS = 10
-_LONGEST_STRIDE = 6.0  # in coordinates, which are like logarithms
+_LONGEST_STRIDE = 10.0  # coordinates are like logarithms, and a parameter that is stated as zero has far to go
 _CLIFF = 6.0  # a side that is so much steeper, as where an SD vanishes, would distort the other's parabola
 _MOST_STEPS_OUT = 4
 _MOST_STEPS_IN = 3
@@ -141,7 +141,7 @@ class _Line:
 
     def _taken(self, stride: float, size: float) -> _Step | None:
         parameters = self.coordinates.vector(self.coordinates.stated + stride)
-        rises = self.profiler.likelihood.contributions(parameters[None])[0] - self.profiler.contributions
+        rises = self.profiler.likelihood.far_off(parameters) - self.profiler.contributions
         return _Step(stride, float(np.copysign(size, stride)), rises) if np.isfinite(rises.sum() + size) else None
 
 

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nlmeval.base.errors import counted
 from nlmeval.estimation.early_levels import MOST_LEVELS
-from nlmeval.verdict.departures import Departure
+from nlmeval.specs.advice import FEWEST_SUBJECTS
+from nlmeval.verdict.departures import TRENDS, Departure
 from nlmeval.verdict.updates import Update
 
 BOUND = "A least-squares recalibration has no likelihood to judge; score its frozen model instead."
@@ -13,6 +15,7 @@ FOLLOWS_DOSE = (
     "Subjects on higher doses have lower levels than predicted, as when doses were set by levels that are not in the "
     "data; add those if you can. A slope would fit this, and mislead dosing."
 )
+TOO_FEW = f"A verdict or an update needs measured levels from at least {FEWEST_SUBJECTS} subjects."
 IF_RIGHT = "A few subjects bring most of the excess scatter. If their levels are right, refit the residual error."
 
 # Upward and downward.
@@ -44,10 +47,10 @@ def holds(departures: list[Departure], clear: list[Departure], margin: float, se
 
 def unsettled(departures: list[Departure], margin: float, several: bool) -> str:
     """Say what is not ruled out."""
-    still_open = sorted((each for each in departures if each.largest >= margin), key=lambda each: -each.largest)
+    still_open = sorted((each for each in departures if each.largest >= margin), key=lambda each: -abs(each.effect))
     return (
         f"No departure is both clear and large, but {len(still_open)} of {len(departures)} could exceed the margin of "
-        f"{_percent(margin)}; the least settled is {_measured(still_open[0], several)}."
+        f"{_percent(margin)}; the largest estimate is {_measured(still_open[0], several)}."
     )
 
 
@@ -65,8 +68,8 @@ def shown(clear: list[Departure], margin: float, several: bool) -> list[str]:
 def advised(update: Update, gain: float, remaining: list[Departure], several: bool) -> Iterator[str]:
     """Say what the update should bring, and what it leaves."""
     yield (
-        f"Updating {', '.join(update.names)} lowers the objective by {update.gain:.0f} here, and should improve the "
-        f"log score on new subjects by {gain:.2g}."
+        f"Updating {', '.join(update.names)} lowers the objective by {update.gain:.0f} here, and should lower the "
+        f"log score of new subjects by {gain:.2g} a level."
     )
     if remaining:
         yield f"It leaves {_measured(remaining[0], several)}."
@@ -75,14 +78,18 @@ def advised(update: Update, gain: float, remaining: list[Departure], several: bo
 def beyond_reach(departure: Departure, update: Update | None, several: bool) -> str:
     """Say what no update removes, and how to go on."""
     tried = f"Updating {', '.join(update.names)} still leaves" if update else "No parameter can follow"
-    edit = "Add a term for it to a copy of the model, and fit that with `refit --from`."
-    return f"{tried} {_measured(departure, several)}. {edit}"
+    remedy = "Add a term for it to a copy of the model, and fit that with `refit --from`."
+    if departure.kind not in TRENDS:
+        remedy = "A refit of more parameters, or another model, may do."
+    return f"{tried} {_measured(departure, several)}. {remedy}"
 
 
-def basis(n_looked_at: int, n_subjects: int, trimmed: bool) -> Iterator[str]:
+def basis(n_looked_at: int, n_subjects: int, trimmed: bool, n_blank: int) -> Iterator[str]:
     """Say if the verdict rests on less than all the data."""
     if n_looked_at < n_subjects:
         yield f"This rests on a random {n_looked_at:,} of the {n_subjects:,} subjects."
+    if n_blank:
+        yield f"It leaves out {counted(n_blank, 'level')} of exactly 0 where no drug is predicted."
     if trimmed:
         yield f"So that no subject decides it, only each one's first {MOST_LEVELS} levels count."
 

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from nlmeval.base.arrays import Floats
+from nlmeval.base.arrays import Floats, Ints
 from nlmeval.engine.core import Engine
 from nlmeval.verdict.linearisation import Linearisation
 
 _MOST_SUBJECTS = 100  # enough to size a change to a few percent of itself
+_NO_FLOOR = 1e-6  # as a share of the prediction, for a lognormal error
+_MOST_LATER_LEVELS = 4
 _ABSURD = 1e100  # a search may try parameters whose squares would overflow
 
 
@@ -20,8 +22,12 @@ class Yardstick:
         records = self._linearisation.records
         self._endpoint = engine.data.endpoint[records][before.usable]
         self._logged = engine.lognormal[records]
-        # A prediction that is lost in the assay's noise counts for less.
-        relative = np.where(self._logged, 1.0, before.locations / np.hypot(before.locations, before.sds))
+        # A prediction counts for less if it is lost in the assay's noise, or below a censored level's limit.
+        limits = np.where(engine.data.censored[records], engine.data.level[records], 0.0)
+        predictions = self._predictions(before.locations)
+        self._floors = np.maximum(limits, np.where(self._logged, _NO_FLOOR * predictions, before.sds))
+        relative = predictions / np.hypot(predictions, self._floors)
+        self._width_weights = _first_level_kept_in_view(*before.places)[before.usable]
         self._total_weights = np.bincount(self._endpoint, relative[before.usable] ** 2)
 
     @np.errstate(all="ignore")
@@ -39,9 +45,19 @@ class Yardstick:
         moved = (self._like_logs(after.locations) - self._like_logs(before.locations))[before.usable]
         widened = np.log(after.widths / before.widths)[before.usable]
         of_predictions = np.bincount(self._endpoint, moved**2) / self._total_weights
-        of_widths = np.bincount(self._endpoint, widened**2) / np.bincount(self._endpoint)
+        of_widths = np.bincount(self._endpoint, self._width_weights * widened**2)
+        of_widths /= np.bincount(self._endpoint, self._width_weights)
         return float(np.sqrt(np.nan_to_num([of_predictions, of_widths], posinf=0.0).max(initial=0.0)))
 
     def _like_logs(self, locations: Floats) -> Floats:
-        """Logarithms, but for a constant, wherever a prediction is well above the residual SD."""
-        return np.where(self._logged, locations, np.arcsinh(locations / self._before.sds))
+        """Logarithms, but for a constant, wherever a prediction is well above its floor."""
+        return np.asarray(np.arcsinh(self._predictions(locations) / self._floors))
+
+    def _predictions(self, locations: Floats) -> Floats:
+        return np.where(self._logged, np.exp(locations), locations)
+
+
+def _first_level_kept_in_view(subject: Ints, position: Ints) -> Floats:
+    """Weights for widths. Only a first level's shows the spread between subjects, which rich sampling must not hide."""
+    n_later = np.bincount(subject)[subject] - 1
+    return np.where(position == 0, 1.0, _MOST_LATER_LEVELS / np.maximum(n_later, _MOST_LATER_LEVELS))

@@ -18,9 +18,10 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 @dataclass(frozen=True)
 class Surprises:
-    """Records that are not levels have zeros."""
+    """Only the entries of levels mean anything."""
 
     pulls: Floats  # [record]: the derivative by the logarithm of that level's prediction
+    informations: Floats  # [record]: the share of a measured level's information that it holds; 1 unless censored
     excesses: Floats  # [subject]: by the logarithm of all SDs; in a linear model, a χ² less its degrees of freedom
 
 
@@ -29,7 +30,7 @@ def surprises(likelihood: ExactLikelihood) -> Surprises:
     engine = likelihood.engine
     data = engine.data
     every_job = engine.subject_jobs(used=data.is_level, wanted=data.is_level)
-    found = Surprises(np.zeros(len(data.time)), np.zeros(data.n_subjects))
+    found = Surprises(np.zeros(len(data.time)), np.ones(len(data.time)), np.zeros(data.n_subjects))
 
     @np.errstate(all="ignore")
     def work(subjects: Ints, draws: Draws) -> None:
@@ -50,6 +51,9 @@ def surprises(likelihood: ExactLikelihood) -> Surprises:
             return np.asarray((weights[owner] * np.where(np.isfinite(values), values, 0.0)).sum(axis=1))
 
         found.pulls[jobs.wanted] = posterior_mean(by_location * np.where(logged, 1.0, solution.mean) / solution.sd)
+        if censored.any():  # minus the second derivative of log Φ(z)
+            curvatures = posterior_mean(by_location * (by_location - z))
+            found.informations[jobs.wanted[censored]] = curvatures[censored]
         of_errors = posterior_mean(by_location * z) - ~censored
         of_effects = (weights * squares).sum(axis=1) - draws.points.shape[1]
         found.excesses[subjects] = np.where(log_totals > -1e299, np.bincount(owner, of_errors) + of_effects, np.inf)

@@ -15,6 +15,7 @@ _IMPLAUSIBLE_BIAS = np.log(4)  # populations rarely differ so much
 _PLAIN_MISFIT = 0.4  # a median absolute log ratio below this needs no explanation
 # The likely mistakes in the unit of time, by the factor that would correct each.
 _TIME_UNITS = {1 / 60: "minutes", 24.0: "days", 1 / 24: "hours where the model has days", 60.0: "hours for minutes"}
+_SIGNED = 0.1  # with this share of negative values, an endpoint is no concentration, and ratios mean nothing
 _MOST_SUBJECTS = 500  # enough to try another unit on
 _FALSE_OUTLIERS = 1e-4  # in a whole cohort
 
@@ -25,7 +26,10 @@ def gross_errors(engine: Engine) -> list[str]:
     typical = engine.typical().mean
     found = []
     for position, endpoint in enumerate(engine.model.endpoints):
-        positive = data.is_level & (data.endpoint == position) & ~data.censored & (data.level > 0)
+        own = data.is_level & (data.endpoint == position)
+        if ((data.level < 0) | (typical < 0))[own].sum() > _SIGNED * own.sum():
+            continue
+        positive = own & (data.level > 0) & (~data.censored | (typical > data.level))
         if positive.any() and (text := _gross_error(engine, typical, np.flatnonzero(positive))):
             found.append(f"{endpoint}: {text}" if len(engine.model.endpoints) > 1 else text)
     return found
@@ -35,9 +39,11 @@ def _gross_error(engine: Engine, typical: Floats, records: Ints) -> str | None:
     data = engine.data
     if 2 * (typical[records] > 0).sum() < len(records):
         return "Most levels have no predicted drug: doses or their times may be missing."
-    if unit := _better_time_unit(engine, typical, records):
+    measured = records[~data.censored[records]]
+    if len(measured) and (unit := _better_time_unit(engine, typical, measured)):
         return f"The levels fit far better if TIME is read as {unit}: check its unit."
-    # Each subject's first level is one that no earlier level has chosen, or chosen the dose for.
+    # Each subject's first level is one that no earlier level has chosen, or chosen the dose for. A censored one counts
+    # at its limit, if that is below its prediction.
     _, first = np.unique(data.subject[records], return_index=True)
     bias = float(np.median(_log_ratios(data, typical, records[first])))
     if abs(bias) < _IMPLAUSIBLE_BIAS or abs(np.median(_log_ratios(data, typical, records))) < _IMPLAUSIBLE_BIAS / 2:
@@ -80,15 +86,17 @@ def _better_time_unit(engine: Engine, typical: Floats, records: Ints) -> str | N
 class Outliers:
     """Subjects whom neither the model nor a wider one like the cohort could have produced."""
 
+    ids: list[str]
     lines: list[int]  # where each one's records start
     widening: float  # the log factor on all SDs that they alone ask of the cohort
     dominate: bool  # whether they bring most of the cohort's excess scatter
 
     def describe(self) -> str:
-        """Name them by their lines."""
+        """Name them."""
         return (
-            f"The levels of {counted(len(self.lines), 'subject')} are far beyond what the model allows: check the "
-            f"records that start on line {listing(self.lines)}."
+            f"The levels of {counted(len(self.lines), 'subject')} ({listing(self.ids)}) are far beyond what the model "
+            f"allows: check the records that start on line{'s' * (len(self.lines) > 1)} {listing(self.lines)}, and "
+            "their rows in residuals.csv."
         )
 
 
@@ -103,7 +111,9 @@ def outliers(data: Dataset, surprises: Surprises) -> Outliers | None:
     outlying = chdtrc(degrees, squares / scale) < _FALSE_OUTLIERS / len(present)
     if not outlying.any():
         return None
-    lines = sorted(data.line[data.starts[present[outlying]]].tolist())
+    lines = data.line[data.starts[present]]
+    in_order = np.flatnonzero(outlying)[np.argsort(lines[outlying])]
+    ids = [data.ids[subject] for subject in present[in_order]]
     theirs = excesses[outlying].sum()
     widening = 0.5 * float(np.log1p(theirs / degrees.sum()))
-    return Outliers(lines, widening, bool(2 * theirs > excesses.sum()))
+    return Outliers(ids, lines[in_order].tolist(), widening, bool(2 * theirs > excesses.sum()))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import polars as pl
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.data.columns import text_column
@@ -10,22 +11,24 @@ from nlmeval.engine.core import Engine
 from nlmeval.scoring.dose_times import time_after_dose
 from nlmeval.verdict.departures import Departure, Kind, standard_error
 from nlmeval.verdict.linearisation import Linearisation
+from nlmeval.verdict.surprises import Surprises
 
 _MOST_CATEGORIES = 20  # a column with more would thin out the false alarms that all departures share
 _FEWEST_APART = 5  # a feature that sets fewer subjects apart has no trustworthy robust error
+_LEAST_INFORMATION = 1.0  # with less, the standard error would be a factor of e
 Feature = tuple[Kind, str, Floats]
 
 
-def trends(engine: Engine, pulls: Floats, by: tuple[str, ...]) -> list[Departure]:
+def trends(engine: Engine, surprises: Surprises, by: tuple[str, ...]) -> list[Departure]:
     """Test a factor on predictions that is log-linear in each feature, beyond a common factor.
 
-    The scores are exact, from `Surprises.pulls`. The information, which only scales them, is the linearised model's.
+    The scores are exact. The information, which only scales them, is the linearised model's.
     """
     data = engine.data
     linearisation = Linearisation.of(engine)
-    linearised = linearisation.at(engine.parameters)
-    measured = linearisation.records
-    changes = np.where(engine.lognormal[measured], 1.0, linearised.locations)
+    levels = linearisation.records
+    linearised = linearisation.at(engine.parameters, surprises.informations[levels])
+    changes = np.where(engine.lognormal[levels], 1.0, linearised.locations)
     found = []
     for position, endpoint in enumerate(engine.model.endpoints):
         records = np.flatnonzero(data.is_level & (data.endpoint == position))
@@ -34,13 +37,13 @@ def trends(engine: Engine, pulls: Floats, by: tuple[str, ...]) -> list[Departure
             continue
         design = np.zeros((len(data.time), 1 + len(features)))
         design[records] = np.column_stack([np.ones(len(records)), *(_standard(values) for *_, values in features)])
-        scores = np.add.reduceat(design * pulls[:, None], data.starts[:-1])
-        whitened = linearised.whitened(design[measured] * changes[:, None])
+        scores = np.add.reduceat(design * surprises.pulls[:, None], data.starts[:-1])
+        whitened = linearised.whitened(design[levels] * changes[:, None])
         common = whitened[:, :, 0]
         for column, (kind, name, _) in enumerate(features, 1):
             share = (whitened[:, :, column] * common).sum() / max((common**2).sum(), 1e-300)
             information = ((whitened[:, :, column] - share * common) ** 2).sum(axis=1)
-            if information.sum() > 0:
+            if information.sum() > _LEAST_INFORMATION:
                 found.append(_trend(kind, name, endpoint, scores[:, column] - share * scores[:, 0], information))
     return found
 
@@ -68,9 +71,12 @@ def _features(engine: Engine, records: Ints, by: tuple[str, ...]) -> Iterator[Fe
             continue
         labels = text_column(data, name, carried=True).gather(records).fill_null("missing")
         values = labels.unique().sort()
+        numbers = labels.cast(pl.Float64, strict=False)
         if len(values) <= _MOST_CATEGORIES:
             for value in values[-1:] if len(values) == 2 else values:
                 yield "group", f"{name}={value}", (labels == value).to_numpy().astype(np.float64)
+        elif 2 * numbers.null_count() < len(numbers):  # a missing number says nothing, as the median does
+            yield "covariate", name, numbers.fill_null(numbers.median()).to_numpy()
 
 
 def _sets_apart(values: Floats, subjects: Ints) -> bool:

@@ -27,7 +27,7 @@ _CONTENDER = 0.8  # a candidate that promises this share of the best promise is 
 _MOST_CONTENDERS = 3
 _MOST_OVERLAP = 0.95  # of a score with those already in the update
 _SETTLED = 0.1  # in −2 log likelihood
-_MOST_DESCENTS = 3
+_MOST_DESCENTS = 6  # each goes as far as its draws hold
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class Update:
             return "refit"
         wanted = ["slope" if "slope" in parts else "offset", "dispersion"]
         return cast(Advice, "+".join(part for part in wanted if part in parts))
+
+    @property
+    def moves_predictions(self) -> bool:
+        """Whether it changes more than the spread."""
+        return any(each.kind == "structural" or each.endpoint for each in self.free)
 
     @property
     def merit(self) -> float:
@@ -144,7 +149,9 @@ def _promises(examination: Examination, freed: list[Free]) -> dict[Free, float]:
 def _parts(free: list[Free]) -> Iterator[Part]:
     yield from (_of_calibration(free, *parts) for parts in (["offset"], ["offset", "slope"], ["dispersion"]))
     yield from (Part((each.name,), (each,)) for each in free if each.kind in ("structural", "random"))
-    yield Part(("residual",), tuple(each for each in free if each.kind == "residual"))
+    residual = tuple(each for each in free if each.kind == "residual")
+    name_is_taken = any(each.name == "residual" for each in free)
+    yield Part(tuple(each.name for each in residual) if name_is_taken else ("residual",), residual)
     variances = tuple(each for each in free if each.is_variance)
     if len(variances) > 1:
         yield Part(tuple(each.name for each in variances), variances)
@@ -168,15 +175,18 @@ def _fit(examination: Examination, parts: tuple[Part, ...], so_far: Update | Non
     problem = Problem(Coordinates(engine, free), None, np.ones(engine.data.n_subjects))
     start = problem.coordinates.start.copy()
     profiles = {each: examination.profiles[each] for each in free if each in examination.profiles}
-    if leading := max(profiles, key=lambda each: profiles[each].gain, default=None):
+    # A variance that is freed with a covariance has another coordinate than it had alone.
+    same_coordinates = len(free) == 1 or all(each.other is None for each in free)
+    if same_coordinates and (leading := max(profiles, key=lambda each: profiles[each].gain, default=None)):
         start[free.index(leading)] = profiles[leading].coordinate
-    point = problem.at(start, likelihood)
+    point = problem.at(start, likelihood.renewed(problem.coordinates.vector(start)))
     for _ in range(_MOST_DESCENTS):
         if point.value == np.inf:
             return None
+        before = point.value
         reached = descend(problem, point, first_metric(problem, point), _SETTLED).point
         point = problem.renewed(reached)
-        if abs(point.value - reached.value) < 1:
+        if point is reached or before - point.value < 1:
             break
     if point.value == np.inf:
         return None

@@ -55,6 +55,7 @@ def test_every_recorded_option_is_in_a_steps_identity_and_survives_storage(spec)
         ({"auc": "48:72", "bands": "400,600"}, {"auc": "48.0:7.2e1", "bands": [400.0, "600"]}),
         ({"require": "abs(mdpe)<=20"}, {"require": ["abs(mdpe) <= 20.0", "abs( mdpe ) <= 20"]}),
         ({"lead": 2, "level": ".9"}, {"lead": "2.0", "level": 0.9}),
+        ({"auc": "48:72"}, {"auc": (48, 72)}),
         ({"target": "map"}, {"targets": ("map", "map")}),
         ({}, {"weight": "tapered", "by": [], "workers": 1, "out": "x.csv"}),
     ],

@@ -87,7 +87,7 @@ def test_the_subject_with_a_wrong_level_is_named():
     table = table.with_columns(pl.col("DV") * pl.when(index=wrong).then(10).otherwise(1)).drop("index")
     judgement = judge_table(table)
     assert judgement.advice == "check-data"
-    assert f"start on line {first_row + 2}." in judgement.reasons[0].text
+    assert f"start on line {first_row + 2}," in judgement.reasons[0].text
     assert not judgement.reasons[0].shareable
 
 
