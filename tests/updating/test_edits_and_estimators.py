@@ -74,6 +74,14 @@ def test_an_edit_cannot_carry_a_fit_into_folds(scored):
     scored.run("refit edited.yaml data.csv --from model.yaml --free A_WT --out model.yaml", 2)
 
 
+def test_a_new_parameter_cannot_be_typed_into_folds(scored):
+    scored.write(typed=WITH_WEIGHT | {"parameters": WITH_WEIGHT["parameters"] | {"A_WT": -2}})
+    assert "`--from`" in scored.run("refit typed.yaml data.csv --free A", 3).stderr
+    scored.run("refit typed.yaml data.csv --from model.yaml --free A --out u.yaml")
+    assert "gave A_WT a new value" in scored.run("evaluate u.yaml data.csv --folds 3", 3).stderr
+    assert "in one refit of its frozen model" in scored.run("refit u.yaml data.csv --free K", 3).stderr
+
+
 def test_a_plan_can_refit_an_edit(scored):
     updates = [{"refit": "A_WT", "edited": "edited.yaml", "estimator": "focei"}]
     scored.write(plan={"models": "model.yaml", "data": "data.csv", "holdout": 0.3, "updates": updates})
