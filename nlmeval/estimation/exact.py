@@ -82,7 +82,7 @@ class ExactLikelihood:
             weights, log_totals = normalised(logs)
             return np.where((weights**2).sum(axis=1) * _FEWEST_DRAWS > 1, np.inf, -2 * log_totals)
 
-        objective = self._summarise(parameters[None], summary, far=True)[0]
+        objective: Floats = self._summarise(parameters[None], summary, far=True)[0]
         if len(lost := np.flatnonzero(~(objective < _IMPOSSIBLE))):
             theirs = Engine(self.engine.model, self.engine.data.take(lost))
             objective[lost] = integrate(theirs, parameters, self.seed, self.precision or _FOR_A_FIT).objective

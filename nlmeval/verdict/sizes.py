@@ -45,8 +45,8 @@ class Yardstick:
         moved = (self._like_logs(after.locations) - self._like_logs(before.locations))[before.usable]
         widened = np.log(after.widths / before.widths)[before.usable]
         of_predictions = np.bincount(self._endpoint, moved**2) / self._total_weights
-        of_widths = np.bincount(self._endpoint, self._width_weights * widened**2)
-        of_widths /= np.bincount(self._endpoint, self._width_weights)
+        weights = self._width_weights
+        of_widths = np.bincount(self._endpoint, weights * widened**2) / np.bincount(self._endpoint, weights)
         return float(np.sqrt(np.nan_to_num([of_predictions, of_widths], posinf=0.0).max(initial=0.0)))
 
     def _like_logs(self, locations: Floats) -> Floats:
