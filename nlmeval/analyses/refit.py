@@ -40,11 +40,17 @@ class _AttemptFields(TypedDict):
 
 
 def refit(
-    frozen: Model, data: Dataset, spec: RefitSpec, scoring: Scoring, edited: Candidate | None = None
+    frozen: Model,
+    data: Dataset,
+    spec: RefitSpec,
+    scoring: Scoring,
+    edited: Candidate | None = None,
+    known: pl.DataFrame | None = None,
 ) -> Refit | FailedRefit:
     """Fit the frozen model, or the user's edit of it. `scoring` says how to score the new model.
 
-    That has no provenance, which only a study can give.
+    That has no provenance, which only a study can give. `known` is the frozen model's table of objectives for these
+    very data and this seed, if it has been made before.
     """
     model, own_data = edited or Candidate(frozen, data)
     model, fitted = prepared(model, own_data, spec.free)
@@ -88,10 +94,11 @@ def refit(
     engine = Engine(Model.from_content(content, model.document.source), own_data)
     # Both objectives are of the levels that were fitted.
     compared = data if fitted is own_data else early_levels(data)
-    before = objectives(Engine(frozen, compared), spec.seed)
+    before = known if known is not None and compared is data else _objective_table(frozen, compared, spec.seed)
     after = objectives(Engine(engine.model, fitted), spec.seed)
     shares = objective_table(compared, after.approximate, after)
-    shares = shares.with_columns(frozen_ofv=before.approximate, frozen_ofv_importance_sampling=before.exact)
+    shares = shares.with_columns(before.select("ofv", "ofv_importance_sampling").rename(lambda name: f"frozen_{name}"))
+    frozen_ofv, frozen_exact = (before[name].to_numpy().sum() for name in ("ofv", "ofv_importance_sampling"))
     scoring = scoring.replace(targets=scoring.primary)
     table = fit_scores(engine, scoring)
     score_fields, left_out = describe_scores(table, data, scoring)
@@ -103,12 +110,12 @@ def refit(
         estimate_rows=estimates,
         updated_hash=engine.model.content_hash,
         ofv=after.approximate.sum(),
-        frozen_ofv=before.approximate.sum(),
-        ofv_change=after.approximate.sum() - before.approximate.sum(),
+        frozen_ofv=frozen_ofv,
+        ofv_change=after.approximate.sum() - frozen_ofv,
         ofv_method=after.method,
         ofv_importance_sampling=after.total,
         ofv_importance_sampling_se=after.total_error,
-        frozen_ofv_importance_sampling=before.total,
+        frozen_ofv_importance_sampling=frozen_exact,
         prior_penalty=fit.penalty,
         standard_errors=fit.errors,
         on_bound=fit.on_bound,
@@ -125,6 +132,11 @@ def refit(
     return result.with_files(
         model=engine.model, estimates=EstimateRow.frame(estimates), scores=table, objectives=shares
     )
+
+
+def _objective_table(model: Model, data: Dataset, seed: int) -> pl.DataFrame:
+    found = objectives(Engine(model, data), seed)
+    return objective_table(data, found.approximate, found)
 
 
 def _estimates(frozen: Model, model: Model, fit: estimation.Fit, confidence: float) -> list[EstimateRow]:

@@ -96,6 +96,9 @@ def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Typer would build every command's options, which is a twentieth of a short run.
+    if asked := [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]:
+        app.registered_commands = asked
     try:
         app()
     finally:

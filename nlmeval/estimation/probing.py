@@ -6,6 +6,7 @@ from nlmeval.engine.core import Engine, Solution
 from nlmeval.estimation.free import Free
 
 _PROBED_SUBJECTS = 200  # enough to show what a parameter does
+_FEW_SUBJECTS = 3
 _POWERS_OF_TEN = 25  # from the size that stands for zero to beyond any unit in use
 _ALMOST_ZERO = 1e-12
 _SIZE_WITHOUT_EFFECT = 0.25  # any size serves a parameter that changes nothing
@@ -39,14 +40,16 @@ def is_residual_sd(engine: Engine, free: Free, size: float) -> bool:
 
 def must_be_positive(engine: Engine, free: Free, value: float) -> bool:
     """Tell whether a parameter is like a clearance or a volume: with its sign changed, no level can be predicted."""
-    return value > 0 and not np.isfinite(_predict(engine, free, -value).mean).any()
+    # An ODE that blows up is slow to give up on, so few subjects are tried.
+    return value > 0 and not np.isfinite(_predict(engine, free, -value, _FEW_SUBJECTS).mean).any()
 
 
-def _predict(engine: Engine, free: Free, value: float) -> Solution:
+def _predict(engine: Engine, free: Free, value: float, most_subjects: int = _PROBED_SUBJECTS) -> Solution:
     """Each level's mean and SD with this one value changed, one SD away from the typical subject."""
     parameters = engine.parameters.copy()
     on_diagonal = len(engine.model.parameter_values) + free.index * (len(engine.model.omega) + 1)
     parameters[on_diagonal if free.is_variance else free.index] = value
     jobs = engine.subject_jobs(wanted=engine.data.is_level)
-    jobs = jobs.take(np.arange(0, len(jobs), 1 + len(jobs) // _PROBED_SUBJECTS))
+    with_levels = np.flatnonzero(np.diff(jobs.wanted_starts))
+    jobs = jobs.take(with_levels[:: 1 + len(with_levels) // most_subjects])
     return engine.at_points(jobs, np.ones(jobs.dimensions.sum()), parameters)

@@ -51,7 +51,9 @@ class Profiler:
         scores = _parabolas(steps)[0]
         steps = line.confirmed(line.around_minimum(steps))
         effect, se, gain = _minimum(steps)
-        reach = max(line.reach(effect), *(step.size * np.sign(effect) for step in steps))
+        furthest = max(step.size * np.sign(effect) for step in steps)
+        # The reach only matters to an interval that goes beyond the steps, and an ODE is slow to solve out there.
+        reach = max(line.reach(effect), furthest) if abs(effect) + 2 * se > furthest else np.inf
         effect = float(np.clip(effect, -reach, reach))
         kind = _KINDS.get(free.part) or cast(Kind, free.kind)
         coordinate = float(line.coordinates.stated[0]) + _stride_for(effect, steps)

@@ -2,14 +2,19 @@
 
 from typing import TypeVar
 
+import polars as pl
+
+from nlmeval import __version__
 from nlmeval.analyses.simulate import require_unbound
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, RuleError
+from nlmeval.data.dataset import Dataset
 from nlmeval.data.inputs import Inputs
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.results.comparison import Comparison
+from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit, Update
 from nlmeval.specs.commands import RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.groups import Recalibrating, Refitting, Scoring, Weighting
@@ -79,7 +84,8 @@ def refit(
             weighting = Weighting.from_stored(scores[0].options)
             scoring = spec.part(Scoring).overridden_by(weighting).with_defaults(targeting)
             edit = Candidate(start, edited.data_of(subjects)) if edited else None
-            result = refit(frozen, inputs.data_of(subjects), spec, scoring, edit)
+            data = inputs.data_of(subjects)
+            result = refit(frozen, data, spec, scoring, edit, _known_objectives(study, scores[-1], data, spec.seed))
             if isinstance(result, FailedRefit):
                 return result, _usage(study, subjects, scores, None)
             recipe = Recipe(
@@ -94,6 +100,15 @@ def refit(
 
         recorded = study.record(spec, subjects, analyse, also=inputs_identity(edited) if edited else None)
         return _as_stored(recorded) if isinstance(recorded, Refit) else recorded
+
+
+def _known_objectives(study: Recorder, score: Entry, data: Dataset, seed: int) -> pl.DataFrame | None:
+    """The frozen score's, if computing them again would give the same."""
+    if (score.data.hash, score.seed, score.versions["nlmeval"]) != (data.hash, seed, __version__):
+        return None
+    result = study.enrolment.history.result(score)
+    assert isinstance(result, FrozenScore)
+    return result.objectives if tuple(result.objectives["id"]) == data.ids else None
 
 
 def _require_an_edit(frozen: Inputs, edited: Inputs) -> None:
