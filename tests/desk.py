@@ -11,7 +11,7 @@ from support import csv_text, read
 from typer.testing import CliRunner
 
 from nlmeval.base.documents import to_yaml
-from nlmeval.cli.main import app
+from nlmeval.cli.main import application
 
 
 @dataclass
@@ -49,7 +49,8 @@ class Desk:
             (self.folder / f"{name}.{suffix}").write_text(text, "utf-8")
 
     def run(self, command, code=0):
-        result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+        words = shlex.split(command)
+        result = CliRunner().invoke(application(words[0]), words, catch_exceptions=False)
         assert code is None or result.exit_code == code, result.output
         return Outcome(result.exit_code, result.stdout, result.stderr)
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,7 @@ from nlmeval.base.blas import ONE_THREAD
 from nlmeval.cli import inputs, steps
 from nlmeval.cli.parameters import Data, Json, Model, command_of, reporting_errors
 from nlmeval.specs import commands
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from nlmeval.specs.spec import Spec
 
 _STEPS = "Steps, in order"
 _STUDY = "The whole study"
@@ -30,14 +30,13 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _main(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Does a population PK model hold on your patients, what is the smallest fix, and does that fix help?"""
 
 
-for _panel, _name, _arguments, _spec in (
+_OF_A_STUDY: tuple[tuple[str, str, Mapping[str, object], type[Spec] | None], ...] = (
     (_STEPS, "predict", _MODEL_AND_DATA, commands.PredictSpec),
     (_STEPS, "score-frozen", _MODEL_AND_DATA, commands.ScoreSpec),
     (_STEPS, "recalibrate", _MODEL_AND_DATA, commands.RecalibrateSpec),
@@ -50,11 +49,9 @@ for _panel, _name, _arguments, _spec in (
     (_INPUTS, "check", _MODEL_AND_DATA, commands.CheckSpec),
     (_INPUTS, "compare", {"models": _MODELS, "data": Data}, commands.CompareSpec),
     (_INPUTS, "simulate", _MODEL_AND_DATA, commands.SimulateSpec),
-):
-    app.command(_name, rich_help_panel=_panel)(command_of(_name, _arguments, _spec, steps.perform))
+)
 
 
-@app.command(rich_help_panel=_INPUTS)
 def import_nonmem(
     control: Annotated[Path, typer.Argument(metavar="FILE", help="A NONMEM control stream.")],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
@@ -67,7 +64,6 @@ def import_nonmem(
         inputs.import_nonmem(control, out, table, ext, json)
 
 
-@app.command(rich_help_panel=_INPUTS)
 def models(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, json: Json = False) -> None:
     """List the built-in models, or print one as YAML."""
     with reporting_errors():
@@ -75,6 +71,16 @@ def models(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, j
             inputs.list_models(json)
         else:
             inputs.print_model(name, json)
+
+
+def application(asked: str | None = None) -> typer.Typer:
+    """If a command is `asked` for, the others' options are not built: that would be a twentieth of a short run."""
+    app = typer.Typer(callback=_main, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for panel, name, arguments, spec in [each for each in _OF_A_STUDY if each[1] == asked] or _OF_A_STUDY:
+        app.command(name, rich_help_panel=panel)(command_of(name, arguments, spec, steps.perform))
+    for command in (import_nonmem, models):
+        app.command(rich_help_panel=_INPUTS)(command)
+    return app
 
 
 def _keep_freed_memory() -> None:
@@ -96,10 +102,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Typer would build every command's options, which is a twentieth of a short run.
-    if asked := [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]:
-        app.registered_commands = asked
     try:
-        app()
+        application(*sys.argv[1:2])()
     finally:
         gc.freeze()  # spares the interpreter a last collection
