@@ -21,7 +21,6 @@ _SHARES = ("f20", "f30", "coverage_50", "coverage_90", "coverage_95")
 # distance from the estimate. A long tail needs more.
 _USUAL_EXTENSION = (0.6, 0.6)
 _EXTENSIONS = {
-    "mdpe": (0.4, 0.4),
     "mdape": (0.6, 1.0),
     "rmse": (0.0, 4.0),
     "crps": (0.0, 3.5),
