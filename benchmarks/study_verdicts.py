@@ -80,7 +80,7 @@ def gaps(names, seeds):
     print("| Design | Truth | Gap closed, mean | Cohorts with over half closed |\n|---|---|--:|--:|")
     cases = [*product(names, ("assay and noise", "clearance and spread")), *[("oral", "genotype")] * ("oral" in names)]
     for design, truth in cases:
-        closed = np.array(repetitions(partial(gap_closed, design, truth), seeds, ""))
+        closed = np.array([gap_closed(design, truth, seed) for seed in seeds])
         print(f"| {design} | {truth} | {closed.mean():.0%} | {np.mean(closed > 0.5):.0%} |", flush=True)
 
 

@@ -99,7 +99,8 @@ def _is_worth_it(update: Update, larger: Update, left: Examination, margin: floa
     added = larger.gain - update.gain
     size = left.profiler.yardstick.size(larger.likelihood.engine.parameters)
     clear = chdtrc(len(larger.free) - len(update.free), max(added, 0.0)) < _FALSE_ADDITIONS / len(left.profiles)
-    return bool(clear and size > margin / 2 and (size > margin or added > _WORTH_ADDING * update.gain))
+    needed = size > margin or any(left.is_clear(each) and abs(each.effect) > margin for each in left.fixable.values())
+    return bool(clear and size > margin / 2 and (needed or added > _WORTH_ADDING * update.gain))
 
 
 def _simplifications(parts: tuple[Part, ...], free: list[Free]) -> Iterator[tuple[Part, ...]]:

@@ -126,3 +126,12 @@ def test_folds_repeat_the_updates_estimator(desk, monkeypatch, option, as_format
     )
     nlmeval.Study(workers=1).evaluate(updated, "data.csv", folds=3)
     assert [fit.method for fit in fits] == [method] * 3
+
+
+def test_the_frozen_objectives_are_the_same_after_a_score_and_after_a_comparison(desk):
+    desk.write(model=LOG, other=LOG | {"name": "other", "random_effects": {"eta": {"sd": 2}}}, data=log_cohort(12))
+    desk.run("score-frozen model.yaml data.csv --study scored")
+    desk.run("compare model.yaml other.yaml data.csv --study compared")
+    reused, fresh = (desk.json(f"refit model.yaml data.csv --free A --study {name}") for name in ("scored", "compared"))
+    for key in ("frozen_ofv", "frozen_ofv_importance_sampling"):
+        assert reused.summary[key] == pytest.approx(fresh.summary[key], abs=1e-4)

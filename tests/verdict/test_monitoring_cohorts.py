@@ -37,6 +37,10 @@ def test_two_faults_get_both_updates():
     assert set(judge_table(designs.table("both", "clearance and spread", 1)).free) == {"TVCL", "dispersion"}
 
 
+def test_a_second_fault_beyond_the_margin_is_added_however_little_it_gains():
+    assert judged("fixed", "assay and noise", 1006)[1].startswith("refit residual,")
+
+
 def test_a_missing_covariate_effect_frees_its_parameter():
     assert judge_table(designs.table("oral", "genotype", 1), "oral").free == ["CL_CARRIER"]
 

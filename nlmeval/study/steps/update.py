@@ -107,8 +107,9 @@ def _known_objectives(study: Recorder, score: Entry, data: Dataset, seed: int) -
     if (score.data.hash, score.seed, score.versions["nlmeval"]) != (data.hash, seed, __version__):
         return None
     result = study.enrolment.history.result(score)
-    assert isinstance(result, FrozenScore)
-    return result.objectives if tuple(result.objectives["id"]) == data.ids else None
+    if isinstance(result, FrozenScore) and tuple(result.objectives["id"]) == data.ids:  # a comparison has none
+        return result.objectives
+    return None
 
 
 def _require_an_edit(frozen: Inputs, edited: Inputs) -> None:
