@@ -27,7 +27,9 @@ bench: $(READY)
 	$(BIN)/python benchmarks/compare_with_peer.py
 
 simulation-study: $(READY)
-	$(BIN)/python benchmarks/study_verdicts.py
+	$(BIN)/python benchmarks/study_verdicts.py verdicts offsets
+	$(BIN)/python benchmarks/study_verdicts.py gaps --cohorts 20
+	$(BIN)/python benchmarks/study_verdicts.py wrong_levels --cohorts 50
 	$(BIN)/python benchmarks/study_ranges.py 200
 	for part in held_out useless_updates false_criteria best_set; do $(BIN)/python benchmarks/study_conclusions.py $$part || exit; done
 	$(BIN)/python benchmarks/estimation_study.py

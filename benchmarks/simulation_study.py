@@ -108,7 +108,7 @@ def scores_of(model, data):
 
 def updated(model, data, width=None):
     try:
-        fit = refit(model, data, ("all",), width=width)
+        fit = refit(model, data, ("all",), width=width, estimator="focei")
     except NumericalError:
         return model
     return Model.from_content(with_values(model, fit.free, fit.values), "updated")
@@ -130,7 +130,7 @@ def prior():
 def apparent_gains(seed):
     model, (used, held_out) = designs("oral")[0], (cohort("oral", 20, [6, seed, part]) for part in (0, 1))
     new = updated(model, used)
-    recipe = Recipe(kind="refit", request=Targeting(), procedure=Refitting(free="all"))
+    recipe = Recipe(kind="refit", request=Targeting(), procedure=Refitting(free="all", estimator="focei"))
     gains = [scores_of(new, data)[1] - scores_of(model, data)[1] for data in (used, held_out)]
     folds = cross_validate([Candidate(model, used)], recipe, EvaluateSpec(seed=seed, folds=5), np.arange(20))
     in_folds = [

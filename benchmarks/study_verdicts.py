@@ -27,7 +27,7 @@ from nlmeval.updating.folds import repeat_update
 from nlmeval.updating.recalibration import recalibrate
 from nlmeval.verdict.judgement import judge
 
-FIRST_SEED = 1000  # the rules were settled on lower seeds
+FIRST_SEED = 1000
 NEW_SUBJECTS = 500
 RIGHT = {"assay": "offset", "clearance": "refit TVCL", "spread": "dispersion", "noise": "refit residual"}
 NO_UPDATE = ("none", "inconclusive", "check-data", "no-simple-update")
