@@ -6,12 +6,12 @@ import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.estimation.problem import Minimum, Problem
+from nlmeval.specs.advice import FEWEST_SUBJECTS
 
 SANDWICH = "sandwich"
 _NO_CURVATURE = 1e-3  # a standard error of 45 in a coordinate that is like a logarithm
 _FLAT = 1e-4  # an eigenvalue of the Hessian scaled to a unit diagonal
 _INVOLVED = 0.05  # the share of a value's gradient in the flat directions that leaves it unidentified
-_FEWEST_FOR_A_SANDWICH = 10  # the scatter of fewer subjects' scores is itself too uncertain
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,6 @@ def _covariance(inverse: Floats, scores: Floats, prior_slopes: Floats, minimum: 
     """
     if not minimum.smooth:
         return 2 * inverse, "cross-product of scores, as the objective has no Hessian here"
-    if len(scores) <= len(inverse) or len(scores) < _FEWEST_FOR_A_SANDWICH:
+    if len(scores) <= len(inverse) or len(scores) < FEWEST_SUBJECTS:
         return 2 * inverse, "inverse Hessian, as there are too few subjects for a sandwich"
     return inverse @ (scores.T @ scores + 4 * prior_slopes.T @ prior_slopes) @ inverse, SANDWICH

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlmeval.base.progress import tracked
+from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.free import Free, changeable
@@ -36,8 +37,7 @@ class Examination:
     @property
     def n_subjects(self) -> int:
         """The number of subjects that have a measured level."""
-        data = self.engine.data
-        return len(np.unique(data.subject[data.is_level & ~data.censored]))
+        return n_measured_subjects(self.engine.data)
 
     @property
     def departures(self) -> list[Departure]:
@@ -69,6 +69,11 @@ class Examination:
     def is_clear(self, departure: Departure) -> bool:
         """Whether chance cannot explain it, given how many were looked for."""
         return departure.p < _FALSE_ALARMS / (len(self.profiles) + len(self.trends))
+
+
+def n_measured_subjects(data: Dataset) -> int:
+    """Count the subjects that have a level that is not censored."""
+    return len(np.unique(data.subject[data.is_level & ~data.censored]))
 
 
 def examine(likelihood: ExactLikelihood, by: tuple[str, ...]) -> Examination:

@@ -17,7 +17,7 @@ from nlmeval.results.records import Remark, reason
 from nlmeval.specs.advice import FEWEST_SUBJECTS, Advice, Verdict
 from nlmeval.verdict import sentences
 from nlmeval.verdict.departures import Departure
-from nlmeval.verdict.examination import Examination, examine
+from nlmeval.verdict.examination import Examination, examine, n_measured_subjects
 from nlmeval.verdict.surprises import surprises
 from nlmeval.verdict.suspicions import gross_errors, outliers
 from nlmeval.verdict.updates import Update, smallest_update
@@ -51,7 +51,7 @@ def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Jud
     blank = (engine.data.level == 0) & ~engine.data.censored & (engine.typical().mean == 0)
     informative = replace(engine.data, level=np.where(blank, np.nan, engine.data.level))
     data = early_levels(informative)
-    if len(np.unique(data.subject[data.is_level & ~data.censored])) < 2:
+    if n_measured_subjects(data) < 2:
         return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.TOO_FEW))
     engine = Engine(with_neutral_calibration(engine.model, data), data)
     likelihood = ExactLikelihood.at(engine, engine.parameters, seed, _ENOUGH_TO_JUDGE)

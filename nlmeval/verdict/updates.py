@@ -37,6 +37,11 @@ class Part:
     names: tuple[str, ...]
     free: tuple[Free, ...]
 
+    @property
+    def moves_predictions(self) -> bool:
+        """Whether it changes more than the spread."""
+        return any(each.kind == "structural" or each.endpoint for each in self.free)
+
 
 @dataclass(frozen=True)
 class Update:
@@ -68,8 +73,8 @@ class Update:
 
     @property
     def moves_predictions(self) -> bool:
-        """Whether it changes more than the spread."""
-        return any(each.kind == "structural" or each.endpoint for each in self.free)
+        """Whether any part does."""
+        return any(part.moves_predictions for part in self.parts)
 
     @property
     def merit(self) -> float:
@@ -107,7 +112,7 @@ def _simplifications(parts: tuple[Part, ...], free: list[Free]) -> Iterator[tupl
     """The last part may have made an earlier one needless, or one dispersion may do for several changes of spread."""
     for dropped in parts[:-1]:
         yield tuple(part for part in parts if part is not dropped)
-    others = tuple(part for part in parts if part.free[0].kind == "structural" or part.free[0].endpoint)
+    others = tuple(part for part in parts if part.moves_predictions)
     if len(parts) - len(others) > 1:
         yield (*others, _of_calibration(free, "dispersion"))
 
