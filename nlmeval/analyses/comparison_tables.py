@@ -10,7 +10,7 @@ from nlmeval.model.choices import Target
 from nlmeval.results.comparison import CriterionRow, ErrorRow
 from nlmeval.results.scores import FIRST_LEVELS, FORECASTS, WHOLE, CriterionResult, headline
 from nlmeval.scoring.criteria import judge
-from nlmeval.scoring.metrics import weighted_quantiles
+from nlmeval.scoring.medians import weighted_quantiles
 from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.commands import CompareSpec
 from nlmeval.specs.evidence import Evidence

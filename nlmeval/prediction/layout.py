@@ -138,6 +138,25 @@ class Curves(Frame):
     x: Floats  # [row, column]
     y: Floats
     derivative: Floats  # of a score
+    room: LaneArray  # working memory
+
+
+class RankedScores(Frame):
+    """For each row, a distribution's quantiles at evenly spaced normal scores, and values to be given their CRPS."""
+
+    n_rows: int
+    n_columns: int
+    n_quantiles: int
+    grid: Floats  # [quantile]: the normal scores
+    below: Floats  # [quantile]: the probability below each
+    below_middles: Floats  # and below the score that is halfway to the next
+    quantiles: Floats  # [row, quantile]
+    values: Floats  # [row, column]
+    scores: Floats
+    crps: Floats
+    # Working memory
+    at_quantiles: Floats
+    room: LaneArray
 
 
 class Tails(Frame):

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.engine.native.frames import lane_array
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import AT, KNOTS, Curves, Tails
+from nlmeval.prediction.layout import AT, KNOTS, Curves, RankedScores, Tails
 from nlmeval.prediction.rescaling import Rescaling
 from nlmeval.prediction.unbounded import among_all, among_bounded, log_bounded
 
@@ -99,7 +100,8 @@ class Predictive:
         y = np.empty(x.shape)
         derivative = np.empty(x.shape)
         table = {"knots": self.knots, "scores": self.scores, "slopes": self.slopes}
-        curves = Curves(**table, n_rows=len(x), n_columns=x.shape[1], inverse=inverse, x=x, y=y, derivative=derivative)
+        sizes = {"n_rows": len(x), "n_columns": x.shape[1]}
+        curves = Curves(**table, **sizes, inverse=inverse, x=x, y=y, derivative=derivative, room=lane_array(1))
         curves.run(kernel("nlmeval.prediction.kernels.interpolation", "interpolate"))
         return y, derivative
 
@@ -154,12 +156,10 @@ class Predictive:
         log_density[censored] = log_ndtr(sides[censored] * scores[censored])
         return scores, log_density
 
-    @np.errstate(invalid="ignore", over="ignore")
     def crps(self, values: Floats, scores: Floats, limits: tuple[Floats, Floats] | None = None) -> Floats:
         """Give the continuous ranked probability score, ∫ (F(x) − [x ≥ y])² dx, of values y with these normal scores.
 
-        Its slope in y is 2 F(y) − 1, so one running sum over quantiles serves every value. For the score, see
-        Gneiting and Raftery 2007, JASA 102:359.
+        For the score, see Gneiting and Raftery 2007, JASA 102:359.
 
         With each row's lower and upper `limits`, the integral runs between those, where a censored level settles it
         too. That is still a proper score (Gneiting and Ranjan 2011, J Bus Econ Stat 29:411). Without an upper limit,
@@ -169,16 +169,22 @@ class Predictive:
         if limits:
             lower, upper = limits
             quantiles = np.clip(quantiles, lower[:, None], upper[:, None])
-        widths = np.diff(quantiles, axis=1)
-        below = ndtr(_CRPS_SCORES[:-1] + _CRPS_STEP / 2)
-        at_lowest = widths @ (1 - below) ** 2
-        at_quantiles = np.cumsum(np.column_stack([at_lowest, widths * (2 * below - 1)]), axis=1)
-        within_reach = np.clip(np.nan_to_num(scores), -_CRPS_REACH, _CRPS_REACH)
-        nearest = np.rint((within_reach + _CRPS_REACH) / _CRPS_STEP).astype(np.int64)
-        start = np.take_along_axis(quantiles, nearest, axis=1)
-        at_start = np.take_along_axis(at_quantiles, nearest, axis=1)
-        mean_slope = ndtr(_CRPS_SCORES)[nearest] + ndtr(scores) - 1
-        return np.where(np.isposinf(quantiles[:, -1:]), np.inf, at_start + (values - start) * mean_slope)
+        result = np.empty(values.shape)
+        RankedScores(
+            n_rows=len(values),
+            n_columns=values.shape[1],
+            n_quantiles=len(_CRPS_SCORES),
+            grid=_CRPS_SCORES,
+            below=ndtr(_CRPS_SCORES),
+            below_middles=ndtr(_CRPS_SCORES + _CRPS_STEP / 2),
+            quantiles=quantiles,
+            values=values,
+            scores=scores,
+            crps=result,
+            at_quantiles=np.empty(len(_CRPS_SCORES)),
+            room=lane_array(1),
+        ).run(kernel("nlmeval.prediction.kernels.crps", "crps"))
+        return result
 
 
 def normal_scores(tails: Floats) -> Floats:

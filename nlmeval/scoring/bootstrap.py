@@ -3,6 +3,7 @@
 See Davison and Hinkley (1997), Bootstrap Methods and their Application, section 3.8.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +13,13 @@ from scipy.special import ndtr, stdtrit
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.prediction.simulation import stream
-from nlmeval.scoring.metrics import MEDIAN_SIDES
+from nlmeval.scoring.layout import MEDIAN_SIDES
 
 _RESAMPLES = 2000  # fifty then lie beyond each end of a 95% interval
 _LARGE_COHORT = 500  # subjects; beyond this, intervals are narrow and resamples are costly
 _RESAMPLES_IF_LARGE = 1000  # halves the cost
-_CELLS_AT_ONCE = 2_000_000  # keeps a temporary array to 16 MB
-_MEDIAN_BINS = 32  # more bins cost more to sum; fewer leave more rows to search
+_CELLS_AT_ONCE = 64_000  # keeps a temporary array in the processor's cache
+_FEWEST_AT_ONCE = 16  # resamples; single ones would be written to scattered bytes
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,14 @@ class Resamples:
         """Draw `number` resamples, or by default a number that suits the cohort's size."""
         rng = stream(seed, "bootstrap")
         default = _RESAMPLES if n_subjects <= _LARGE_COHORT else _RESAMPLES_IF_LARGE
-        counts = np.empty((number or default, n_subjects), np.uint8)
-        for resample in counts:
-            drawn = rng.integers(n_subjects, size=n_subjects)
-            resample[:] = np.bincount(drawn, minlength=n_subjects)
-        return cls(np.ascontiguousarray(counts.T))
+        counts = np.empty((n_subjects, number or default), np.uint8)
+        at_once = max(_CELLS_AT_ONCE // n_subjects, _FEWEST_AT_ONCE)
+        for first in range(0, counts.shape[1], at_once):
+            part = counts[:, first : first + at_once]
+            drawn = rng.integers(n_subjects, size=part.shape[::-1])
+            drawn += n_subjects * np.arange(len(drawn))[:, None]  # so that one count serves all these resamples
+            part[:] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).T
+        return cls(counts)
 
     def __len__(self) -> int:
         return int(self.counts.shape[1])
@@ -62,40 +66,43 @@ class Resamples:
         return np.concatenate([self.counts[part].astype(np.float64) @ centred for part in parts])
 
     def medians(self, subject: Ints, values: Floats, weights: Floats) -> Floats:
-        """Give each resample's `weighted_median`, where a row counts as often as its subject was drawn.
+        """Give each resample's weighted median, where a row counts as often as its subject was drawn.
 
-        The rows are sorted once and cut into bins. The bins' weights show which bin holds a resample's median, so
-        only that bin's rows are searched.
+        The rows are sorted once. A resample's median lies near the cohort's, so the search goes outwards from there.
         """
         order = np.flatnonzero(weights > 0)
-        order = order[np.argsort(values[order], stable=True)]
-        subject = subject[order]
-        values = values[order]
-        weights = weights[order]
+        if not len(order):
+            return np.full(len(self), np.nan)
+        order = order[np.argsort(values[order])]
+        cumulative = np.cumsum(weights[order])
+        middle = int(np.searchsorted(cumulative, cumulative[-1] / 2))
+        downwards, upwards = order[:middle][::-1], order[middle:]
 
-        bin_of_row = np.arange(len(order)) * _MEDIAN_BINS // max(len(order), 1)
-        up_to_bin = np.cumsum(self._bin_weights(subject, bin_of_row, weights), axis=0)
-        total = up_to_bin[-1]
-        medians = np.where(total > 0, 0.0, np.nan)
-        for side in MEDIAN_SIDES:
-            half = total / 2 * side
-            median_bin = np.where(total > 0, (up_to_bin >= half).argmax(axis=0), -1)
-            for index in set(median_bin.tolist()) - {-1}:
-                rows = np.flatnonzero(bin_of_row == index)
-                resamples = np.flatnonzero(median_bin == index)
-                for batch in batches(np.full(len(resamples), len(rows)), _CELLS_AT_ONCE):
-                    part = resamples[batch]
-                    before_bin = up_to_bin[index - 1, part] if index else 0
-                    row_weights = self.counts[np.ix_(subject[rows], part)] * weights[rows, None]
-                    n_below = (np.cumsum(row_weights, axis=0) < half[part] - before_bin).sum(axis=0)
-                    medians[part] += values[rows[np.minimum(n_below, len(rows) - 1)]] / 2
-        return medians
+        halves = np.column_stack(
+            [np.bincount(subject[rows], weights[rows], len(self.counts)) for rows in (downwards, upwards)]
+        )
+        present = np.flatnonzero(halves.any(axis=1))
+        below, above = self.sums(present, halves[present])
+        lacking = np.outer(MEDIAN_SIDES, (below + above) / 2) - below  # [side, resample]
+        n_up = self._rows_within(lacking, subject[upwards], weights[upwards])
+        n_down = self._rows_within(-lacking, subject[downwards], weights[downwards])
+        places = np.clip(np.where(lacking > 0, middle + n_up, middle - 1 - n_down), 0, len(order) - 1)
+        return np.where(below + above > 0, values[order[places]].mean(axis=0), np.nan)
 
-    def _bin_weights(self, subject: Ints, bin_of_row: Ints, weights: Floats) -> Floats:
-        """Give the weight in each [bin, resample]."""
-        subjects, position = np.unique(subject, return_inverse=True)
-        cells = np.bincount(position * _MEDIAN_BINS + bin_of_row, weights, len(subjects) * _MEDIAN_BINS)
-        return self.sums(subjects, cells.reshape(-1, _MEDIAN_BINS).astype(np.float64))
+    def _rows_within(self, amounts: Floats, subject: Ints, weights: Floats) -> Ints:
+        """Count the leading rows that together weigh less than each of [anything, resample] amounts."""
+        n_within = np.zeros(amounts.shape, np.int64)
+        left = amounts.copy()
+        step = math.isqrt(len(weights)) + 1  # about the standard error of a median's rank
+        for first in range(0, len(weights), step):
+            unsettled = np.flatnonzero((left > 0).any(axis=0))
+            if not len(unsettled):
+                break
+            rows = slice(first, first + step)
+            cumulative = np.cumsum(self.counts[subject[rows]][:, unsettled] * weights[rows, None], axis=0)
+            n_within[:, unsettled] += (cumulative < left[:, None, unsettled]).sum(axis=1)
+            left[:, unsettled] -= cumulative[-1]
+        return n_within
 
 
 def central_range(values: NDArray[Any], tail: float) -> tuple[float, float]:

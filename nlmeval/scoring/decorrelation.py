@@ -1,7 +1,7 @@
 """Removing the correlation among a subject's levels, which NPDE and CWRES both do."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -41,8 +41,8 @@ def inverse_root(covariance: Floats, root: Root) -> Floats:
     return np.asarray((eigenvectors / np.sqrt(eigenvalues)[:, None, :]) @ eigenvectors.transpose(0, 2, 1))
 
 
-def decorrelate(observed: Floats, simulated: Floats, root: Root) -> tuple[Floats, Floats]:
-    """Give V^(−1/2) (y − m) for observed [run, level] and simulated [run, level, replicate] values y.
+def decorrelate(observed: Floats, simulated: Floats) -> dict[Root, tuple[Floats, Floats]]:
+    """Give V^(−1/2) (y − m) by each root, for observed [run, level] and simulated [run, level, replicate] values y.
 
     The mean m and the covariance V are those of the simulations.
     """
@@ -54,5 +54,7 @@ def decorrelate(observed: Floats, simulated: Floats, root: Root) -> tuple[Floats
     smallest = np.linalg.eigvalsh(correlation)[:, 0]
     if (smallest < _SINGULAR).any():
         raise SingularCovariance(int(smallest.argmin()))
-    whitening = inverse_root(covariance, root)
-    return (whitening @ (observed[:, :, None] - mean))[:, :, 0], whitening @ centred
+    whitenings = {root: inverse_root(covariance, root) for root in get_args(Root)}
+    return {
+        root: ((each @ (observed[:, :, None] - mean))[:, :, 0], each @ centred) for root, each in whitenings.items()
+    }

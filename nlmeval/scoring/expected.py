@@ -13,6 +13,7 @@ from nlmeval.model.choices import Weight
 from nlmeval.prediction.information import n_preceding
 from nlmeval.prediction.layout import AT
 from nlmeval.scoring import metrics
+from nlmeval.scoring.medians import weighted_medians
 from nlmeval.scoring.metrics import FAMILIES, Terms
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.stepwise import SimulatedSteps
@@ -22,8 +23,8 @@ Strata = Mapping[Stratum, Ints]  # each stratum's rows, in order
 Range = tuple[float, float]
 Ranges = dict[Stratum, dict[str, Range]]
 
-_CELLS_AT_ONCE = 60_000  # about twenty terms of this size are in memory together
-_MEDIAN_CELLS_AT_ONCE = 4 * _CELLS_AT_ONCE  # medians need far fewer arrays
+_CELLS_AT_ONCE = 30_000  # about twenty terms of this size are in memory together
+_MEDIAN_CELLS_AT_ONCE = 8 * _CELLS_AT_ONCE  # medians need far fewer arrays
 _BATCHES_AHEAD = 8  # for each thread; their results are small, and the threads stay busy
 _ROUNDING = 1e-9  # relative; equal shares differ by less when their terms are summed in another order
 # A range of whole counts may miss by these multiples of the stated rate: at 95%, it holds 92% to 98.5%.
@@ -161,12 +162,11 @@ def _simulated_medians(rows: Rows, strata: Strata, limits: Limits, weights: Floa
         levels = np.where(own_limits.sides(values) == AT, values, np.nan)
         result: dict[Stratum, Terms] = {stratum: {} for stratum in strata}
         for family, names in metrics.medians_by_family().items():
-            errors = metrics.ERRORS[family](levels, rows.prediction)
-            for stratum, members in strata.items():
-                own = np.ascontiguousarray(errors[members].T)  # sorting is quickest along contiguous memory
-                own_weights = ~np.isnan(own) * weights[members]
-                for name in names:
-                    result[stratum][name] = metrics.weighted_median(metrics.MEDIANS[name](own), own_weights)
+            errors = np.ascontiguousarray(metrics.ERRORS[family](levels, rows.prediction).T)
+            for name in names:
+                terms = metrics.MEDIANS[name](errors)
+                for stratum, members in strata.items():
+                    result[stratum][name] = weighted_medians(terms, weights, members)
         return result
 
     parts = in_threads(medians_of, batches(np.full(simulated.shape[1], len(simulated)), _MEDIAN_CELLS_AT_ONCE))

@@ -50,7 +50,6 @@ MEDIANS: dict[str, Callable[[Floats], Floats]] = {
 }
 
 _ROUNDING = 1e-9  # so that rounding error does not decide a value that lies exactly on a boundary
-MEDIAN_SIDES = (1 - _ROUNDING, 1 + _ROUNDING)  # a median is sought just short of half the weight, and just past it
 _LEAST_RELATIVE_VARIANCE = 1e-12  # of log predictions; below this it is rounding error, and gives no slope
 
 
@@ -193,39 +192,3 @@ def from_totals(totals: Mapping[str, Floats], n_rows: int) -> Terms:
         metrics["npde_mean"] = mean["npde"]
         metrics["npde_variance"] = (mean["npde^2"] - mean["npde"] ** 2) * bessel_correction
     return metrics
-
-
-def weighted_median(values: Floats, weights: Floats) -> Floats:
-    """Give, along the last axis, the value m that minimises Σ w |value − m|.
-
-    That is the first value at which the cumulative weight reaches half the total. With exactly half the weight on
-    either side of a gap, it is the gap's midpoint, as for an ordinary median. For MDPE and MDAPE, see Varvel, Donoho
-    and Shafer (1992), J Pharmacokinet Biopharm 20:63.
-
-    >>> weighted_median(np.array([[1.0, 2.0, 10.0]]), np.array([[0.5, 0.5, 1.0]])).tolist()
-    [6.0]
-    """
-    order = np.argsort(np.where(weights > 0, values, np.inf), axis=1)
-    cumulative = np.cumsum(np.take_along_axis(weights, order, axis=1), axis=1)
-    half = cumulative[:, -1:] / 2
-    row = np.arange(len(values))
-    lower, upper = ((cumulative >= half * side).argmax(axis=1) for side in MEDIAN_SIDES)
-    middle = (values[row, order[row, lower]] + values[row, order[row, upper]]) / 2
-    return np.where(half[:, 0] > 0, middle, np.nan)
-
-
-def weighted_quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
-    """Give the values that have these shares of the weight below them, by the rule of `weighted_median`.
-
-    With equal weights they are type 2 of Hyndman and Fan (1996).
-
-    >>> weighted_quantiles(np.arange(1.0, 9), np.ones(8), np.array([0.05, 0.25, 0.5])).tolist()
-    [1.0, 2.5, 4.5]
-    """
-    order = np.flatnonzero(weights > 0)
-    if not len(order):
-        return np.full(len(shares), np.nan)
-    order = order[np.argsort(values[order])]
-    cumulative = np.cumsum(weights[order])
-    lower, upper = (order[np.searchsorted(cumulative, shares * cumulative[-1] * side)] for side in MEDIAN_SIDES)
-    return np.asarray((values[lower] + values[upper]) / 2)

@@ -5,12 +5,11 @@ simulations that lie below it, and is standard normal under the model. The NPD i
 See Brendel et al. (2006), Pharm Res 23:2036, and Comets et al. (2008), Comput Methods Programs Biomed 90:154.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
+from scipy.special import chdtr, ndtri, stdtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides, owners, select_lists
 from nlmeval.base.errors import NumericalError
@@ -23,14 +22,13 @@ from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.simulation import simulate, stream
 from nlmeval.results.frozen import NpdeTests
 from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate, runs_by_length
+from nlmeval.scoring.normality import FEWEST_VALUES, shapiro_wilk
 
 SIMULATIONS = 1000  # the least that Comets et al. advise
 _BLOCKS = SIMULATIONS // 8  # sizes the batches; each has its own random stream, so this affects the draws
 _MOST_UNSOLVED = 0.005  # of a subject's simulations; replacing more would distort its distribution
 _TINY = 1e-300  # keeps a logarithm finite
 _N_TESTS = 3  # of the mean, the variance and normality
-_FEWEST_FOR_SHAPIRO = 3  # the Shapiro-Wilk test is undefined for fewer values
-_MOST_FOR_SHAPIRO = 5000  # and its p-value is accurate only up to this many
 
 
 @dataclass(frozen=True)
@@ -97,14 +95,13 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         result.npd[rows] = normal_scores(observed, simulated)
         for runs in runs_by_length(starts):
             try:
-                white_observed, white_simulated = decorrelate(observed[runs], simulated[runs], "cholesky")
+                by_root = decorrelate(observed[runs], simulated[runs])
             except SingularCovariance as singular:
                 place = data.place(records[runs[singular.args[0], 0]])
                 fault = "the simulated levels have a singular covariance, so NPDE are undefined."
                 raise NumericalError(f"{place}: {fault}", "check that the residual SD is above zero.") from None
-            own = rows[runs]
-            result.npde[own] = normal_scores(white_observed, white_simulated)
-            result.npde_symmetric[own] = normal_scores(*decorrelate(observed[runs], simulated[runs], "symmetric"))
+            result.npde[rows[runs]] = normal_scores(*by_root["cholesky"])
+            result.npde_symmetric[rows[runs]] = normal_scores(*by_root["symmetric"])
         for array in vars(result).values():
             array[rows[~usable]] = np.nan
 
@@ -169,22 +166,19 @@ def npde_tests(npde: Floats) -> NpdeTests:
     The mean has a t test, the variance s² compares (n − 1) s² with χ² on n − 1 degrees of freedom, and normality has
     the Shapiro-Wilk test. Each p-value is tripled, and the global one is the smallest.
     """
-    from scipy import stats  # slow to import
-
     values = npde[np.isfinite(npde)]
     n = len(values)
-    if n < _FEWEST_FOR_SHAPIRO or np.ptp(values) == 0:
+    if n < FEWEST_VALUES or np.ptp(values) == 0:
         return NpdeTests(n=n)
     mean = values.mean()
     variance = values.var(ddof=1)
     standardised = (values - mean) / values.std()
 
     t = abs(mean) / (variance / n) ** 0.5
-    p_mean = _bonferroni(2 * stats.t.sf(t, n - 1))
-    lower_tail = float(stats.chi2.cdf((n - 1) * variance, n - 1))
+    p_mean = _bonferroni(2 * stdtr(n - 1, -t))
+    lower_tail = float(chdtr(n - 1, (n - 1) * variance))
     p_variance = _bonferroni(2 * min(lower_tail, 1 - lower_tail))
-    thinned = values[:: math.ceil(n / _MOST_FOR_SHAPIRO)]
-    p_normality = _bonferroni(stats.shapiro(thinned).pvalue)
+    p_normality = _bonferroni(shapiro_wilk(values))
     return NpdeTests(
         n=n,
         mean=float(mean),

@@ -14,6 +14,7 @@ from nlmeval.scoring.expected import Ranges as Ranges
 from nlmeval.scoring.expected import Stratum as Stratum
 from nlmeval.scoring.expected import expected_ranges, meeting
 from nlmeval.scoring.intervals import SHARES, Score, difference_interval, score_interval, spread
+from nlmeval.scoring.medians import weighted_quantiles
 from nlmeval.scoring.metrics import (
     FAMILIES,
     MEDIANS,
@@ -21,7 +22,6 @@ from nlmeval.scoring.metrics import (
     from_totals,
     medians_by_family,
     subject_totals,
-    weighted_median,
 )
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.stepwise import SimulatedSteps
@@ -148,7 +148,7 @@ class Scorer:
             weights = level_weights(self.weight, taper, ~np.isnan(errors), first_rows)
             for name in names:
                 values = MEDIANS[name](errors)
-                estimate = weighted_median(values[None], weights[None])
+                estimate = weighted_quantiles(values, weights, np.array([0.5]))
                 medians[name] = np.append(estimate, self.resamples.medians(subject, values, weights))
         return medians
 

@@ -10,6 +10,7 @@ from support import IV, LOG, engine_for, read, reference
 from nlmeval.results.frozen import VpcRow
 from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate
 from nlmeval.scoring.dose_times import time_after_dose
+from nlmeval.scoring.normality import shapiro_wilk
 from nlmeval.scoring.npde import normal_scores, npde_tests
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.vpc import vpc_table
@@ -20,10 +21,18 @@ def test_npde_from_given_simulations(root):
     observed = read(reference("theophylline_npde", "data.csv"))["DV"].to_numpy().reshape(12, 10)
     simulated = read(reference("theophylline_npde", "data_simulated.csv")).drop("ROW").to_numpy().reshape(12, 10, 100)
     table, column = read(reference("theophylline_npde", "expected.csv")), f"NPDE_{root.upper()}"
-    npde = normal_scores(*decorrelate(observed, simulated, root)).ravel()
+    npde = normal_scores(*decorrelate(observed, simulated)[root]).ravel()
     assert_allclose(npde, table[column], atol=1e-8)
     assert_allclose(stats.norm.cdf(normal_scores(observed, simulated)).ravel(), table["PD"], atol=1e-8)
     assert npde_tests(npde).model_dump() == pytest.approx(cases.expected("theophylline_npde")[column], rel=1e-4)
+
+
+@pytest.mark.parametrize("n", [3, 4, 5, 6, 11, 12, 50, 5000])
+def test_shapiro_wilk_equals_scipys(n):
+    rng = np.random.default_rng(n)
+    one_outlier = np.append(np.zeros(n - 1), 1)
+    for values in (rng.normal(size=n), rng.standard_t(8, n).round(1), rng.lognormal(size=n), one_outlier):
+        assert shapiro_wilk(values) == pytest.approx(stats.shapiro(values).pvalue, rel=1e-4, abs=1e-12)
 
 
 def test_phenobarbital_residuals(desk):
@@ -48,7 +57,7 @@ def test_npde_is_decorrelated_on_the_error_scale_and_clipped(desk):
 
 def test_singular_simulations_are_refused():
     with pytest.raises(SingularCovariance):
-        decorrelate(np.ones((1, 2)), np.tile(np.arange(9.0), (1, 2, 1)), "cholesky")
+        decorrelate(np.ones((1, 2)), np.tile(np.arange(9.0), (1, 2, 1)))
 
 
 def test_npde_of_a_true_model_is_standard_normal_under_censoring(desk):

@@ -9,7 +9,7 @@ from scipy import stats
 from support import IV, LOG
 
 from nlmeval.scoring.bootstrap import Resamples
-from nlmeval.scoring.metrics import weighted_median
+from nlmeval.scoring.medians import weighted_medians, weighted_quantiles
 from nlmeval.specs.metrics import METRICS
 
 
@@ -95,13 +95,31 @@ def test_repeating_a_subjects_rows_changes_no_error_metric_and_no_offset(desk):
     assert_allclose(*results, rtol=1e-9)
 
 
-def test_resampled_medians_equal_the_medians_of_the_resamples():
+def sorted_median(values, weights):
+    return weighted_quantiles(values, weights * ~np.isnan(values), np.array([0.5]))[0]
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 7, 300])
+def test_resampled_medians_equal_the_medians_of_the_resamples(n_rows):
     rng = np.random.default_rng(2)
-    subject = np.sort(rng.integers(40, size=300))
-    values, weights = rng.normal(size=300).round(1), 1 / np.bincount(subject)[subject] * (rng.random(300) > 0.1)
+    subject = np.sort(rng.integers(40, size=n_rows))
+    values = rng.normal(size=n_rows).round(1)
+    weights = 1 / np.bincount(subject)[subject] * (rng.random(n_rows) > 0.1)
     resamples = Resamples.draw(40, 1, 200)
-    direct = weighted_median(np.tile(values, (200, 1)), resamples.counts[subject].T * weights)
+    direct = [sorted_median(values, counts * weights) for counts in resamples.counts[subject].T]
     assert_allclose(resamples.medians(subject, values, weights), direct)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 8, 9, 200])
+def test_selected_medians_equal_sorted_ones_with_ties_gaps_and_infinities(n_rows):
+    rng = np.random.default_rng(n_rows)
+    values = rng.normal(size=(100, n_rows)).round(1)
+    values[rng.random(values.shape) < 0.1] = np.nan
+    values[rng.random(values.shape) < 0.2] = np.inf
+    members = np.flatnonzero(rng.random(n_rows) < 0.9)
+    for weights in (np.full(n_rows, 0.1), rng.choice([0, 0.25, 1], n_rows)):
+        direct = [sorted_median(cohort[members], weights[members]) for cohort in values]
+        assert_allclose(weighted_medians(values, weights, members), direct)
 
 
 def test_censored_and_zero_levels_are_counted_and_enter_the_likelihood(desk):

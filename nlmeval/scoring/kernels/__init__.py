@@ -1,0 +1,1 @@
+"""Numba kernels. They are imported only to be compiled; see `native.loader`."""
