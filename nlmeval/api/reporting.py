@@ -8,7 +8,7 @@ from nlmeval.base.errors import InputError, counted, listing
 from nlmeval.base.files import replacing
 from nlmeval.base.progress import note
 from nlmeval.report.contents import contents_of
-from nlmeval.report.figures.files import as_png, as_svg, has_a_figures_name, is_as_drawn
+from nlmeval.report.figures.files import drawings, has_a_figures_name, is_as_drawn
 from nlmeval.report.page import as_page
 from nlmeval.report.word.package import is_as_written
 from nlmeval.results.study import Report
@@ -26,17 +26,16 @@ def write_report(root: Path, spec: ReportSpec) -> Report:
         fault = f"{spelling.option('out', str(word_file))}: has been edited, or is not a report, and would be lost."
         raise InputError(fault, "choose another name, or delete it.")
     contents = contents_of(history, individuals=not spec.no_individuals)
-    svgs = {plate.name: as_svg(plate) for plate in contents.plates}
-    html = as_page(contents, svgs)
-    pngs = {plate.name: as_png(plate) for plate in contents.plates if copies.figures or word_file}
+    drawn = drawings(contents.plates, png=bool(copies.figures), small_png=bool(word_file))
+    html = as_page(contents, {name: each.svg for name, each in drawn.items()})
 
     main = copies.out if copies.out and spec.no_individuals else root / destinations.REPORT_FILE
     reports = dict.fromkeys(filter(None, [copies.out, main]), html.encode())
     if word_file:
         from nlmeval.report.word.document import as_word_file
 
-        reports[word_file] = as_word_file(contents, pngs)
-    images = {f"{name}.{suffix}": each for suffix, of in (("svg", svgs), ("png", pngs)) for name, each in of.items()}
+        reports[word_file] = as_word_file(contents, {name: each.small_png for name, each in drawn.items()})
+    images = {f"{name}.{suffix}": getattr(each, suffix) for suffix in ("svg", "png") for name, each in drawn.items()}
     figures = {copies.figures / name: content for name, content in images.items() if copies.figures}
     inputs = inputs_of(history)
     for path in (*figures, main):

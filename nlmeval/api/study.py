@@ -187,14 +187,16 @@ class Study:
         from nlmeval.api.reporting import write_report
 
         copies.write_junit(judged)
-        return PlanRun(steps=steps, report=write_report(self.folder, spec))
+        with self._workers(spec):
+            return PlanRun(steps=steps, report=write_report(self.folder, spec))
 
     @options_after_one(commands.ReportSpec)
     def report(self, spec: commands.ReportSpec) -> Report:
         """Write the study as one self-contained page."""
         from nlmeval.api.reporting import write_report
 
-        return write_report(self.folder, spec)
+        with executor.workers(self._resources.workers):
+            return write_report(self.folder, spec)
 
     def status(self) -> Status:
         """Show the steps so far, and the next one."""

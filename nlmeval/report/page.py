@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from nlmeval.report.contents import Contents
 from nlmeval.report.evidence import LOOKS
-from nlmeval.report.figures.files import inline
+from nlmeval.report.figures.svg import inline
 from nlmeval.report.formatting import typeset
 
 

@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from nlmeval.base.arrays import Floats
 from nlmeval.report.figures.style import GUIDE, shortened
+from nlmeval.report.figures.ticks import QuickAxes
 
 WIDTH = 7.0  # a journal's two columns
 CROWDING = 10  # an axis is logarithmic if its largest value is this many times a usual one
@@ -50,7 +51,8 @@ def headed_figure(heading: str, height: float, keys: Sequence[Artist]) -> Figure
 def add_panel(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
     """Add a panel at a fixed place, which spares matplotlib from measuring every label."""
     figure_height = figure.get_figheight()
-    axes = figure.add_axes((left / WIDTH, bottom / figure_height, width / WIDTH, height / figure_height))
+    place = (left / WIDTH, bottom / figure_height, width / WIDTH, height / figure_height)
+    axes = figure.add_axes(place, axes_class=QuickAxes)
     axes.xaxis.set_label_coords(0.5, -0.23 / height)
     axes.yaxis.set_label_coords(-0.38 / width, 0.5)
     for axis, length in ((axes.xaxis, width), (axes.yaxis, height)):

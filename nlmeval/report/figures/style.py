@@ -1,7 +1,8 @@
 """The common look of figures: colours, markers, legend keys and labels."""
 
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,14 +43,15 @@ _SETTINGS: dict[Any, Any] = {
     "ytick.major.size": 2.5,
     "svg.fonttype": "none",  # text stays text, which can be searched and edited
 }
+_one_at_a_time = threading.RLock()  # matplotlib's settings belong to the whole process
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def house_style(changes: Mapping[Any, Any] | None = None) -> Iterator[None]:
     """Draw in the report's style, whatever the user's matplotlibrc says."""
-    with mpl.rc_context(), warnings.catch_warnings():
+    with _one_at_a_time, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update(_SETTINGS)
+        mpl.rcParams.update({**_SETTINGS, **(changes or {})})
         # A browser finds its own glyphs for scripts that the font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         yield

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from docx.shared import Inches, Mm
 from docx.text.paragraph import Paragraph as WordParagraph
-from PIL import Image
 
 from nlmeval.report.blocks import Block, Bullets, Heading, Label, Listing, Paragraph, Phrase, Plate, Table
 from nlmeval.report.contents import Contents
@@ -46,14 +45,6 @@ def as_word_file(contents: Contents, pngs: Mapping[str, bytes]) -> bytes:
 
 def _is_folded(block: Block) -> bool:
     return isinstance(block, Listing | Table | Plate) and bool(block.folded)
-
-
-def _with_a_palette(png: bytes) -> io.BytesIO:
-    """A figure has few colours, and in 256 of them takes a third of the room, so that the file can be mailed."""
-    image = Image.open(io.BytesIO(png)).convert("RGB")
-    buffer = io.BytesIO()
-    image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(buffer, "PNG", dpi=(300, 300))
-    return buffer
 
 
 class _Writer:
@@ -99,7 +90,7 @@ class _Writer:
         width, height = (Inches(float(size)) for size in plate.figure.get_size_inches())
         scale = min(1, TEXT_WIDTH / width, _TALLEST_FIGURE / height)
         run = self.paragraph("", "Figure").add_run()
-        picture = run.add_picture(_with_a_palette(self._pngs[plate.name]), width=round(width * scale))
+        picture = run.add_picture(io.BytesIO(self._pngs[plate.name]), width=round(width * scale))
         picture._inline.docPr.set("descr", printable(plate.title))  # for screen readers
         self._caption(plate.label, f"{plate.title}. ", plate.caption).paragraph_format.keep_together = True
 
