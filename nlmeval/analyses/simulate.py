@@ -82,12 +82,15 @@ class _Simulator:
         self.spec = spec
         records = np.flatnonzero(sampled) if spec.observations_only else np.arange(len(data.time))
         self.records: Ints = records[np.argsort(data.line[records], stable=True)]
+        self.row_of: Ints = np.zeros(len(data.time), np.int64)  # each of those records' place in a replicate
+        self.row_of[self.records] = np.arange(len(records))
         self.limits = _stated_limits(data).take(self.records)
         who = ["ID", "EPISODE"] if data.has_episodes else ["ID"]
         columns = data.table.select(*who, "TIME") if spec.observations_only else data.table
         design = columns[self.records].with_columns(DV=pl.lit(None, pl.String))
-        self.design = with_number_types(design) if spec.parquet else design
+        design = (with_number_types(design) if spec.parquet else design).drop("REPLICATE", strict=False)
         self.replicates_at_once = WIDTH * max(1, _ROWS_AT_ONCE // (WIDTH * len(records)))
+        self.designs = pl.concat([design] * min(self.replicates_at_once, spec.replicates), rechunk=True)
         jobs = engine.subject_jobs(wanted=sampled)
         self.batches = [jobs.take(batch) for batch in jobs.batches(whole_blocks(self.replicates_at_once))]
 
@@ -116,21 +119,22 @@ class _Simulator:
         values = self._values(first) if first else self._first_values
         count = len(values)
         columns = {}
-        if "CENS" in self.design:
+        if "CENS" in self.designs:
             columns["CENS"] = pl.Series(self.limits.sides(values.T).T.ravel().astype(np.int64))
             values = np.where(np.isposinf(values), self.limits.upper, values)
         as_in_file = data.to_file_scale(values, data.endpoint[self.records])
         columns["DV"] = pl.Series(as_in_file.ravel(), nan_to_null=True)
         replicate = pl.Series("REPLICATE", np.arange(first + 1, first + count + 1).repeat(len(self.records)))
-        table = pl.concat([self.design.drop("REPLICATE", strict=False)] * count, rechunk=True).with_columns(**columns)
-        return table.insert_column(0, replicate)
+        return self.designs.head(values.size).with_columns(**columns).insert_column(0, replicate)
 
     def _values(self, first: int) -> Floats:
         """Simulate one table's [replicate, record] levels."""
         count = min(self.replicates_at_once, self.spec.replicates - first)
-        values = np.full((len(self.engine.data.time), count), np.nan)
+        values = np.full((count, len(self.records)), np.nan)
         for position, jobs in enumerate(self.batches):
             rng = simulation.stream(self.spec.seed, "simulate", first, position)
-            values[jobs.wanted], solution = simulation.simulate(self.engine, jobs, count, rng)
-            self.engine.require_solved(jobs, solution, slice(None), "for some simulated random effects")
-        return np.ascontiguousarray(values[self.records].T)
+            levels, solution = simulation.simulate(self.engine, jobs, count, rng)
+            if not (np.isfinite(levels).all() and np.isfinite(solution.sd).all()):
+                self.engine.require_solved(jobs, solution, slice(None), "for some simulated random effects")
+            values[:, self.row_of[jobs.wanted]] = levels.T
+        return values

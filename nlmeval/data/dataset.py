@@ -208,7 +208,7 @@ class Dataset:
 
     def to_file_scale(self, values: Floats, endpoints: Ints) -> Floats:
         """Convert concentrations to the file's unit and scale. On a log scale, one that is not positive gives NaN."""
-        if self.level_factors:
+        if any(factor != 1 for factor in self.level_factors):
             values = values / np.array(self.level_factors)[endpoints]
         return np.log(np.where(values > 0, values, np.nan)) if self.log_levels else values
 

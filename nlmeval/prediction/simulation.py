@@ -10,7 +10,8 @@ from nlmeval.engine.jobs import Jobs
 def measure(mean: Floats, sd: Floats, lognormal: Bools, rng: np.random.Generator) -> Floats:
     """Add residual error to [row, draw] latent values: mean + sd·ε, or mean·exp(sd·ε) where it is lognormal."""
     noise = rng.standard_normal(mean.shape)
-    noise *= np.where(np.isposinf(mean), 0.0, sd)  # no error brings an unboundedly high level down
+    is_unbounded = mean == np.inf  # no error brings such a level down
+    noise *= np.where(is_unbounded, 0.0, sd) if is_unbounded.any() else sd
     if not lognormal.any():
         return np.add(mean, noise, out=noise)
     with np.errstate(over="ignore", invalid="ignore"):
