@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nlmeval.data.cells import FAILED_LOOKUP, MERGED_ACROSS, SPREADSHEET_ERROR, UNCOMPUTED, choose, flags
+from nlmeval.data.cells import FAILED_LOOKUP, MERGED_ACROSS, SPREADSHEET_ERROR, UNCOMPUTED, choose, columns_with, flags
 from nlmeval.data.description import DOSING_COLUMNS, NUMBER_COLUMNS, name_key
 from nlmeval.data.table import Table
 
@@ -19,9 +19,7 @@ _ERROR_HINT = "correct the formula, or list the error under `missing:` in a data
 def refuse_broken_cells(table: Table, used: set[str]) -> None:
     """Refuse such cells in the columns that are read, where they would pass for an empty cell or for a category."""
     n_errors = len(table.findings.errors)
-    for name, cells in table.columns.items():
-        if not (cells.str.starts_with("#").any() or cells.str.starts_with("(").any()):
-            continue
+    for name, cells in columns_with(table.columns, "^[#(]").items():
         not_found = flags(cells == FAILED_LOOKUP)
         if name_key(name) in used:
             for mark, (fault, hint) in _FAULTS.items():

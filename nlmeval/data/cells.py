@@ -1,5 +1,8 @@
 """Between the text of cells and numbers."""
 
+from collections.abc import Mapping
+from itertools import compress
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +11,7 @@ from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT
 
 # How NONMEM, R, spreadsheets, pandas and databases write a missing value.
 MISSING = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"]
+_MISSING_CELLS = pl.Series([MISSING])
 NOT_TEXT = "(not text)"  # stands for a cell that holds a list, bytes or the like
 SPREADSHEET_ERROR = r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)"
 # These stand for a workbook's cells that have no value of their own.
@@ -22,17 +26,39 @@ _EXACT_INTEGERS = 1e15  # a float keeps every digit only below this, so longer c
 
 def with_nulls(cells: pl.Series) -> pl.Series:
     """Turn every spelling of a missing value into null."""
-    missing = flags(cells.is_in(MISSING))
-    return choose(missing, None, cells) if missing.any() else cells.alias("cell")
+    missing = cells.is_in(_MISSING_CELLS)
+    return (cells.set(missing, None) if missing.any() else cells).alias("cell")
 
 
 def flags(condition: pl.Series) -> Bools:
     """Turn a polars condition into a NumPy mask, in which null is False."""
-    return condition.fill_null(False).to_numpy(writable=True)
+    return (condition.fill_null(False) if condition.has_nulls() else condition).to_numpy(writable=True)
+
+
+def are_given(cells: pl.Series) -> Bools:
+    """Flag the cells that are not missing."""
+    if 0 < cells.null_count() < len(cells):
+        return flags(cells.is_not_null())
+    return np.full(len(cells), not cells.has_nulls())
+
+
+def are_numbers(cells: pl.Series) -> bool:
+    """Tell whether every cell that is given is a number as programs write it. That is quicker than any pattern."""
+    return cells.cast(pl.Float64, strict=False).null_count() == cells.null_count()
+
+
+def columns_with(columns: Mapping[str, pl.Series], pattern: str) -> dict[str, pl.Series]:
+    """Pick the columns in which any cell matches the pattern."""
+    if not columns:
+        return {}
+    found = pl.DataFrame(columns).select(pl.all().str.contains(pattern).any()).row(0)
+    return dict(compress(columns.items(), found))
 
 
 def choose(rows: Bools, yes: pl.Series | None, no: pl.Series | None) -> pl.Series:
     """Take `yes` on the flagged rows and `no` on the others. None gives a missing value."""
+    if no is not None and len(no) == len(rows) and not rows.any():
+        return no.alias("cell")
     return pl.select(pl.when(pl.Series(rows)).then(yes).otherwise(no).alias("cell")).to_series()
 
 
@@ -80,12 +106,19 @@ def distinct(cells: pl.Series) -> tuple[pl.Series, Ints]:
 
 def canonical(cells: pl.Series) -> pl.Series:
     """Give each value one spelling, so that 1, 1.0 and 01 are the same, and so are F, f and a full-width Ｆ."""
+    if cells.null_count() == len(cells) or _are_plain_integers(cells):
+        return cells
     spellings = cells.drop_nulls().unique()
     numbers = to_numbers(spellings)
     meanings = choose(
         np.abs(numbers) < _EXACT_INTEGERS, to_text(numbers), spellings.str.normalize("NFKC").str.to_lowercase()
     )
     return cells.replace_strict(spellings, meanings, default=None, return_dtype=pl.String)
+
+
+def _are_plain_integers(cells: pl.Series) -> bool:
+    """Tell whether each cell is missing, or a whole number without a plus sign, a leading zero or a point."""
+    return cells.cast(pl.Int64, strict=False).cast(pl.String).equals(cells)
 
 
 def holds_text(cells: pl.Series, text: str) -> Floats:

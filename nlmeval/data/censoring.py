@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Bools, Floats
-from nlmeval.data.cells import choose, flags, to_numbers, without_limit_sign
+from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.data.cells import are_numbers, choose, flags, to_numbers, without_limit_sign
 from nlmeval.data.covariates import MISSING_CODES, refuse_codes
 from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT
 from nlmeval.data.table import Table
@@ -33,9 +33,7 @@ def is_limit_in_words(cells: pl.Series) -> Bools:
 
 def read_outcomes(table: Table, is_observation: Bools, usable: Bools, is_dose: Bools, log_levels: bool) -> Outcomes:
     """Read DV, CENS, LLOQ and ULOQ. Only the `usable` records, which are observations, give a level."""
-    below_in_words = flags(table.text("DV").str.contains(_BELOW_IN_WORDS))
-    above_in_words = flags(table.text("DV").str.contains(_ABOVE_IN_WORDS))
-    cells, sign = without_limit_sign(choose(below_in_words | above_in_words, None, table.text("DV")))
+    cells, sign, below_in_words, above_in_words = _take_apart(table.text("DV"))
     value = table.numbers("DV", usable, cells)
     refuse_codes(table, "DV", np.isin(value, MISSING_CODES))
 
@@ -69,6 +67,16 @@ def read_outcomes(table: Table, is_observation: Bools, usable: Bools, is_dose: B
         lloq=np.where(below, level, lloq),
         uloq=np.where(above, level, uloq),
     )
+
+
+def _take_apart(cells: pl.Series) -> tuple[pl.Series, Ints, Bools, Bools]:
+    """Return DV's numbers, the codes of its limit signs, and which cells say "below" and "above" in words."""
+    if are_numbers(cells):
+        nowhere = np.zeros(len(cells), np.bool_)
+        return cells, np.zeros(len(cells), np.int64), nowhere, nowhere
+    below = flags(cells.str.contains(_BELOW_IN_WORDS))
+    above = flags(cells.str.contains(_ABOVE_IN_WORDS))
+    return *without_limit_sign(choose(below | above, None, cells)), below, above
 
 
 def _upper_limits(table: Table, above: Bools, is_dose: Bools, log_levels: bool) -> Floats:

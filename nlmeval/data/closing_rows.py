@@ -6,8 +6,8 @@ import re
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Bools
-from nlmeval.data.cells import MISSING, flags, to_numbers
+from nlmeval.base.arrays import Bools, Ints
+from nlmeval.data.cells import MISSING, are_numbers, flags, to_numbers
 
 _WORDS = (
     "(grand |sub-?)?totals?|sum|mean|average|median|count|summe|gesamt(summe|ergebnis)?|ergebnis|mittelwert|"
@@ -30,18 +30,28 @@ def closing_rows(cells: list[pl.Series], ids: pl.Series | None, times: pl.Series
     labels = cells[0] if ids is None else ids
     if times is not None:
         # A sum of the times may stand beside the word `total`, which is nobody's name.
-        rows = np.flatnonzero(_is_blank(times) | flags(times.str.contains(_LABEL) | labels.str.contains("(?i)total$")))
-        own = labels.gather(rows)
-        of_a_subject = own.str.extract(_SUBTOTAL)
-        if of_a_subject.null_count() < len(rows):
-            closing[rows] = flags(of_a_subject.is_in(labels.unique().implode()))
-        for column in (labels, cells[0], times):
-            closing[rows] |= flags(column.gather(rows).str.contains(_LABEL))
+        rows = np.flatnonzero(_is_blank(times) | _has_word(times, _LABEL) | _has_word(labels, "(?i)total$"))
+        if len(rows):
+            closing[rows] = _are_subtotals(cells[0], labels, times, rows)
     for row in range(n_rows - 1, max(n_rows - 1 - _MOST_CLOSING_ROWS, 0), -1):
         if not (closing[row] or _closes(cells, labels, times, row)):
             break
         closing[row] = True
     return closing
+
+
+def _has_word(cells: pl.Series, pattern: str) -> Bools:
+    return np.zeros(len(cells), np.bool_) if are_numbers(cells) else flags(cells.str.contains(pattern))
+
+
+def _are_subtotals(first_column: pl.Series, labels: pl.Series, times: pl.Series, rows: Ints) -> Bools:
+    found = np.zeros(len(rows), np.bool_)
+    of_a_subject = labels.gather(rows).str.extract(_SUBTOTAL)
+    if of_a_subject.null_count() < len(rows):
+        found = flags(of_a_subject.is_in(labels.unique().implode()))
+    for column in (labels, first_column, times):
+        found |= flags(column.gather(rows).str.contains(_LABEL))
+    return found
 
 
 def _closes(cells: list[pl.Series], labels: pl.Series, times: pl.Series | None, row: int) -> bool:
@@ -56,8 +66,10 @@ def _closes(cells: list[pl.Series], labels: pl.Series, times: pl.Series | None, 
         return bool(re.search(_SENTENCE, first[row])) and " " not in (first[0] or "")
     # Under IDs with digits, any word may label a total.
     has_no_owner = not labels[row] or (_has_digits(labels[0]) and not _has_digits(labels[row]))
+    if not has_no_owner:
+        return False
     has_no_time = times is None or not times[row] or _is_sum(times, row)
-    return has_no_owner and has_no_time and any(_is_sum(column, row) for column in filled if column is not times)
+    return has_no_time and any(_is_sum(column, row) for column in filled if column is not times)
 
 
 def _has_digits(text: str | None) -> bool:
@@ -65,7 +77,7 @@ def _has_digits(text: str | None) -> bool:
 
 
 def _is_blank(cells: pl.Series) -> Bools:
-    return flags(cells.fill_null("") == "")
+    return ~flags(cells != "")
 
 
 def _is_sum(cells: pl.Series, row: int) -> bool:

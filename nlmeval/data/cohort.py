@@ -1,6 +1,7 @@
 """Who the subjects are, and whether the model was developed in such people."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,8 +16,7 @@ SMALLEST_GROUP = 5  # subjects; a figure about fewer may identify one of them
 _CATEGORIES_SHOWN = 10  # what fits in one cell of a table
 
 
-@dataclass(frozen=True)
-class OutsideRange:
+class OutsideRange(NamedTuple):
     """A covariate that, in some subjects, leaves the range in which the model was developed."""
 
     covariate: str

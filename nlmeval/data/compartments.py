@@ -5,7 +5,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import listing
-from nlmeval.data.cells import canonical, distinct, flags
+from nlmeval.data.cells import are_numbers, canonical, distinct, flags
 from nlmeval.data.dataset import DOSE, OBSERVATION, OTHER, RESET_AND_DOSE
 from nlmeval.data.table import Table
 from nlmeval.model.definition import Model
@@ -16,10 +16,9 @@ OUTPUT_NUMBERS = ("100", "1000")  # NONMEM's other numbers for it
 _UNKNOWN = -1
 
 
-def unsigned_cmt(table: Table) -> pl.Series:
+def unsigned_cmt(cells: pl.Series) -> pl.Series:
     """Return CMT in its canonical spelling, without the minus sign that switches a compartment off."""
-    spellings, spelling = distinct(table.text("CMT"))
-    return canonical(spellings).str.strip_prefix("-").gather(spelling)
+    return canonical(cells).str.strip_prefix("-")
 
 
 def read_compartments(table: Table, model: Model, evid: Ints) -> tuple[Ints, Ints]:
@@ -56,7 +55,7 @@ def read_compartments(table: Table, model: Model, evid: Ints) -> tuple[Ints, Int
 
 def read_further_shares(table: Table, model: Model, is_dose: Bools) -> Bools | None:
     """Flag, for each record and compartment, where a CMT such as `depot + central` sends a dose besides the first."""
-    if "CMT" not in table or not model.compartments:
+    if "CMT" not in table or not model.compartments or are_numbers(table.text("CMT")):
         return None
     spellings, spelling = distinct(table.text("CMT"))
     codes = canonical(spellings).fill_null("0")

@@ -23,6 +23,7 @@ _DATE = (
     r"|\d{1,2}[-. ]*[a-z]{3,9}[-., ]*\d{2,4}"  # 30-Mar-2024, 30MAR2024
     r"|[a-z]{3,9}\.? \d{1,2},? \d{4}"  # March 30, 2024
 )
+_SMALL_NUMBER = r"-?[0-9]{1,7}(\.[0-9]*)?"  # too short for a date
 _COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"  # 20240330
 _CLOCK = r"(?<hour>\d{1,5}):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))? ?(?:(?<half>[ap])\.?m\.?)?"
 _HOUR_WORD = r" ?(?:h|hs|hrs?|uhr|u)\.?"
@@ -61,6 +62,8 @@ def holds_dates(cells: pl.Series) -> bool:
 def holds_clock_times(cells: pl.Series) -> bool:
     """Tell whether any of a column's first values is a date or a clock time."""
     first = cells.drop_nulls().head(_CELLS_SAMPLED)
+    if all(re.fullmatch(_SMALL_NUMBER, cell) for cell in first):  # the usual case, which is spared all the patterns
+        return False
     are_compact_dates = not first.is_empty() and first.str.contains(f"^{_COMPACT_DATE}$").all()
     return holds_dates(first) or are_compact_dates or bool(_respelt(first).str.contains(r"\d:\d\d").any())
 

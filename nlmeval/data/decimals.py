@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools
-from nlmeval.data.cells import LIMIT_SIGN, choose, flags, to_numbers
+from nlmeval.data.cells import LIMIT_SIGN, choose, columns_with, flags, to_numbers
 from nlmeval.data.description import DATE_ORDERS, name_key
 from nlmeval.data.header import CELL_BREAK
 from nlmeval.data.table import Table
@@ -32,7 +32,7 @@ def use_decimal_points(table: Table, declared: str | None, writing: Writing, use
     `declared` is the description's `decimal`, and `used` holds the `name_key` of every column that will be read.
     """
     columns = {name: cells for name, cells in table.columns.items() if name not in ("ID", *DATE_ORDERS)}
-    if declared != "comma" and not any(cells.str.contains(",", literal=True).any() for cells in columns.values()):
+    if declared != "comma" and not columns_with(columns, ","):
         if declared is None:
             _refuse_likely_thousands(table, columns, "point", writing, used)
         return
@@ -76,9 +76,8 @@ def _refuse_likely_thousands(
         typed = (cells for name, cells in columns.items() if name != "TIME" or "DATE" not in table)
         return not writing.stores_numbers and any(_certainly_decimal(cells, mark).any() for cells in typed)
 
-    for name, cells in columns.items():
-        if name_key(name) not in used or not cells.str.contains(_MARKS[mark]).any():
-            continue
+    read = {name: cells for name, cells in columns.items() if name_key(name) in used}
+    for name, cells in columns_with(read, rf"{_MARKS[mark]}\d\d\d$").items():
         if _certainly_decimal(cells.head(_FIRST_CELLS), mark).any():
             continue
         unclear = _could_be_thousands(cells, mark)

@@ -3,6 +3,7 @@
 import io
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -162,6 +163,8 @@ class Description(Section):
 
     def stated(self, mode: Literal["python", "json"] = "python") -> dict[str, Any]:
         """Return the keys that differ from their defaults, without the names of files, which do not bear on results."""
+        if self.model_fields_set <= {"file"}:  # a bare table is spared the building of this class's schema
+            return {}
         without_files = {"file": True, "tables": {"__all__": {"file"}}}
         return self.model_dump(mode=mode, exclude=without_files, exclude_defaults=True)  # type: ignore[arg-type]
 
@@ -176,6 +179,7 @@ def date_order(date_format: str | None) -> str:
     return "".join(dict.fromkeys(re.findall("[dmy]", letters)))
 
 
+@lru_cache(maxsize=4096)  # every search for a column asks for the keys of all the others
 def name_key(name: str) -> str:
     """Return a key that is equal for column names that differ only in letter case and spacing.
 

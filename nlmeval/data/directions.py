@@ -1,6 +1,6 @@
 """Which of one model's compartments the doses enter, and which of its endpoints the levels are."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from nlmeval.base.arrays import Bools
 from nlmeval.base.documents import Document, Key
 from nlmeval.base.errors import listing, near_miss
-from nlmeval.data.cells import canonical, choose, flags, to_numbers
+from nlmeval.data.cells import are_numbers, canonical, choose, flags, to_numbers
 from nlmeval.data.dataset import DOSE, RESET_AND_DOSE
 from nlmeval.data.table import Table
 from nlmeval.model.definition import Model
@@ -21,8 +21,7 @@ USUAL_ENDPOINT = "Cc"  # what nlmixr2's library calls the concentration of the d
 Stated = tuple[str, Key]  # a value in a description, and its place
 
 
-@dataclass(frozen=True)
-class Directions:
+class Directions(NamedTuple):
     """A description's `dose_compartment` and `endpoint` for one model. A route may stand for a compartment."""
 
     model: Model
@@ -57,7 +56,7 @@ class Directions:
             if len(set(names)) < len(names):
                 raise self.document.error(key, "names a compartment twice.", "keep one.")
             self._set_everywhere(table, "CMT", dose_rows(table), code, key)
-        if "CMT" in table and model.compartments:
+        if "CMT" in table and model.compartments and not are_numbers(table.text("CMT")):
             self._replace_routes(table)
         if self.endpoint:
             self._require(*self.endpoint, model.endpoints)

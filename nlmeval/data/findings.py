@@ -18,8 +18,7 @@ class Count:
     shareable: str  # `what` as a report without individuals may show it
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """What came of comparing a column with a text."""
 
     is_found: bool
@@ -36,16 +35,14 @@ class Amount(NamedTuple):
     n_levels: int = 0
 
 
-@dataclass(frozen=True)
-class Intake:
+class Intake(NamedTuple):
     """The dataset and its `losses` add up to all that the `exports` held."""
 
     exports: tuple[Amount, ...] = ()
     losses: tuple[Amount, ...] = ()
 
 
-@dataclass(frozen=True)
-class Removal:
+class Removal(NamedTuple):
     """Rows that were left out for one reason: the `id` of each, and whether it `is_level`."""
 
     reason: str

@@ -69,8 +69,10 @@ def read_levels(table: Table, model: Model, evid: Ints, factors: Factors, log_le
 def _read_endpoints(table: Table, model: Model, is_level: Bools, usable: Bools) -> Ints:
     """Return each record's endpoint, from 0. DVID decides; where it is missing or 0, CMT may."""
     names = model.endpoints
+    if len(names) == 1 and "DVID" not in table:
+        _warn_of_several_compartments(table, model, is_level)
+        return np.zeros(len(table), np.int64)
     dvid = canonical(table.text("DVID"))
-    cmt = unsigned_cmt(table)
     by_dvid = endpoints_by_dvid(model)
     endpoint = _look_up(dvid, by_dvid)
     without_dvid = (endpoint == _UNKNOWN) & ~flags(dvid != "0")
@@ -80,18 +82,13 @@ def _read_endpoints(table: Table, model: Model, is_level: Bools, usable: Bools) 
     unknown = usable & ~is_level & (endpoint == _UNKNOWN) & ~without_dvid
     table.warn(unknown, f"the model has no endpoint with this DVID, so {names[0]} is predicted.")
     if len(names) == 1:
-        sampled = cmt.filter(is_level & without_dvid & flags(cmt != "0")).unique().sort().to_list()
-        own_cmt = _endpoints_by_cmt(model)
-        if len(sampled) > 1 or (own_cmt and not own_cmt.keys() >= set(sampled)):
-            table.warn_overall(
-                f"levels have CMT {listing(sampled)}, but all are read as {names[0]}, the model's only endpoint."
-            )
+        _warn_of_several_compartments(table, model, is_level & without_dvid)
         return np.zeros(len(table), np.int64)
 
     by_cmt = _endpoints_by_cmt(model)
     n_with_cmt = sum(observation.cmt is not None for observation in model.spec.observations.values())
     if n_with_cmt and len(set(by_cmt.values())) == n_with_cmt:  # endpoints that share a compartment need DVID
-        endpoint = np.where(without_dvid, _look_up(cmt, by_cmt), endpoint)
+        endpoint = np.where(without_dvid, _look_up(unsigned_cmt(table.text("CMT")), by_cmt), endpoint)
     hint = f"give each level a DVID ({listing(names)}), or each of the model's observations its own `cmt`."
     column = "CMT" if n_with_cmt and "DVID" not in table else "DVID"
     unidentified = is_level & without_dvid & (endpoint == _UNKNOWN)
@@ -100,6 +97,19 @@ def _read_endpoints(table: Table, model: Model, is_level: Bools, usable: Bools) 
         unnamed = usable & without_dvid & (endpoint == _UNKNOWN)
         table.warn(unnamed, f"the record does not say which endpoint it is of, so {names[0]} is predicted.")
     return np.maximum(endpoint, 0)
+
+
+def _warn_of_several_compartments(table: Table, model: Model, levels: Bools) -> None:
+    """Warn if these levels of a model's only endpoint name several compartments, or another than its own."""
+    if "CMT" not in table:
+        return
+    sampled = sorted(set(unsigned_cmt(table.text("CMT").filter(levels).unique())) - {None, "0"})
+    own_cmt = _endpoints_by_cmt(model)
+    if len(sampled) > 1 or (own_cmt and not own_cmt.keys() >= set(sampled)):
+        only = model.endpoints[0]
+        table.warn_overall(
+            f"levels have CMT {listing(sampled)}, but all are read as {only}, the model's only endpoint."
+        )
 
 
 def endpoints_by_dvid(model: Model) -> dict[str, int]:

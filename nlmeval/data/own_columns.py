@@ -1,8 +1,7 @@
 """The columns that a description's `models:` gives to one model, on top of the table that all models share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -26,8 +25,7 @@ _KINDS: tuple[Kind, ...] = ("columns", "constants", "recode", "derive")  # in th
 _OWN_STANDARD_COLUMNS = ("AMT", "RATE", "DUR", "CMT", "DVID")
 
 
-@dataclass(frozen=True)
-class _Change:
+class _Change(NamedTuple):
     """One entry under one pattern, which makes or replaces the column `name`."""
 
     pattern: str

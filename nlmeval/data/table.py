@@ -9,7 +9,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, run_starts
 from nlmeval.base.errors import listing, near_miss
-from nlmeval.data.cells import flags, to_numbers
+from nlmeval.data.cells import are_given, to_numbers
 from nlmeval.data.description import name_key
 from nlmeval.data.findings import Findings, counted_lines
 from nlmeval.data.places import JoinedSource, one_for_each_place, place_of_line, place_of_lines
@@ -69,7 +69,7 @@ class Table:
 
     def given(self, name: str) -> Bools:
         """Flag the rows on which a column has a value."""
-        return flags(self.text(name).is_not_null())
+        return are_given(self.text(name)) if name in self else np.zeros(len(self), np.bool_)
 
     def filled(self, name: str) -> Bools:
         """Flag the rows on which a column has a value other than 0, which is the usual filler."""
@@ -86,7 +86,7 @@ class Table:
             return np.full(len(self), np.nan)
         cells = self.text(name) if cells is None else cells
         values = to_numbers(cells)
-        self.refuse(np.isnan(values) & flags(cells.is_not_null()) & rows, name, "not a finite number", NOT_A_NUMBER)
+        self.refuse(np.isnan(values) & are_given(cells) & rows, name, "not a finite number", NOT_A_NUMBER)
         return np.where(rows, values, np.nan)
 
     def codes(self, name: str, codes: tuple[int, ...], rows: Bools | bool = True) -> Ints:

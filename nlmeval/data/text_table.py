@@ -70,7 +70,7 @@ def grid_of(described: DescribedTable, used: set[str], findings: Findings) -> tu
     assert described.table is not None
     if description.reader is None:
         table = described.table if isinstance(described.table, Path) else id(described.table)
-        keys = description.model_dump_json(exclude={"models"})  # one file may be listed twice, as for two sheets
+        keys = repr(vars(description) | {"models": None})  # one file may be listed twice, as for two sheets
         return decoded((table, keys), partial(read_grid, described.table, description), findings)
     lines, table_hash = read_text_lines(described.table, description.encoding, findings)
     return read_as_nm_tran(described.name, lines, description, used, findings), table_hash

@@ -1,7 +1,7 @@
 """Times of day that are written as plain numbers, such as 0830 or 8.30, and telling them from elapsed time."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,7 @@ _ONE_O_CLOCK = 100  # in HHMM
 _EARLY_MORNING = 500  # likewise; most times of day are later
 _WELL_INTO_THE_DAY = 0.2  # of the largest number, which is near the day's end in any format
 _QUARTERS = (0, 25, 50)  # after the point, these are as likely in decimal hours as in minutes
+_FIRST_TIMES = 100  # nearly always show that elapsed times are no times of day, which spares a look at the rest
 _ROUNDING = 1e-6  # a workbook may store 8.3 as 8.300000000000001
 _EXAMPLES = {
     "HHMM": "830 is 8:30",
@@ -83,7 +84,8 @@ def detect_format(table: Table, order: str, hours_per_unit: float) -> TimeFormat
         return "elapsed"
     dates = date_column(table)
     spelt = _plain_from_spelling(table.text("TIME"), time)
-    if dates is None and spelt is None and time.max() > 2400:
+    telling = np.append(time[:_FIRST_TIMES], time.max())
+    if dates is None and spelt is None and time.max() > 24 and not _could_be(telling, "HHMM"):
         return "elapsed"
     days = days_if_readable(table, dates, order) if dates else np.zeros(len(table))
     column = _Column.of(table, time, np.nan_to_num(days), hours_per_unit)
@@ -108,8 +110,7 @@ def detect_format(table: Table, order: str, hours_per_unit: float) -> TimeFormat
     return "elapsed"
 
 
-@dataclass(frozen=True)
-class _Column:
+class _Column(NamedTuple):
     """What is known of a TIME of plain numbers, none of which is negative."""
 
     time: Floats
@@ -140,7 +141,7 @@ class _Column:
 
     def could_be(self, written_as: TimeFormat) -> bool:
         """Tell whether every number is a time of day in this format."""
-        return bool((seconds_of(self.time, written_as) <= SECONDS_PER_DAY).all())
+        return _could_be(self.time, written_as)
 
     @property
     def is_like_hhmm(self) -> bool:
@@ -170,6 +171,10 @@ class _Column:
             rivals.append("HH.MM")
         # Within one day, decimal hours are as far apart whether they are times of day or elapsed time.
         return [*rivals, "hours"] if rivals or self.changes_day else []
+
+
+def _could_be(time: Floats, written_as: TimeFormat) -> bool:
+    return bool((seconds_of(time, written_as) <= SECONDS_PER_DAY).all())
 
 
 def _plain_from_spelling(cells: pl.Series, time: Floats) -> TimeFormat | None:

@@ -1,13 +1,13 @@
 """What a file says of a subject besides its ID and levels: covariates, the first dose and the first sampling time."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Floats, Ints
-from nlmeval.data.cells import flags, to_numbers
+from nlmeval.data.cells import are_given, to_numbers
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.description import DOSING_COLUMNS, STANDARD_COLUMNS, name_key
 from nlmeval.identity.hashing import Hashes, hash_texts, leading_digits, mix
@@ -21,8 +21,7 @@ _FEWEST_TO_CORRELATE = 6  # subjects; fewer can be in the same order by chance
 _SAME_ORDER = 0.95  # the rank correlation at which one column only repeats another
 
 
-@dataclass(frozen=True)
-class CovariateHashes:
+class CovariateHashes(NamedTuple):
     """One byte for each subject, column and number of digits."""
 
     names: Hashes
@@ -33,8 +32,7 @@ class CovariateHashes:
         return CovariateHashes(self.names, self.cells[subjects])
 
 
-@dataclass(frozen=True)
-class Covariates:
+class Covariates(NamedTuple):
     """Each subject's first value in each column, whether or not a model uses it. A power of ten makes no difference."""
 
     names: list[str]
@@ -75,7 +73,7 @@ def _records_of(column: str, data: Dataset) -> Bools | None:
 
 def _first_values(cells: pl.Series, records: Bools, data: Dataset) -> tuple[Hashes, Floats]:
     """Give each subject's codes, and its value as a number, which is NaN for text."""
-    given = np.flatnonzero(records & flags(cells.is_not_null()))
+    given = np.flatnonzero(records & are_given(cells))
     subjects, first = np.unique(data.subject[given], return_index=True)
     texts = cells.gather(given[first])
     values = to_numbers(texts)

@@ -1,7 +1,7 @@
 """Columns that give each row's unit, as laboratory and pharmacy exports have."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ from nlmeval.model.units import unit_factor
 _WITH_A_UNIT = ("AMT", "DV", "DUR", "II")  # of the standard columns
 
 
-@dataclass(frozen=True)
-class UnitFault:
+class UnitFault(NamedTuple):
     """Rows whose unit cannot be followed. They are refused unless an exclusion removes them."""
 
     lines: Ints

@@ -10,7 +10,7 @@ from nlmeval.data.nmtran.options import FORTRAN_NUMBER
 
 def is_null(cells: pl.Series) -> Bools:
     """Flag the null items: a dot, an empty field, or one that a short line lacks."""
-    return flags(cells.is_in(["", "."]))
+    return flags((cells == "") | (cells == "."))
 
 
 def in_plain_form(cells: pl.Series) -> pl.Series:
