@@ -3,15 +3,21 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 import numpy as np
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from nlmeval.base.errors import InputError, near_miss
+
+if TYPE_CHECKING or not yaml.__with_libyaml__:
+    from yaml import SafeDumper
+else:
+    from yaml import CSafeDumper as SafeDumper  # several times quicker
 
 MAX_BYTES = 64 * 2**20  # an updated model carries a fingerprint for each subject
 MAX_DEPTH = 50  # far deeper than any real file, and well within Python's limit on recursion
@@ -148,7 +154,7 @@ def parse_document(text: str | bytes, source: str) -> Document:
     {'a': 0.001, 'no': '010', 't': '12:30'}
     """
     try:
-        root = yaml.compose(text, _Composer)
+        root = _compose(text)
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source}: is not UTF-8 text at byte {error.position}.", "save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
@@ -162,18 +168,33 @@ def parse_document(text: str | bytes, source: str) -> Document:
     return document
 
 
-class _Composer(yaml.SafeLoader):
-    """Builds the tree of nodes, and stops at one that is too deep or too large."""
+def _compose(text: str | bytes) -> yaml.Node | None:
+    """libyaml parses several times quicker, where PyYAML has it. PyYAML's own parser says better what is wrong."""
+    if yaml.__with_libyaml__:
+        with suppress(yaml.YAMLError, UnicodeError):
+            return _Composer(yaml.CSafeLoader(text)).get_single_node()
+    return _Composer(yaml.SafeLoader(text)).get_single_node()
+
+
+class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
+    """Builds the tree of nodes from a parser's events, and stops at one that is too deep or too large."""
 
     depth = 0
     values = 0
+
+    def __init__(self, parser: Any) -> None:
+        yaml.composer.Composer.__init__(self)
+        yaml.resolver.BaseResolver.__init__(self)
+        self.check_event = parser.check_event
+        self.peek_event = parser.peek_event
+        self.get_event = parser.get_event
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         self.values += 1
         if self.depth > MAX_DEPTH or self.values > 2 * MAX_VALUES:  # a key is a node too
             problem = f"more than {MAX_DEPTH} levels of nesting or {MAX_VALUES:,} values"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.peek_event().start_mark)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -217,7 +238,7 @@ def _plain_value(text: str) -> Any:
 _LONGEST_IN_BRACES = 100  # characters
 
 
-class _Writer(yaml.SafeDumper):
+class _Writer(SafeDumper):
     """Writes no aliases, and quotes any text that would be read back as something else."""
 
     def ignore_aliases(self, data: Any) -> bool:
