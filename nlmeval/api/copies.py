@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from nlmeval.base import destinations, spelling
 from nlmeval.base.errors import InputError
@@ -24,8 +23,7 @@ _READ_LATER: dict[type[Running], str] = {RecalibrateSpec: "model", RefitSpec: "m
 _NOT_TEXT = (".xlsx", ".xls", ".parquet", ".docx", ".doc", ".pdf")
 
 
-@dataclass(frozen=True)
-class Copies:
+class Copies(NamedTuple):
     """Where a command's `out`, `junit` and `figures` go."""
 
     out: Path | None

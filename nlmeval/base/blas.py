@@ -1,12 +1,23 @@
 """Our own threads fill the cores. BLAS's would only contend with them, and make sums depend on their number."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from typing import Any
 
 # For a process of our own, which can set these before NumPy is imported.
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@lru_cache(maxsize=1)
+def _controller(n_modules: int) -> Any:
+    """Finding the loaded libraries takes milliseconds, so it is repeated only when more has been imported."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 class _SharedLimit:
@@ -18,11 +29,9 @@ class _SharedLimit:
         self._undo = ExitStack()
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if not self._calls:
-                self._undo.enter_context(threadpool_limits(1, user_api="blas"))
+                self._undo.enter_context(_controller(len(sys.modules)).limit(limits=1, user_api="blas"))
             self._calls += 1
 
     def __exit__(self, *_: object) -> None:

@@ -1,10 +1,12 @@
 """The commands. Each hands its arguments to the Python API, whose specs declare the options."""
 
+import atexit
 import gc
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,7 @@ import typer
 
 from nlmeval import __version__
 from nlmeval.base.blas import ONE_THREAD
-from nlmeval.cli import exporting, importing, inputs, nonmem, steps
+from nlmeval.cli import inputs, steps
 from nlmeval.cli.interrupts import end_soon_after_ctrl_c
 from nlmeval.cli.parameters import Data, Json, Model, command_of, reporting_errors
 from nlmeval.specs import commands
@@ -69,17 +71,19 @@ def models(name: Annotated[str | None, typer.Argument(metavar="NAME")] = None, j
 def application(asked: str | None = None) -> typer.Typer:
     """If a command is `asked` for, the others' options are not built: that would be a twentieth of a short run."""
     app = typer.Typer(callback=_main, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    for panel, name, arguments, spec in [each for each in _OF_A_STUDY if each[1] == asked] or _OF_A_STUDY:
+    only = [each for each in _OF_A_STUDY if each[1] == asked]
+    for panel, name, arguments, spec in only or _OF_A_STUDY:
         app.command(name, rich_help_panel=panel)(command_of(name, arguments, spec, steps.perform))
-    for command in (
-        nonmem.import_nonmem,
-        importing.import_nlmixr2,
-        importing.import_mrgsolve,
-        exporting.export,
-        models,
-    ):
-        app.command(rich_help_panel=_INPUTS)(command)
+    if not only:
+        for command in (*_imports_and_exports(), models):
+            app.command(rich_help_panel=_INPUTS)(command)
     return app
+
+
+def _imports_and_exports() -> list[Callable[..., None]]:
+    from nlmeval.cli import exporting, importing, nonmem
+
+    return [nonmem.import_nonmem, importing.import_nlmixr2, importing.import_mrgsolve, exporting.export]
 
 
 def _keep_freed_memory() -> None:
@@ -94,16 +98,34 @@ def _keep_freed_memory() -> None:
         mallopt(-3, 16 * megabyte)  # M_MMAP_THRESHOLD
 
 
+@contextmanager
+def _without_teardown() -> Iterator[None]:
+    """If the block exits the program, let threads and exit handlers finish, but do not free the objects one by one."""
+    code: object = None
+
+    @atexit.register  # handlers run in reverse, so those that the command's libraries add come first
+    def end() -> None:
+        if isinstance(code, int):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(code)
+
+    try:
+        yield
+    except SystemExit as request:
+        code = request.code
+        raise
+
+
 def main() -> None:
     """The `nlmeval` program. The process is its own, so unlike the API it may tune that."""
     os.environ.update(ONE_THREAD)
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads a file of every installed package
     logging.getLogger("distributed.client").disabled = True  # we report a cluster's faults ourselves, in a sentence
     end_soon_after_ctrl_c()
     _keep_freed_memory()
-    gc.set_threshold(200_000)  # imports make many objects and no garbage
+    gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
+    with _without_teardown():
         application(*sys.argv[1:2])()
-    finally:
-        gc.freeze()  # spares the interpreter a last collection

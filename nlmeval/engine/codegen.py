@@ -1,6 +1,6 @@
 """A model's graph as machine code. Only operations and positions reach it, never a name or a user's text."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nlmeval.engine.hazards import Hazards, find_hazards
 from nlmeval.engine.lowering import history_inputs, lower, moving_inputs
@@ -13,8 +13,7 @@ from nlmeval.model.definition import CovariateInput, Model
 from nlmeval.model.program import Program
 
 
-@dataclass(frozen=True)
-class CompiledModel:
+class CompiledModel(NamedTuple):
     """The routines of `layout.Equations`, and the lengths of the arrays that they need."""
 
     routines: dict[str, Routine]

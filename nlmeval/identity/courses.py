@@ -1,6 +1,6 @@
 """Which courses each person had, so that a readmission in a later export is not taken for changed outcomes."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,7 @@ _NO_DATE = 0
 _N_HASHES = 2**16 - 1
 
 
-@dataclass(frozen=True)
-class CourseHashes:
+class CourseHashes(NamedTuple):
     """Two bytes for the EPISODE of each person's courses that have levels, and two for the month of its time zero."""
 
     starts: Ints
@@ -47,8 +46,7 @@ class CourseHashes:
         return np.bincount(ours[is_same], minlength=len(self.episodes)) > 0
 
 
-@dataclass(frozen=True)
-class Courses:
+class Courses(NamedTuple):
     """Each person's courses that have levels, before they are hashed."""
 
     starts: Ints

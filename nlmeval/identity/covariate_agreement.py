@@ -1,6 +1,6 @@
 """How much better two subjects' covariates agree than strangers' would, as a log likelihood ratio."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,7 @@ _PERSONAL = 0.1  # and it describes the person if they agree less often than thi
 CONTRADICTION = np.log(0.05)  # two columns differ, and nothing makes up for it
 
 
-@dataclass(frozen=True)
-class CovariateComparison:
+class CovariateComparison(NamedTuple):
     """The columns that a dataset and a roster share by name."""
 
     here: NDArray[np.uint8]  # [subject, column, as written or rounded]

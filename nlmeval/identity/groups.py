@@ -11,10 +11,13 @@ from nlmeval.identity.traits import SubjectTraits
 from nlmeval.model.schema import SubjectGroup
 
 
-def group_of(data: Dataset, subjects: Bools | None, role: str) -> SubjectGroup:
-    """Make storable fingerprints of these subjects' people, or of all, leaving out those without levels."""
+def group_of(data: Dataset, subjects: Bools | None, role: str, traits: SubjectTraits | None = None) -> SubjectGroup:
+    """Make storable fingerprints of these subjects' people, or of all, leaving out those without levels.
+
+    `traits` are those of the data, if they are at hand.
+    """
     chosen = data.any_by_person(data.has_levels if subjects is None else data.has_levels & subjects)
-    return as_group(Roster.of(SubjectTraits.of(data)).take(np.flatnonzero(chosen)), role)
+    return as_group(Roster.of(traits or SubjectTraits.of(data)).take(np.flatnonzero(chosen)), role)
 
 
 def as_group(roster: AnyRoster, role: str) -> SubjectGroup:

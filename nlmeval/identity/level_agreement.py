@@ -6,6 +6,7 @@ Evidence is a log likelihood ratio, of one person against two (Fellegi and Sunte
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,8 +45,7 @@ class Scale:
         return rounding + (self.noise + GRID) * values
 
 
-@dataclass(frozen=True)
-class LevelAgreement:
+class LevelAgreement(NamedTuple):
     """For each pair."""
 
     evidence: Floats

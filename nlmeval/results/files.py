@@ -11,7 +11,7 @@ import polars as pl
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.results.records import Columns
-from nlmeval.results.table_files import read_written_csv, write_csv, write_parquet
+from nlmeval.results.table_files import read_written_csv, without_nan, write_csv, write_parquet
 
 T = TypeVar("T")
 
@@ -74,8 +74,7 @@ class Table(File[pl.DataFrame]):
         return self.others if self.others and name not in self.columns else self.columns[name]
 
     def conformed(self, content: pl.DataFrame) -> pl.DataFrame:
-        typed = pl.DataFrame([column.cast(self._type(column.name)) for column in content])
-        return typed.with_columns(pl.selectors.float().fill_nan(None))
+        return pl.DataFrame([without_nan(column.cast(self._type(column.name))) for column in content])
 
     def write(self, content: pl.DataFrame, path: Path) -> None:
         write_csv(content, path)

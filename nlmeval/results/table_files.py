@@ -1,5 +1,6 @@
 """Tables as files: CSV that keeps every digit and is safe to open in a spreadsheet, and Parquet."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from pathlib import Path
@@ -14,15 +15,28 @@ _DEFUSED = "^'" + _FORMULA.removeprefix("^")
 
 def write_csv(table: pl.DataFrame, file: Path | BinaryIO, header: bool = True) -> None:
     """NaN is written as an empty cell, and text that a spreadsheet would run gets a leading apostrophe."""
-    text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
-    safe = table.with_columns(pl.selectors.float().fill_nan(None), _defused(text.cast(pl.String)).name.keep())
-    safe.columns = pl.select(_defused(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series().to_list()
+    safe = pl.DataFrame([_as_written(column) for column in table])
+    safe.columns = _defused(pl.Series(table.columns, dtype=pl.String)).to_list()
     safe.write_csv(file, include_header=header)
 
 
-def _defused(text: pl.Expr) -> pl.Expr:
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
-    return pl.when(risky).then(text.str.replace("^", "'")).otherwise(text)
+def _as_written(column: pl.Series) -> pl.Series:
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return _defused(column.cast(pl.String))
+    return without_nan(column)
+
+
+def without_nan(column: pl.Series) -> pl.Series:
+    """Turn NaN into null, in a column of any type."""
+    return column.fill_nan(None) if column.dtype.is_float() and math.isnan(column.sum()) else column
+
+
+def _defused(text: pl.Series) -> pl.Series:
+    like_a_formula = text.str.contains(_FORMULA)
+    if not like_a_formula.any():
+        return text
+    risky = like_a_formula & ~text.str.contains(_HARMLESS)
+    return text.str.replace("^", "'").zip_with(risky, text)
 
 
 def read_written_csv(path: Path, type_of: Callable[[str], type[pl.DataType]]) -> pl.DataFrame:

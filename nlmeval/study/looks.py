@@ -11,10 +11,7 @@ from nlmeval.base.documents import parse_document
 from nlmeval.identity.groups import find
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import SubjectGroup
-from nlmeval.results.comparison import Comparison
-from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.predictions import Prediction
-from nlmeval.results.updates import Update
 from nlmeval.study.enrolment import Enrolment
 from nlmeval.study.entry import Entry
 from nlmeval.study.history import History, union
@@ -109,15 +106,8 @@ def texts_to_keep(history: History, models: Iterable[Model]) -> dict[str, str]:
 def _models_of(history: History, entry: Entry) -> Iterator[Model]:
     for text in entry.model_texts.values():
         yield Model.from_document(parse_document(text, entry.directory))
-    if not (entry.scored_frozen or entry.made):
-        return
-    result = history.result(entry)
-    if isinstance(result, FrozenScore):
-        yield result.frozen
-    elif isinstance(result, Comparison):
-        yield from result.candidates.load_models()
-    elif isinstance(result, Update):
-        yield result.model
+    if entry.scored_frozen or entry.made:
+        yield from history.result(entry).kept_models()
 
 
 def nobody(enrolment: Enrolment) -> Bools:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError, RuleError, counted
@@ -17,8 +18,7 @@ LOCK = ".lock"
 PENDING = ".pending-"  # the prefix of what is still being written
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     """One line of the manifest, with what it takes to verify the step. `entry.Entry` reads the rest."""
 
     line: bytes

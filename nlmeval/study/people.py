@@ -1,7 +1,7 @@
 """Finding a dataset's subjects among all the people that a study knows."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from nlmeval.study.old_rosters import with_remade_rosters
 NOBODY = 0  # people are numbered from 1
 
 
-@dataclass(frozen=True)
-class Doubt:
+class Doubt(NamedTuple):
     """The subjects about whom one roster raises a question that no other has answered."""
 
     known: KnownRoster
@@ -34,8 +33,7 @@ class Doubt:
         return Doubt(self.known, *(each[subjects] for each in flags))
 
 
-@dataclass(frozen=True)
-class Identified:
+class Identified(NamedTuple):
     """Each subject's number in the study, or NOBODY, and what is still in doubt."""
 
     people: Ints

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,8 +26,7 @@ A = TypeVar("A", bound=Analysis)
 _READING = "courses, timed from their first dose"  # stored steps' keys cover this text, so it may not change
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     """Where a step goes: into which study, and as part of which plan."""
 
     root: Path
@@ -62,8 +60,7 @@ def _as_formerly_read(identity: Json) -> Json:
     return identity
 
 
-@dataclass(frozen=True)
-class Recorder:
+class Recorder(NamedTuple):
     """A locked study, with the subjects of the step that is about to be added."""
 
     store: Store

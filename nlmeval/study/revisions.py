@@ -1,7 +1,7 @@
 """Which models were edited after the study had seen outcomes, and whose outcomes those were."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from nlmeval.base.arrays import Bools
 from nlmeval.data.inputs import Inputs
@@ -11,16 +11,14 @@ from nlmeval.study.looks import REVISED, KnownModel, Looks
 from nlmeval.study.resemblance import Traits, restates, sign_of_an_edit
 
 
-@dataclass(frozen=True)
-class Revision:
+class Revision(NamedTuple):
     """A model's edit after a look: whose outcomes may have guided it, and a sentence on what shows it."""
 
     subjects: Bools
     reason: str
 
 
-@dataclass(frozen=True)
-class Original:
+class Original(NamedTuple):
     """A model that the study knew first, and what shows that a later one came from it."""
 
     known: KnownModel

@@ -2,13 +2,14 @@
 
 import json
 import platform
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
@@ -47,8 +48,15 @@ class NewStep(Generic[R]):
 
 @cache
 def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("numpy", "scipy", "polars", "numba", "llvmlite")}
+    libraries = {name: _release_of(name) for name in ("numpy", "scipy", "polars", "numba", "llvmlite")}
     return {"nlmeval": __version__, "python": platform.python_version(), **libraries}
+
+
+def _release_of(library: str) -> str:
+    """`importlib.metadata.version` would parse the whole file, which has long licences in it."""
+    metadata = distribution(library).read_text("METADATA") or ""
+    found = re.search(r"^Version: (\S+)", metadata, re.MULTILINE)
+    return found[1] if found else version(library)
 
 
 class Store:
@@ -130,11 +138,15 @@ class Store:
             draft.mkdir()  # first, so that a study that cannot be written is found before any work
             result, link = self._write_draft(compute(), draft, directory, key)
             links = [*self._links, link]
-            for name, text in _GIT_FILES.items():
-                if not (self.root / name).exists():
-                    self._staged(name, text.encode()).replace(self.root / name)
+            missing = [name for name in _GIT_FILES if not (self.root / name).exists()]
+            git_files = {name: self._staged(name, _GIT_FILES[name].encode()) for name in missing}
             new_manifest = self._staged(MANIFEST, b"".join(each.line + b"\n" for each in links))
             new_head = self._staged(HEAD, manifest.head_text(links).encode())
+            # Only now, since a file system that flushes one file flushes much of what was written before it.
+            for path in (*draft.iterdir(), draft, *git_files.values(), new_manifest, new_head):
+                flush_to_disk(path)
+            for name, path in git_files.items():
+                path.replace(self.root / name)
         except BaseException:
             self._discard_drafts()
             raise
@@ -150,8 +162,6 @@ class Store:
             (draft / ROSTER_FILE).write_text(json.dumps(new.roster))
         result = write_result(new.result, draft, self.next_step, directory)
         files = sorted(draft.iterdir())
-        for path in (*files, draft):
-            flush_to_disk(path)
         entry = {
             "command": result.command,
             "step": self.next_step,
@@ -180,7 +190,9 @@ class Store:
                 folder.rename(self.root / last)
             head = manifest.head_text(self._links)
             if not (self.root / HEAD).exists() or (self.root / HEAD).read_text() != head:
-                self._staged(HEAD, head.encode()).replace(self.root / HEAD)
+                new_head = self._staged(HEAD, head.encode())
+                flush_to_disk(new_head)
+                new_head.replace(self.root / HEAD)
         self._discard_drafts()
 
     def _discard_drafts(self) -> None:
@@ -193,5 +205,4 @@ class Store:
     def _staged(self, name: str, content: bytes) -> Path:
         path = self.root / (PENDING + name)
         path.write_bytes(content)
-        flush_to_disk(path)
         return path

@@ -6,7 +6,7 @@ decoys: copies with every level moved by a few units of its last digit.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,8 +34,7 @@ _FEWEST_KINDS_IF_EQUAL = 3  # of signature; with fewer, two cohorts' counts can 
 _FEWEST_KINDS_IF_CLOSE = 12  # and with fewer than this, they can be close by chance
 
 
-@dataclass(frozen=True)
-class Recognition:
+class Recognition(NamedTuple):
     """For each subject, a position on the roster, or −1."""
 
     match: Ints  # the same person

@@ -1,6 +1,6 @@
 """The levels that subjects share with a roster's entries, and how likely strangers are to share them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -76,8 +76,7 @@ def level_log_chances(data: Dataset, fingerprints: Fingerprints) -> Floats:
     return np.where(data.censored[data.is_level] | (values == 0), 0.0, np.log(np.minimum(chance, 1)))
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(NamedTuple):
     """Pairs of a subject and a roster entry that share informative levels, the hardest to explain by chance first."""
 
     subject: Ints

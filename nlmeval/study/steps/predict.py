@@ -1,7 +1,6 @@
 """`predict` and `simulate`. Both respect the seal, and a prediction that uses levels is a look at them."""
 
 import numpy as np
-import polars as pl
 
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import counted
@@ -42,7 +41,7 @@ def predict(destination: Destination, inputs: Inputs, spec: PredictSpec) -> Pred
                 model_texts=texts_to_keep(history, [inputs.model]),
                 also_named=ancestors([inputs.model]),
             )
-            return result.with_files(subjects_seen=group_of(inputs.data, seen, SEEN)), usage
+            return result.with_files(subjects_seen=group_of(inputs.data, seen, SEEN, study.enrolment.traits)), usage
 
         return study.record(spec, subjects, analyse)
 
@@ -50,7 +49,7 @@ def predict(destination: Destination, inputs: Inputs, spec: PredictSpec) -> Pred
 def _predicted_from(inputs: Inputs, result: Prediction) -> Bools:
     """A forecast, like a fit, shows how far a subject's levels are from the model's typical ones."""
     tables = (result.predictions, result.exposure)
-    ids = {each for table in tables for each in table.filter(pl.col("n_used") > 0)["id"]}
+    ids = {each for table in tables for each in table["id"].filter(table["n_used"] > 0).unique().to_list()}
     return np.array([each in ids for each in inputs.data.ids], np.bool_)
 
 

@@ -191,11 +191,11 @@ def _subject_groups(labels: Labels, subjects: Bools) -> list[SubjectGroup]:
     enrolment = labels.enrolment
     history = enrolment.history
     inputs = enrolment.inputs
-    groups = [group_of(inputs.data, subjects, USED)]
+    groups = [group_of(inputs.data, subjects, USED, enrolment.traits)]
     groups += known_groups(history, history.used() - enrolment.numbers(subjects), SEEN)
     groups += {group.fingerprints: group for group in predicted_groups(history).values()}.values()
     if labels.frozen(inputs, subjects) == "revised_after_look":
-        groups.append(group_of(inputs.data, subjects, REVISED))
+        groups.append(group_of(inputs.data, subjects, REVISED, enrolment.traits))
     provenance = inputs.model.spec.provenance
     return groups + (provenance.subjects if provenance else [])
 
