@@ -28,6 +28,9 @@ class Search(Frame):
     has_extra: int
     extra_outcomes: Floats  # [job], on the scale of the error
     extra_sides: Ints  # [job]
+    # Modes for `find_modes` to follow. A job that has none is searched in full.
+    starts: Floats  # [job, KEPT_MODES, n]
+    n_starts: Ints  # [job]
     # Working memory
     deviances: LaneArray
     locations: LaneArray  # [level, block]

@@ -69,15 +69,29 @@ def search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **output
     )
 
 
-def find_modes(engine: Engine, jobs: Jobs, parameters: Floats | None = None, extra: ExtraLevels | None = None) -> Modes:
-    """Find the posterior modes of jobs that have the same dimensions, in the calling thread."""
+def find_modes(
+    engine: Engine,
+    jobs: Jobs,
+    parameters: Floats | None = None,
+    extra: ExtraLevels | None = None,
+    near: Modes | None = None,
+) -> Modes:
+    """Find the posterior modes of jobs that have the same dimensions, in the calling thread.
+
+    `near` holds the modes of jobs with nearly the same levels. Those are then followed, and no others are sought.
+    """
     shape = (len(jobs), KEPT_MODES)
     n = int(jobs.dimensions[0])
     extra_fields = {"has_extra": 1, "extra_outcomes": extra.outcomes, "extra_sides": extra.sides} if extra else {}
+    starts = np.zeros((*shape, n))
+    if near:
+        starts[:, :, : near.points.shape[2]] = near.points  # an occasion that is new starts at zero
     search = search_frame(
         engine,
         jobs,
         parameters,
+        starts=starts,
+        n_starts=np.isfinite(near.values).sum(axis=1) if near else np.zeros(len(jobs)),
         modes=np.zeros((*shape, n)),
         values=np.full(shape, np.inf),
         curvatures=np.zeros((*shape, n, n)),

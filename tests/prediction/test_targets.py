@@ -1,5 +1,7 @@
 """Targets and integrals against closed forms and quadrature."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ from workloads import workload, workload_model
 
 from nlmeval.base.errors import InputError
 from nlmeval.estimation.focei import Objective
+from nlmeval.prediction.modes import find_modes
 from nlmeval.prediction.simulation import simulate
 from nlmeval.prediction.targets import STATUSES
 
@@ -79,6 +82,17 @@ def test_two_modes_either_side_of_a_maximum_at_zero():
 def test_the_better_of_two_close_modes():
     engine = engine_for(workload_model("tdm"), workload("tdm", [945]))
     assert_allclose(forecast(engine, "map", using="all").inference.effect_modes, [1.257, -1.013, 0.150], atol=1e-3)
+
+
+def test_both_modes_are_followed_from_points_near_them():
+    engine = engine_for(workload_model("tdm"), workload("tdm", [945]))
+    jobs = engine.subject_jobs(used=engine.data.is_level)
+    searched = find_modes(engine, jobs)
+    moved = replace(searched, points=searched.points + 0.1)
+    followed = find_modes(engine, jobs, near=moved)
+    assert np.isfinite(followed.values).sum() == 2
+    assert_allclose(followed.points, searched.points, atol=1e-5)
+    assert_allclose(followed.curvatures, searched.curvatures, atol=1e-2)
 
 
 @pytest.mark.parametrize("name", ["tdm", "oral"])

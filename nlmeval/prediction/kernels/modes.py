@@ -145,14 +145,24 @@ def _search(w: Search) -> None:
             _approach_tiny_level(w, n_known)
 
 
+@compiled
+def _follow_starts(w: Search) -> bool:
+    """Descend from each of the job's given starts, and tell whether any led to a mode."""
+    n_known = 0
+    for start in range(w.n_starts[w.job]):
+        assign(w.point, after(w.starts, (w.job * KEPT_MODES + start) * w.n), w.n)
+        n_known = _add_mode(w, n_known)
+    return n_known > 0
+
+
 def find_modes(w: Search) -> None:
     """Find up to KEPT_MODES modes for each job. A job without levels has the prior's mode and curvature."""
     for job in range(w.jobs.n_jobs):
         begin_job(w, job)
-        if count_levels(w):
-            _search(w)
-        else:
+        if not count_levels(w):
             first = job * KEPT_MODES
             w.values[first] = 0.0
             w.smooth[first] = 1
             set_identity(after(w.curvatures, first * w.n * w.n), w.n)
+        elif not _follow_starts(w):
+            _search(w)
