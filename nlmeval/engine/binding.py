@@ -15,13 +15,14 @@ from nlmeval.engine.method import choose_method
 from nlmeval.engine.native.frames import WIDTH, Routine, lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.engine.pattern import Pattern
+from nlmeval.engine.scheduling import Scheduling, plan_schedules
 from nlmeval.engine.shares import DoseRows
 from nlmeval.model.conservation import conserved_projection
 from nlmeval.model.definition import Model
 from nlmeval.model.dose_history import counts_doses, dose_input, is_time
 
 _KERNELS = "nlmeval.engine.kernels"
-_CLOSED_FORM_SCRATCH = 34  # room for three 3 x 3 matrices, three modes, KA and three amounts
+_CLOSED_FORM_SCRATCH = 73  # room for all the places of `kernels.closed_form`
 _STAGES_PER_PANEL = 4  # a longer chain of compartments can give a steeper rise, which an AUC must resolve
 _TRAINS_PER_RECORD = 8  # a dose record's train is split when its doses change while some still run
 _MOST_UNDER_WAY = 10_000  # additional doses with trains of their own, whose lags or infusions have not ended
@@ -41,7 +42,11 @@ class Binding:
         self.lognormal: Bools = lognormal_endpoints[endpoint]  # for each record
         self._rows = DoseRows.of(data)
         rows = self._rows.data
-        self.method = choose_method(model.program, _dosed(model, rows, (rows.rate != 0) | (rows.duration > 0)))
+        infused = _dosed(model, rows, (rows.rate != 0) | (rows.duration > 0))
+        self.method = choose_method(model.program, infused)
+        self._scheduling = Scheduling()
+        if not self.method.integrates and window[1] <= window[0]:
+            self._scheduling = plan_schedules(model, data, _dosed(model, rows, rows.is_dose), infused)
         self._require_possible_steady_states()
         self._compiled = compile_model(model, self.method)
         self._linear_routines = self._compile_linear(self.method.pattern) if self.method.pattern else {}
@@ -109,6 +114,7 @@ class Binding:
             most_trains=most_trains,
             scratch=lane_array(ode_scratch + _CLOSED_FORM_SCRATCH),
             steady_scratch=lane_array(layout.STEADY_SCRATCH_VECTORS * n + n * n),
+            schedule=self._scheduling.new_schedule(),
             linear=self._linear_frame(self.method.pattern) if self.method.pattern else 0,
             calibration=self._calibration_frame(most_records, most_dimensions) if self._model.calibration else 0,
         )

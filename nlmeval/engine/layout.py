@@ -87,6 +87,15 @@ BEGINNING = 3  # the `t` that ODEs read as the span begins
 TIME_PACE = 4  # the pace of that `t`
 CLOCK_SIZE = 5
 
+# The kinds of step in a `Schedule`.
+MOVE = 0  # for a span of `size`, while the compartment `target` is infused at `rate`
+GIVE = 1  # a bolus of `size`, from the record `target`
+OBSERVE = 2  # this and the rest have a record for their `target`
+TAKE_INPUTS = 3
+RESTART = 4
+SET_ASIDE = 5  # a steady state's interval starts
+SUM_INTERVALS = 6  # it ends, and its length is `size`
+
 # Which `t` ODEs read while a steady state is sought.
 AS_RECORDED = 0
 SINCE_DOSE = 1
@@ -226,6 +235,28 @@ class Calibration(Frame):
     typical: LaneArray  # the predictions with every random effect at zero, by record from `first`
 
 
+class Schedule(Frame):
+    """The steps of the job that one thread solved last; see `kernels.schedule`."""
+
+    most_steps: int  # 0 if draws may differ in their steps
+    has_random_sizes: int  # whether they differ in the bioavailability of a bolus
+    n_parameters: int  # those that doses depend on
+    parameter_places: Ints
+    # The job
+    first: int
+    last: int
+    cutoff: int
+    parameters: Floats
+    # Its steps
+    is_open: int  # whether they are being written
+    is_complete: int
+    n_steps: int
+    kind: Ints
+    target: Ints
+    size: Floats
+    rate: Floats
+
+
 class Linear(Frame):
     """What one thread needs to solve linear ODEs exactly."""
 
@@ -326,6 +357,7 @@ class Solver(Frame):
     peak: LaneArray  # each compartment's largest amount so far
     scratch: LaneArray
     steady_scratch: LaneArray
+    schedule: Schedule
     linear: Linear  # only for linear ODEs
     calibration: Calibration  # only if the model has one
 

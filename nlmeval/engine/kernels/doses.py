@@ -140,10 +140,16 @@ def start_unless_lagged(solver: Solver, doses: LaneArray) -> None:
 
 
 @inlined
+def size_of_bolus(solver: Solver, record: int) -> tuple[Lanes, Mask]:
+    """Return the amount that enters under the present inputs, and the lanes in which it makes sense."""
+    amount, _, valid = _size_of_dose(solver, record, _modelled(solver, record))
+    return amount, valid
+
+
+@inlined
 def resize_bolus(solver: Solver, doses: LaneArray, lanes: Mask) -> None:
     """Give a bolus that is still to come the bioavailability of the present inputs."""
-    record = int(doses[RECORD][0])
-    amount, _, valid = _size_of_dose(solver, record, _modelled(solver, record))
+    amount, valid = size_of_bolus(solver, int(doses[RECORD][0]))
     fail(solver, lanes & ~valid, INVALID_DOSING)
     doses[BOLUS] = where(lanes & valid, amount, doses[BOLUS])
 

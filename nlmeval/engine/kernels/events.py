@@ -5,9 +5,11 @@ import math
 from nlmeval.engine.kernels.common import copy
 from nlmeval.engine.kernels.doses import add_train, revise_trains, start_unless_lagged
 from nlmeval.engine.kernels.inputs import take_inputs
-from nlmeval.engine.kernels.observation import predict
+from nlmeval.engine.kernels.observation import observe
+from nlmeval.engine.kernels.replay import replay
+from nlmeval.engine.kernels.schedule import close_schedule, is_scheduled, note_step, open_schedule
 from nlmeval.engine.kernels.steady_state import add_steady_state, starting_point
-from nlmeval.engine.kernels.trains import bolus_falls_on, drop_finished, run_until, switch_on, train
+from nlmeval.engine.kernels.trains import bolus_falls_on, drop_finished, restart, run_until, switch_on, train
 from nlmeval.engine.layout import (
     ADDED_STEADY_STATE,
     COMPARTMENT,
@@ -17,13 +19,12 @@ from nlmeval.engine.layout import (
     EXPOSURE,
     FIRST_PARAMETER,
     MRGSOLVE_REPEATS,
-    NOW,
+    OBSERVE,
     RESET,
     RESET_AND_DOSE,
     SLACK,
     STARTED,
     STEADY_STATE_FROM_HERE,
-    TIME,
     WAITING,
     Solver,
 )
@@ -31,28 +32,14 @@ from nlmeval.engine.native.lanes import anywhere, call, compiled, inlined, splat
 
 
 @compiled
-def _restart(solver: Solver, time: float) -> None:
-    """Return to the initial amounts, and cancel every pending dose."""
-    if solver.model.forget_doses:
-        call(solver.model.forget_doses, (solver,))
-    call(solver.model.initial, (solver.values, solver.amounts, solver.amounts))
-    for i in range(solver.model.n_compartments):
-        solver.amounts[i] *= solver.on[i]
-        solver.peak[i] = solver.growth[i] = 0.0
-    solver.any_growth = 0
-    solver.n_trains = 0
-    solver.clock[NOW] = time
-
-
-@compiled
-def _reset(solver: Solver, time: float) -> None:
+def _reset(solver: Solver, record: int) -> None:
     """Restart, with each compartment switched on or off as it was at first."""
     solver.stale |= solver.any_off
     solver.any_off = 0
     for i in range(solver.model.n_compartments):
         solver.on[i] = 1 - solver.model.initially_off[i]
         solver.any_off |= solver.model.initially_off[i]
-    _restart(solver, time)
+    restart(solver, record)
 
 
 @compiled
@@ -93,7 +80,7 @@ def _give_dose(solver: Solver, record: int) -> None:
     if steady_state == STEADY_STATE_FROM_HERE:
         copy(solver.amounts, starting_point(solver), solver.model.n_compartments)
     if steady_state and steady_state != ADDED_STEADY_STATE:
-        _restart(solver, records.time[record])
+        restart(solver, record)
     row = record
     while True:
         _give_share(solver, row)
@@ -104,17 +91,15 @@ def _give_dose(solver: Solver, record: int) -> None:
 
 @compiled
 def _observe(solver: Solver, record: int) -> None:
-    """Store the record's mean and SD. Adding `broken` makes the mean NaN in the lanes that have failed."""
+    """Store the record's mean and SD, and then switch a compartment on or off if the record says so."""
     records = solver.records
     position = record - solver.first
     if records.evid[record] == EXPOSURE:
         solver.mean[position] = solver.area[0] + solver.broken[0]
         solver.sd[position] = 0.0
         return
-    solver.values[TIME] = records.time[record]
-    prediction, sd = predict(solver, solver.amounts, records.endpoint[record])
-    solver.mean[position] = prediction + solver.broken[0]
-    solver.sd[position] = sd
+    note_step(solver, OBSERVE, record, 0.0, 0.0)
+    observe(solver, record)
     switch = records.switch[record]
     if switch < 0:
         _switch_off(solver, -switch - 1)
@@ -122,21 +107,26 @@ def _observe(solver: Solver, record: int) -> None:
         switch_on(solver, switch - 1, splat(1.0))
 
 
-def solve(solver: Solver) -> None:
-    """Follow one block of draws through the records from `first` to `last`."""
-    records = solver.records
-    model = solver.model
+@inlined
+def _begin(solver: Solver) -> None:
+    """Forget the last solve."""
     solver.stretch = -1  # matches no record, so the first one's inputs are read
     solver.failure = 0
+    solver.needs_search = 0
     solver.stiff = 0
     solver.is_noisy = 0
     solver.any_brief = 0
     solver.step = math.inf
     solver.broken[0] = 0.0
     solver.area[0] = 0.0
-    for i in range(model.n_parameters):
+    for i in range(solver.model.n_parameters):
         solver.values[FIRST_PARAMETER + i] = solver.parameters[i]
 
+
+@compiled
+def _follow_records(solver: Solver) -> None:
+    records = solver.records
+    model = solver.model
     has_window = records.window_end > records.window_start
     for record in range(solver.first, solver.last + 1):
         solver.record = record
@@ -156,10 +146,22 @@ def solve(solver: Solver) -> None:
                 run_until(solver, time)
         take_inputs(solver, record)
         if starts_afresh:
-            _reset(solver, time)
+            _reset(solver, record)
         if evid != DOSE and evid != RESET_AND_DOSE:
             _observe(solver, record)
             solver.tied[record - solver.first] = bolus_falls_on(solver, time)
         elif model.n_compartments:
             _give_dose(solver, record)
         drop_finished(solver)
+
+
+def solve(solver: Solver) -> None:
+    """Follow one block of draws through the records from `first` to `last`."""
+    if is_scheduled(solver) and not solver.abandoned[0]:
+        _begin(solver)
+        if replay(solver):
+            return
+    _begin(solver)
+    open_schedule(solver)
+    _follow_records(solver)
+    close_schedule(solver)

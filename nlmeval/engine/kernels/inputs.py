@@ -1,18 +1,25 @@
 """A record's covariates and random effects, as the model's routines read them."""
 
-from nlmeval.engine.layout import FIRST_PARAMETER, TIME, Solver
-from nlmeval.engine.native.lanes import after, call, compiled, splat
+from nlmeval.engine.kernels.schedule import note_step
+from nlmeval.engine.layout import FIRST_PARAMETER, TAKE_INPUTS, TIME, Solver
+from nlmeval.engine.native.lanes import after, call, compiled, inlined, splat
+
+
+@inlined
+def take_inputs(solver: Solver, record: int) -> None:
+    """Make the record's time, covariates and occasions the current ones."""
+    solver.values[TIME] = solver.records.time[record]
+    solver.stale |= solver.model.kinetics_use_clock
+    if solver.records.stretch[record] != solver.stretch:
+        note_step(solver, TAKE_INPUTS, record, 0.0, 0.0)
+        set_up(solver, record)
 
 
 @compiled
-def take_inputs(solver: Solver, record: int) -> None:
-    """Make the record's time, covariates and occasions the current ones."""
+def set_up(solver: Solver, record: int) -> None:
+    """Compute all that follows from the record's covariates and occasions."""
     records = solver.records
     model = solver.model
-    solver.values[TIME] = records.time[record]
-    solver.stale |= model.kinetics_use_clock
-    if records.stretch[record] == solver.stretch:
-        return
     solver.stretch = records.stretch[record]
 
     covariates = after(solver.values, FIRST_PARAMETER + model.n_parameters)

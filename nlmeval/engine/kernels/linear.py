@@ -1,7 +1,8 @@
 """ODEs that are linear, advanced exactly: by the closed form if they are a standard model, or else by `powers`."""
 
+from nlmeval.engine.kernels.closed_form import KA
 from nlmeval.engine.kernels.common import finite, note_peaks
-from nlmeval.engine.kernels.modes import DIAGONAL, KA, RATES, is_valid
+from nlmeval.engine.kernels.modes import RATES, is_valid
 from nlmeval.engine.kernels.powers import LEAST_LOSS, propagate, read_rates, require_finite, sum_intervals
 from nlmeval.engine.layout import SPAN, Solver
 from nlmeval.engine.native.lanes import anywhere, call, compiled, inlined
@@ -36,7 +37,7 @@ def _require_decay(solver: Solver) -> None:
     """Leave the steady state to the search if any of the closed form's modes hardly decays."""
     n_depots = solver.model.has_depot
     for mode in range(-n_depots, solver.model.n_moving - n_depots):
-        rate = solver.scratch[KA if mode < 0 else RATES + DIAGONAL * mode]
+        rate = solver.scratch[KA if mode < 0 else RATES + mode]
         solver.needs_search |= anywhere(rate * solver.clock[SPAN] < LEAST_LOSS)
 
 

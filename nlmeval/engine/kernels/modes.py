@@ -1,34 +1,44 @@
 """The exponential modes of one to three compartments: the eigenvalues and eigenvectors of their rate matrix K.
 
-Scaled by the square roots of the volumes, K is symmetric. Cyclic Jacobi rotations (Golub and Van Loan, Matrix
-Computations, 4th edition, §8.5) then find its modes without dividing by a difference of rates, so coinciding rates
-need no special case. A slow rate beside a very fast one would be lost to cancellation, so it is taken from a
-determinant instead, which is a product of positive terms.
+Nothing here divides by a difference of rates, so coinciding rates need no special case. Scaled by the square roots of
+the volumes, K is symmetric, and cyclic Jacobi rotations (Golub and Van Loan, Matrix Computations, 4th edition, §8.5)
+find its modes. Two compartments need only one, which is written out. A slow rate beside a very fast one would be lost
+to cancellation, so it is taken from a determinant instead, which is a product of positive terms.
 """
 
-from nlmeval.engine.kernels.common import fail, finite
-from nlmeval.engine.layout import INVALID_PARAMETER, Solver
+from nlmeval.engine.kernels.common import finite
 from nlmeval.engine.native.frames import LaneArray, Lanes, Mask
-from nlmeval.engine.native.lanes import after, call, compiled, greater, inlined, lesser, splat, sqrt, where
+from nlmeval.engine.native.lanes import (
+    after,
+    anywhere,
+    compiled,
+    greater,
+    inlined,
+    lesser,
+    splat,
+    sqrt,
+    temporary,
+    where,
+)
 
 # Matrices are stored as 3 x 3 whatever the model: (i, j) is at ROW * i + j, and (i, i) at DIAGONAL * i.
 ROW = 3
 DIAGONAL = 4
 
-# Places in the scratch space.
-RATES = 0  # the symmetric rate matrix, which ends with the modes' rates on its diagonal
-TO_AMOUNTS = 9  # [compartment, mode]: from the modes' sizes to amounts
-TO_MODES = 18  # [compartment, mode]: the reverse
-SIZES = 27  # the modes' new sizes
-KA = 30
-ONE_INTERVAL = 31  # the amounts that one dosing interval leaves
+# Places among the modes' numbers.
+RATES = 0  # of each mode
+TO_AMOUNTS = 3  # [compartment, mode]: from the modes' sizes to amounts
+TO_MODES = 12  # [compartment, mode]: the reverse
+MODES_SIZE = 21
 
-_SWEEPS = 5  # Jacobi's method converges quadratically, and a fixed count keeps the lanes in step
-_INSTANT_RATE = 1e100  # as good as infinite, and a product of three does not overflow
+NEGLIGIBLE_RATE = 1e-200  # below this nothing decays, and dividing by the rate is unsafe
+_MOST_SWEEPS = 5  # Jacobi's method converges quadratically
+_UNCOUPLED = 1e-17  # a coupling, as a share of the rates that it joins
+INSTANT_RATE = 1e100  # as good as infinite, and a product of three does not overflow
 
 
-@compiled
-def _rotate(rates: LaneArray, vectors: LaneArray, n: int, p: int, q: int) -> None:
+@inlined
+def _rotate(rates: LaneArray, vectors: LaneArray, p: int, q: int) -> None:
     """Apply the Jacobi rotation that makes element (p, q) of the rates zero."""
     coupling = rates[ROW * p + q]
     gap = 0.5 * (rates[DIAGONAL * q] - rates[DIAGONAL * p])
@@ -39,7 +49,7 @@ def _rotate(rates: LaneArray, vectors: LaneArray, n: int, p: int, q: int) -> Non
     rates[DIAGONAL * p] -= tangent * coupling
     rates[DIAGONAL * q] += tangent * coupling
     rates[ROW * p + q] = rates[ROW * q + p] = 0.0
-    for i in range(n):
+    for i in range(3):
         if i != p and i != q:
             at_p = rates[ROW * i + p]
             at_q = rates[ROW * i + q]
@@ -49,6 +59,11 @@ def _rotate(rates: LaneArray, vectors: LaneArray, n: int, p: int, q: int) -> Non
         at_q = vectors[ROW * i + q]
         vectors[ROW * i + p] = cosine * at_p - sine * at_q
         vectors[ROW * i + q] = sine * at_p + cosine * at_q
+
+
+@inlined
+def _is_coupled(rates: LaneArray, p: int, q: int) -> Mask:
+    return abs(rates[ROW * p + q]) > _UNCOUPLED * lesser(rates[DIAGONAL * p], rates[DIAGONAL * q])
 
 
 @inlined
@@ -72,83 +87,106 @@ def _correct_slowest(rates: LaneArray, n: int, determinant: Lanes) -> None:
         rates[DIAGONAL * i] = where(abs(position - i) < 0.5, corrected, rates[DIAGONAL * i])
 
 
-@compiled
-def _disconnect(solver: Solver, given: LaneArray, n: int) -> None:
-    """Change the flows so that whatever enters a compartment that is switched off is lost."""
-    on = after(solver.on, solver.model.has_depot)
-    for i in range(1, n):
-        given[0] += where(on[i] > 0.0, 0.0, given[2 * i])
-        given[2 * i] *= on[i]
-    given[0] = where(on[0] > 0.0, given[0], _INSTANT_RATE * given[1])
+@inlined
+def _elimination(given: LaneArray) -> Lanes:
+    return lesser(given[0] / given[1], INSTANT_RATE)
 
 
 @inlined
-def _diagonalise(solver: Solver, given: LaneArray, n: int) -> None:
-    rates = after(solver.scratch, RATES)
-    vectors = after(solver.scratch, TO_AMOUNTS)
+def _flow(given: LaneArray, peripheral: int) -> Lanes:
+    return lesser(given[2 * peripheral], INSTANT_RATE * lesser(given[1], given[2 * peripheral + 1]))
+
+
+@inlined
+def _two_modes(given: LaneArray, modes: LaneArray) -> None:
+    """The first mode is the one that would be the central compartment, were the exchange slow."""
+    elimination = _elimination(given)
+    outward = _flow(given, 1) / given[1]
+    inward = _flow(given, 1) / given[3]
+    gap = 0.5 * (inward - outward - elimination)
+    root = sqrt(gap * gap + outward * inward)
+    fast = 0.5 * (inward + outward + elimination) + root
+    slow = where(fast > 0.0, elimination * inward / fast, 0.0)
+    modes[RATES] = where(gap < 0.0, fast, slow)
+    modes[RATES + 1] = where(gap < 0.0, slow, fast)
+
+    size = abs(gap) + root
+    per_size = where(size > NEGLIGIBLE_RATE, where(gap < 0.0, -1.0, 1.0) / size, 0.0)
+    below = outward * per_size
+    above = -inward * per_size
+    per_determinant = 1.0 / (1.0 - below * above)
+    modes[TO_AMOUNTS] = modes[TO_AMOUNTS + DIAGONAL] = 1.0
+    modes[TO_AMOUNTS + 1] = above
+    modes[TO_AMOUNTS + ROW] = below
+    modes[TO_MODES] = modes[TO_MODES + DIAGONAL] = per_determinant
+    modes[TO_MODES + 1] = -below * per_determinant
+    modes[TO_MODES + ROW] = -above * per_determinant
+
+
+@inlined
+def _diagonalise(given: LaneArray, rates: LaneArray, vectors: LaneArray) -> None:
+    """Leave the rates of three compartments' modes on the diagonal of `rates`."""
     for i in range(ROW * ROW):
         rates[i] = 0.0
         vectors[i] = 1.0 if i % DIAGONAL == 0 else 0.0
-    elimination = lesser(given[0] / given[1], _INSTANT_RATE)
-    rates[0] = other_losses = determinant = elimination
-    for i in range(1, n):
-        volume = given[2 * i + 1]
-        flow = lesser(given[2 * i], _INSTANT_RATE * lesser(given[1], volume))
-        rates[0] += flow / given[1]
-        rates[DIAGONAL * i] = flow / volume
-        rates[i] = rates[ROW * i] = -flow / sqrt(given[1] * volume)
+    rates[0] = determinant = _elimination(given)
+    for i in range(1, 3):
+        rates[0] += _flow(given, i) / given[1]
+        rates[DIAGONAL * i] = _flow(given, i) / given[2 * i + 1]
+        rates[i] = rates[ROW * i] = -_flow(given, i) / sqrt(given[1] * given[2 * i + 1])
         determinant *= rates[DIAGONAL * i]
-        if i == 2:
-            other_losses += flow / given[1]
-    if n == 1:
-        return
-    first_minor = other_losses * rates[DIAGONAL]
-    _rotate(rates, vectors, n, 0, 1)  # this is exact for two compartments
+    first_minor = (_elimination(given) + _flow(given, 2) / given[1]) * rates[DIAGONAL]
+    _rotate(rates, vectors, 0, 1)
     _correct_slowest(rates, 2, first_minor)
-    if n == 3:
-        for _ in range(_SWEEPS):
-            _rotate(rates, vectors, n, 0, 2)
-            _rotate(rates, vectors, n, 1, 2)
-            _rotate(rates, vectors, n, 0, 1)
-        _correct_slowest(rates, 3, determinant)
+    for _ in range(_MOST_SWEEPS):
+        _rotate(rates, vectors, 0, 2)
+        _rotate(rates, vectors, 1, 2)
+        _rotate(rates, vectors, 0, 1)
+        if not anywhere(_is_coupled(rates, 0, 2) | _is_coupled(rates, 1, 2)):
+            break
+    _correct_slowest(rates, 3, determinant)
+
+
+@compiled
+def _three_modes(given: LaneArray, modes: LaneArray) -> None:
+    rates = temporary(after(modes, TO_MODES), ROW * ROW)
+    vectors = temporary(after(modes, TO_AMOUNTS), ROW * ROW)
+    # The faster exchange must be rotated away first.
+    per_volume = 1.0 / given[1]
+    is_reversed = given[4] * (per_volume + 1.0 / given[5]) > given[2] * (per_volume + 1.0 / given[3])
+    for i in range(2):
+        _exchange(given, 2 + i, 4 + i, is_reversed)
+    _diagonalise(given, rates, vectors)
+    _exchange(given, 3, 5, is_reversed)
+    for mode in range(3):
+        _exchange(vectors, ROW + mode, 2 * ROW + mode, is_reversed)
+        modes[RATES + mode] = rates[DIAGONAL * mode]
+    for i in range(3):  # undo the scaling
+        scale = sqrt(given[2 * i + 1] / given[1])
+        for mode in range(3):
+            modes[TO_MODES + ROW * i + mode] = vectors[ROW * i + mode] * (1.0 / scale)
+            modes[TO_AMOUNTS + ROW * i + mode] = vectors[ROW * i + mode] * scale
 
 
 @inlined
 def is_valid(given: LaneArray, n: int, n_depots: int) -> Mask:
     """Mark the lanes in which the parameters are finite, none is negative, and no volume is zero."""
-    valid = finite(splat(0.0))
-    for i in range(2 * n + n_depots):
-        is_volume = i % 2 == 1
-        allowed = given[i] > 0.0 if is_volume else given[i] >= 0.0
-        valid &= allowed & finite(given[i])
-    return valid
+    total = least_flow = given[2 * n] if n_depots else splat(0.0)
+    least_volume = given[1]
+    for i in range(n):
+        total += 0.0 * given[2 * i] + 0.0 * given[2 * i + 1]  # NaN unless both are finite
+        least_flow = lesser(given[2 * i], least_flow)
+        least_volume = lesser(given[2 * i + 1], least_volume)
+    return finite(total) & (least_flow >= 0.0) & (least_volume > 0.0)
 
 
 @inlined
-def find_modes(solver: Solver, n: int) -> None:
-    """Read the model's parameters, and fill the scratch space with the modes of its n compartments."""
-    given = solver.results  # CL, V1, then Q and V of each peripheral compartment, then KA
-    call(solver.model.kinetics, (solver.values, solver.amounts, given))
-    fail(solver, ~is_valid(given, n, solver.model.has_depot), INVALID_PARAMETER)
-    solver.scratch[KA] = lesser(given[2 * n], _INSTANT_RATE)
-    if solver.any_off:
-        _disconnect(solver, given, n)
-
-    to_amounts = after(solver.scratch, TO_AMOUNTS)
-    to_modes = after(solver.scratch, TO_MODES)
-    if n == 3:  # the faster exchange must be rotated away first
-        per_volume = 1.0 / given[1]
-        is_reversed = given[4] * (per_volume + 1.0 / given[5]) > given[2] * (per_volume + 1.0 / given[3])
-        for i in range(2):
-            _exchange(given, 2 + i, 4 + i, is_reversed)
-        _diagonalise(solver, given, n)
-        _exchange(given, 3, 5, is_reversed)
-        for mode in range(n):
-            _exchange(to_amounts, ROW + mode, 2 * ROW + mode, is_reversed)
+def find_modes(given: LaneArray, n: int, modes: LaneArray) -> None:
+    """Find the modes of n compartments, given CL, V1, and then Q and V of each peripheral one."""
+    if n == 1:
+        modes[RATES] = _elimination(given)
+        modes[TO_AMOUNTS] = modes[TO_MODES] = 1.0
+    elif n == 2:
+        _two_modes(given, modes)
     else:
-        _diagonalise(solver, given, n)
-    for i in range(n):  # undo the scaling
-        scale = sqrt(given[2 * i + 1] / given[1])
-        for mode in range(n):
-            to_modes[ROW * i + mode] = to_amounts[ROW * i + mode] / scale
-            to_amounts[ROW * i + mode] *= scale
+        _three_modes(given, modes)

@@ -3,7 +3,7 @@
 import math
 
 from nlmeval.engine.kernels.common import finite, note_reason
-from nlmeval.engine.layout import READS_ACCUMULATION, Solver
+from nlmeval.engine.layout import READS_ACCUMULATION, TIME, Solver
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import anywhere, call, compiled, inlined, where
 
@@ -36,3 +36,12 @@ def predict(solver: Solver, amounts: LaneArray, endpoint: int) -> tuple[Lanes, L
     if solver.any_growth:
         prediction = _in_the_limit(solver, amounts, endpoint, prediction)
     return prediction, sd
+
+
+@inlined
+def observe(solver: Solver, record: int) -> None:
+    """Store the record's mean and SD. Adding `broken` makes the mean NaN in the lanes that have failed."""
+    solver.values[TIME] = solver.records.time[record]
+    prediction, sd = predict(solver, solver.amounts, solver.records.endpoint[record])
+    solver.mean[record - solver.first] = prediction + solver.broken[0]
+    solver.sd[record - solver.first] = sd

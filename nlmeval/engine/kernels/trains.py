@@ -10,6 +10,7 @@ import numpy as np
 
 from nlmeval.engine.kernels.common import fail, finite
 from nlmeval.engine.kernels.observation import predict
+from nlmeval.engine.kernels.schedule import note_move, note_start, note_step
 from nlmeval.engine.layout import (
     BEGAN,
     BOLUS,
@@ -24,6 +25,7 @@ from nlmeval.engine.layout import (
     NOW,
     RATE,
     RELATIVE_TIME_RESOLUTION,
+    RESTART,
     SLACK,
     SPAN,
     START,
@@ -62,6 +64,21 @@ def history_of(solver: Solver, position: int) -> LaneArray:
     return after(solver.history, FIRST_HISTORY + position * HISTORY_SIZE)
 
 
+@compiled
+def restart(solver: Solver, record: int) -> None:
+    """Return to the initial amounts, and cancel every pending dose."""
+    note_step(solver, RESTART, record, 0.0, 0.0)
+    if solver.model.forget_doses:
+        call(solver.model.forget_doses, (solver,))
+    call(solver.model.initial, (solver.values, solver.amounts, solver.amounts))
+    for i in range(solver.model.n_compartments):
+        solver.amounts[i] *= solver.on[i]
+        solver.peak[i] = solver.growth[i] = 0.0
+    solver.any_growth = 0
+    solver.n_trains = 0
+    solver.clock[NOW] = solver.records.time[record]
+
+
 @inlined
 def next_start(doses: LaneArray, end: float) -> Lanes:
     """Return when the train's next dose starts, or infinity unless that comes before the record at `end`."""
@@ -91,6 +108,8 @@ def switch_on(solver: Solver, compartment: int, lanes: Lanes) -> None:
 def start_doses(solver: Solver, doses: LaneArray, starting: Lanes) -> None:
     """Start the train's next dose in the lanes where `starting` is 1, and not where it is 0."""
     compartment = int(doses[COMPARTMENT][0])
+    if solver.schedule.is_open and starting[0] > 0.0:
+        note_start(solver, doses)
     switch_on(solver, compartment, starting)
     solver.amounts[compartment] += starting * doses[BOLUS]
     doses[BEGAN] = where(starting > 0.0, solver.clock[NOW], doses[BEGAN])
@@ -110,6 +129,8 @@ def _make_up_shortfall(solver: Solver, doses: LaneArray, ending: Mask) -> None:
 def _move(solver: Solver, span: Lanes) -> None:
     """Advance the amounts and the clock over a span in which no dose starts or ends."""
     if solver.model.n_compartments and anywhere(span > 0.0):
+        if solver.schedule.is_open:
+            note_move(solver, span[0])
         solver.clock[SPAN] = span
         call(solver.model.advance, (solver,))
     solver.clock[NOW] += span

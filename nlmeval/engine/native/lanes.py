@@ -1,7 +1,7 @@
 """The decorators, operators and functions with which a kernel reads like scalar code and runs WIDTH draws at once.
 
-Importing this changes numba for the whole process, so only the compiler's process may do so. `numba_types` explains
-typers and lowering.
+Importing this changes numba and LLVM for the whole process, so only the compiler's process may do so. `numba_types`
+explains typers and lowering.
 """
 
 import operator
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
@@ -28,6 +28,9 @@ Emitter = Callable[..., Vector]
 _STANDALONE = {"error_model": "numpy", "_nrt": False}
 _NOT_CALLED_FROM_PYTHON = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _MOST_ON_THE_STACK = 32  # vectors: as many as the widest processors have registers
+
+# Most loops run over a few compartments or doses. Unless their length is a constant, unrolling only adds tests.
+binding.set_option("", "-unroll-runtime=false")
 
 
 def _compiled_once(function: F, **options: bool) -> F:

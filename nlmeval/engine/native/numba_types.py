@@ -87,6 +87,21 @@ def _address(builder: Any, base: Any, index: Any, element: Any) -> Any:
     return builder.gep(builder.inttoptr(base, element.as_pointer()), [index], inbounds=True)
 
 
+def _mark_access(builder: Any, access: Any, kind: str) -> Any:
+    """Tell LLVM that a load or a store shares no memory with those of another kind.
+
+    It would otherwise fetch a frame's fields again after every store to an array.
+    """
+    describe = builder.module.add_metadata
+    node = describe([kind, describe(["kernel memory"]), WORD(0)])
+    access.set_metadata("tbaa", describe([node, node, WORD(0)]))
+    return access
+
+
+def _element_kind(array_type: Any) -> str:
+    return "integers" if array_type == _INT_ARRAY else "floats"  # lanes may also be read as plain floats
+
+
 def _type_getitem(container: Any, index: Any) -> Any:
     return types.float64 if container == LANES else _ELEMENT_TYPES.get(container)
 
@@ -100,13 +115,15 @@ def _load_lane(context: Any, builder: Any, signature: Any, operands: Any) -> Any
 
 
 def _load_element(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-    return builder.load(element_address(context, builder, signature, operands), align=ALIGNMENT)
+    load = builder.load(element_address(context, builder, signature, operands), align=ALIGNMENT)
+    return _mark_access(builder, load, _element_kind(signature.args[0]))
 
 
 def _store_element(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
     array_type, _, value_type = signature.args
     value = convert(context, builder, operands[2], value_type, _ELEMENT_TYPES[array_type])
-    builder.store(value, element_address(context, builder, signature, operands), align=ALIGNMENT)
+    store = builder.store(value, element_address(context, builder, signature, operands), align=ALIGNMENT)
+    _mark_access(builder, store, _element_kind(array_type))
     return context.get_dummy_value()
 
 
@@ -128,14 +145,16 @@ def _field_address(context: Any, builder: Any, frame: Any, base: Any, name: str)
 
 
 def _load_field(context: Any, builder: Any, frame: Any, base: Any, name: str) -> Any:
-    return builder.load(_field_address(context, builder, frame, base, name))
+    load = builder.load(_field_address(context, builder, frame, base, name))
+    return _mark_access(builder, load, f"{frame}.{name}")
 
 
 def _store_field(context: Any, builder: Any, signature: Any, operands: Any, name: str) -> None:
     frame, value_type = signature.args
     base, value = operands
     converted = context.cast(builder, value, value_type, _field_type(frame, name))
-    builder.store(converted, _field_address(context, builder, frame, base, name))
+    store = builder.store(converted, _field_address(context, builder, frame, base, name))
+    _mark_access(builder, store, f"{frame}.{name}")
 
 
 class _FrameFields(AttributeTemplate):  # type: ignore[misc]

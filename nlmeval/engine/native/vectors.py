@@ -32,9 +32,9 @@ _ROUNDER = 1.5 * 2.0**_MANTISSA_BITS  # adding it leaves the nearest integer in 
 _LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
 _LN2_LOW = -4.2009150726810846e-11
 
-# Beyond these, exp leaves the normal doubles, and is taken as 0 or infinity.
-_LOWEST_EXPONENT = -708.0
-_HIGHEST_EXPONENT = 709.0
+# Here the bits of exp's power of two come out as those of 0 and of infinity.
+_LOWEST_EXPONENT = -709.0
+_HIGHEST_EXPONENT = 710.0
 # Near and below the smallest normal double, log first multiplies its argument by a power of two.
 _NEARLY_SUBNORMAL = 1e-300
 _SUBNORMAL_SHIFT = 64.0
@@ -121,19 +121,18 @@ class Vector:
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return self.builder.call(function, arguments)
 
-    def _horner(self, coefficients: list[float]) -> "Vector":
-        """Evaluate a polynomial, given from its lowest power up, by Horner's rule."""
-        total = constant(self.builder, coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = total * self + coefficient
-        return total
-
     def _polynomial(self, coefficients: list[float]) -> "Vector":
-        """Evaluate a polynomial's even and odd powers apart, so that the processor can work on both at once."""
-        square = self * self
-        even = square._horner(coefficients[0::2])
-        odd = square._horner(coefficients[1::2])
-        return odd * self + even
+        """Evaluate a polynomial, given from its lowest power up.
+
+        This is Estrin's scheme: it joins neighbouring terms in pairs, so the processor can work on many at once.
+        """
+        terms = [constant(self.builder, coefficient) for coefficient in coefficients]
+        power = self
+        while len(terms) > 1:
+            pairs = [terms[i + 1] * power + terms[i] for i in range(0, len(terms) - 1, 2)]
+            terms = pairs + terms[2 * len(pairs) :]
+            power = power * power
+        return terms[0]
 
     def _reduced_exponential(self) -> tuple["Vector", "Vector"]:
         """Return 2^k and exp(r) − 1, where x = k ln 2 + r and |r| ≤ ln 2 / 2.
@@ -141,26 +140,25 @@ class Vector:
         The reduction is that of Cody and Waite, Software Manual for the Elementary Functions (1980).
         """
         builder = self.builder
-        underflows = self.compare("<", _LOWEST_EXPONENT)
         capped = self.compare(">", _HIGHEST_EXPONENT).choose(_HIGHEST_EXPONENT, self)
-        bounded = underflows.choose(_LOWEST_EXPONENT, capped)
+        bounded = capped.compare("<", _LOWEST_EXPONENT).choose(_LOWEST_EXPONENT, capped)
         rounded = bounded * (1 / math.log(2)) + _ROUNDER
         k = rounded - _ROUNDER
         r = bounded - k * _LN2_HIGH - k * _LN2_LOW
         # 2^k is made by writing k into the exponent's bits.
         exponent = builder.add(builder.bitcast(rounded.value, INTEGERS), _integers(_EXPONENT_BIAS))
         scale = self._of(builder.bitcast(builder.shl(exponent, _integers(_MANTISSA_BITS)), DOUBLES))
-        return underflows.choose(0.0, scale), r * r * r._polynomial(_EXP_SERIES) + r
+        return scale, r * r * r._polynomial(_EXP_SERIES) + r
 
     def exp(self) -> "Vector":
         """Return exp(x)."""
         scale, rest = self._reduced_exponential()
-        return self.compare(">", _HIGHEST_EXPONENT).choose(math.inf, scale * rest + scale)
+        return scale * (rest + 1.0)
 
     def expm1(self) -> "Vector":
         """Return exp(x) − 1, to full precision also near 0."""
         scale, rest = self._reduced_exponential()
-        return self.compare(">", _HIGHEST_EXPONENT).choose(math.inf, scale * rest + (scale - 1.0))
+        return scale.compare("==", math.inf).choose(math.inf, scale * rest + (scale - 1.0))
 
     def log(self) -> "Vector":
         """Return log x = k ln 2 + 2 atanh((m − 1) / (m + 1)), where x = 2^k m and m is within a factor √2 of 1.

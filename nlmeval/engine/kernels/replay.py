@@ -1,0 +1,54 @@
+"""A block of draws, taken through the steps that `schedule` has listed for its job."""
+
+from nlmeval.engine.kernels.doses import size_of_bolus
+from nlmeval.engine.kernels.inputs import set_up
+from nlmeval.engine.kernels.observation import observe
+from nlmeval.engine.kernels.steady_state import set_aside, sum_intervals, take_back
+from nlmeval.engine.kernels.trains import restart
+from nlmeval.engine.layout import GIVE, MOVE, OBSERVE, RESTART, SET_ASIDE, SPAN, TAKE_INPUTS, Solver
+from nlmeval.engine.native.lanes import anywhere, call, inlined, splat
+
+
+@inlined
+def _give(solver: Solver, record: int, size: float) -> bool:
+    """Add a bolus, and say whether its size makes sense in every lane."""
+    amount = splat(size)
+    if solver.schedule.has_random_sizes:
+        amount, valid = size_of_bolus(solver, record)
+        if anywhere(~valid):
+            return False
+    solver.amounts[solver.records.compartment[record]] += amount
+    return True
+
+
+@inlined
+def replay(solver: Solver) -> bool:
+    """Follow the steps, and say whether all went well. If not, only the records can tell what went wrong, and where."""
+    schedule = solver.schedule
+    for i in range(solver.model.n_compartments):
+        solver.inflow[i] = 0.0
+    for step in range(schedule.n_steps):
+        kind = schedule.kind[step]
+        target = schedule.target[step]
+        if kind == MOVE:
+            solver.clock[SPAN] = schedule.size[step]
+            solver.inflow[target] = schedule.rate[step]
+            call(solver.model.advance, (solver,))
+            solver.inflow[target] = 0.0
+        elif kind == GIVE:
+            if not _give(solver, target, schedule.size[step]):
+                return False
+        elif kind == OBSERVE:
+            observe(solver, target)
+        elif kind == TAKE_INPUTS:
+            set_up(solver, target)
+        elif kind == RESTART:
+            restart(solver, target)
+        elif kind == SET_ASIDE:
+            set_aside(solver)
+        else:
+            sum_intervals(solver, schedule.size[step])
+            if solver.needs_search:
+                return False
+            take_back(solver, target)
+    return not solver.failure
