@@ -10,7 +10,7 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.modes import ExtraLevels, find_modes
 from nlmeval.prediction.proposal import Proposal
-from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
+from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Further, first_proposals, weigh
 
 EVIDENCE_GOAL = 0.008  # in log units: a difference of two is then within 0.05 by more than four standard errors
 # The draws of each round, which also place the next round's, and the error that ends it. A job that misses the goal at
@@ -39,7 +39,7 @@ def integrate_evidence(
 
     def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
         count, goal = _ROUNDS[round_]
-        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, extra and extra.take(batch))
+        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, extra and Further.one_each(extra.take(batch)))
         result.values[batch] = drawn.log_evidence
         result.errors[batch] = drawn.cautious_error
         again = np.flatnonzero(result.errors[batch] > goal)

@@ -1,6 +1,6 @@
 """The posterior of each job's random effects: its modes and, if asked, its integrals. Targets share this work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,12 +10,15 @@ from nlmeval.base.errors import InputError
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes, up_to_last_level
+from nlmeval.prediction.anchors import Series
+from nlmeval.prediction.effects import EffectMoments
+from nlmeval.prediction.modes import SEARCH_BLOCKS, Modes
+from nlmeval.specs.request import Request
 
 if TYPE_CHECKING:
-    from nlmeval.prediction.integration import Integrals, Outcomes
+    from nlmeval.prediction.integration import Integrals, Integrator, Outcomes
 
-_INTEGRATION_BLOCKS = 100  # about the blocks of draws that one job's first round solves
+_INTEGRATION_BLOCKS = 30  # sizes a batch at a few hundred rows, which spreads the cost of its NumPy calls
 _CLOSE_RIVAL = 3.0  # in F: a second mode with at least a twentieth of the best one's density is worth reporting
 NO_RESIDUAL_ERROR = "states no residual error, so it has no likelihood"
 WHAT_IS_MISSING = "forecasts, intervals, log score or verdict"
@@ -30,51 +33,57 @@ class Inference:
     smooth: Bools  # [job]: whether the best mode has positive curvature, rather than lying in a kink
     rivalled: Bools  # [job]: whether a second mode is nearly as high
     modes: Floats  # in standard normal coordinates
-    effect_modes: Floats
-    effect_sds: Floats  # from the curvature at the mode
-    integrals: "Integrals | None"
+    at_modes: EffectMoments  # with SDs from the curvature there
+    moments: EffectMoments | None = None  # of the whole posterior
+    integrals: "Integrals | None" = None
+
+    @classmethod
+    def blank(cls, jobs: Jobs) -> "Inference":
+        """Allocate room for the modes of these jobs."""
+        found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
+        return cls(found, smooth, rivalled, np.full(jobs.dimensions.sum(), np.nan), EffectMoments.blank(jobs))
+
+    @property
+    def effect_modes(self) -> Floats:
+        """The random effects at the best mode."""
+        return self.at_modes.means
+
+    def store_modes(self, engine: Engine, jobs: Jobs, batch: Ints, modes: Modes) -> None:
+        """Store the modes of a batch of the jobs. Threads can do so side by side."""
+        self.found[batch] = modes.found
+        self.smooth[batch] = modes.smooth
+        self.rivalled[batch] = modes.values[:, 1] < modes.values[:, 0] + _CLOSE_RIVAL
+        if modes.found.any():
+            best = modes.points[modes.found, 0]
+            self.modes[jobs.coordinates(batch[modes.found])] = best
+            self.at_modes.store(engine, jobs, batch[modes.found], best, np.linalg.inv(modes.curvatures[modes.found, 0]))
 
 
-def infer(
-    engine: Engine,
-    jobs: Jobs,
-    integrate: bool,
-    seed: int,
-    confidence: float,
-    outcomes: "Outcomes | None" = None,
-) -> Inference:
-    """Find each job's modes and, with `integrate`, its integrals.
+def infer(engine: Engine, jobs: Jobs, are_forecasts: bool = False) -> Inference:
+    """Find each job's modes."""
+    return _infer(Series.of(engine, jobs, are_forecasts), Inference.blank(jobs), None)
 
-    Each row's distribution is then also evaluated at its `outcomes`.
-    """
-    integrator = None
-    if integrate:
-        from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
 
-        integrator = Integrator(engine, jobs, Integrals.blank(engine, jobs), seed, confidence, outcomes)
-    found, smooth, rivalled = np.zeros((3, len(jobs)), np.bool_)
-    points, effects, sds = np.full((3, jobs.dimensions.sum()), np.nan)
+def infer_in_full(engine: Engine, jobs: Jobs, request: Request, outcomes: "Outcomes | None" = None) -> Inference:
+    """Find each job's modes and integrals. Each row's distribution is also evaluated at its `outcomes`."""
+    from nlmeval.prediction.integration import Integrals, Integrator  # scipy is slow to import
 
+    series = Series.of(engine, jobs, request.using.kind != "all")
+    integrals = Integrals.blank(engine, jobs)
+    result = replace(Inference.blank(jobs), moments=integrals.moments, integrals=integrals)
+    return _infer(series, result, Integrator(engine, series, integrals, request, outcomes))
+
+
+def _infer(series: Series, result: Inference, integrator: "Integrator | None") -> Inference:
     def work(batch: Ints) -> None:
-        modes = find_modes(engine, up_to_last_level(jobs.take(batch)))
-        found[batch] = modes.found
-        smooth[batch] = modes.smooth
-        rivalled[batch] = modes.values[:, 1] < modes.values[:, 0] + _CLOSE_RIVAL
-        where = jobs.coordinates(batch)[modes.found]
-        best = modes.points[modes.found, 0]
-        subjects = engine.data.subject[jobs.first[batch[modes.found]]]
-        loadings = engine.effects.loadings(subjects, best.shape[1])
-        points[where] = best
-        effects[where] = (loadings @ best[:, :, None])[:, :, 0]
-        covariances = np.linalg.inv(modes.curvatures[modes.found, 0])
-        variances = ((loadings @ covariances) * loadings).sum(axis=2)
-        sds[where] = np.sqrt(np.abs(variances))
+        modes = series.modes(batch)
+        result.store_modes(series.engine, series.jobs, batch, modes)
         if integrator:
             integrator.integrate(batch, modes)
 
-    label = "integrating" if integrate else "finding modes"
-    in_threads(work, jobs.batches(_INTEGRATION_BLOCKS if integrate else SEARCH_BLOCKS), label)
-    return Inference(found, smooth, rivalled, points, effects, sds, integrator.out if integrator else None)
+    label = "integrating" if integrator else "finding modes"
+    in_threads(work, series.batches(_INTEGRATION_BLOCKS if integrator else SEARCH_BLOCKS // 2), label)
+    return result
 
 
 def lacks_residual_error(engine: Engine) -> bool:

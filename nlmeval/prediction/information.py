@@ -43,19 +43,24 @@ class Information:
 
 def lacks_covariates(engine: Engine, known: Information) -> Bools:
     """Say which rows had to do without a change in a measured covariate, because it came after their cutoff."""
+    return lacks_changes(engine, known.jobs)[owners(known.jobs.wanted_starts)]
+
+
+def lacks_changes(engine: Engine, jobs: Jobs) -> Bools:
+    """Say the same of jobs."""
     data = engine.data
     model = engine.model
     names = [name for name, _ in model.covariate_inputs]
     is_measured = np.array([model.spec.covariates[name].changes != "planned" for name in names], np.bool_)
     known_early = np.array([model.computed.is_known_a_record_early(name) for name in names], np.bool_)
-    jobs = known.jobs
-    lacks = np.zeros(len(jobs.last), np.bool_)
+    lacks = np.zeros(len(jobs), np.bool_)
+    first, stop = jobs.first.min(initial=len(data.time)), jobs.last.max(initial=-1) + 1
     for records_ahead in (0, 1):
-        values = data.covariates[:, is_measured & (known_early == records_ahead)]
+        values = data.covariates[first:stop, is_measured & (known_early == records_ahead)]
         changes_so_far = np.cumsum((np.diff(values, axis=0, prepend=values[:1]) != 0).any(axis=1))
         last_known = np.minimum(jobs.cutoff + records_ahead, jobs.last)
-        lacks |= changes_so_far[jobs.last] > changes_so_far[last_known]
-    return lacks[owners(jobs.wanted_starts)]
+        lacks |= changes_so_far[jobs.last - first] > changes_so_far[last_known - first]
+    return lacks
 
 
 def is_retrospective(data: Dataset, known: Information) -> Bools:

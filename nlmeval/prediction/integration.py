@@ -6,18 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, batches, owners
-from nlmeval.engine.core import Engine, Solution
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.engine.native.frames import WIDTH
+from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.evidence import Evidence
-from nlmeval.prediction.layout import Summaries
-from nlmeval.prediction.modes import Modes, up_to_last_level
+from nlmeval.prediction.anchors import Series, rung_below
+from nlmeval.prediction.effects import EffectMoments
+from nlmeval.prediction.evidence import EVIDENCE_GOAL, Evidence
+from nlmeval.prediction.layout import RowDraws, Summaries
+from nlmeval.prediction.modes import Modes
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.proposal import Proposal, moments
+from nlmeval.prediction.shared_solves import SharedSolves
 from nlmeval.prediction.tabulation import AtLevels, locate, tabulate
-from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, first_proposals, weigh
+from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Weighted, first_proposals, has_rival, weigh
+from nlmeval.specs.request import Request
 
 # Gives some rows' levels on the scale of the uncalibrated error. A calibration may need those rows' tables for that.
 Outcomes = Callable[[Ints, Predictive], Floats]
@@ -26,7 +30,9 @@ Outcomes = Callable[[Ints, Predictive], Floats]
 # they cost more. Each round's draws also place the next round's.
 ROUNDS = ((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, np.inf))
 UNSTABLE_ERROR = 0.02  # a relative error, after the last round, that would show in a score
-_PILOT_DRAWS = 256  # enough to move a proposal from a skewed posterior's mode towards its mean
+_PILOT_DRAWS = 128  # enough to move a proposal from a skewed posterior's mode towards its mean
+_LADDERS = (1, 3, 5, 7, 60)  # the bits of `rung_below`: ever nearer anchors, and last the job itself
+_NEAR_MODE = 2.0  # in posterior SDs; a skewed posterior's mean lies about one from its mode
 _IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less than the first round's error
 ROW_VALUES = ("latent_mean", "latent_median", "measured_mean", "mc_error", "latent_lower", "latent_upper", "eta_mean")
 
@@ -40,112 +46,142 @@ class Integrals:
     predictive: Predictive
     at_levels: AtLevels
     earlier: Evidence  # [row]: of the levels that it used, from the round that finished it
-    effect_means: Floats  # end to end, as the jobs' coordinates
-    effect_sds: Floats
+    moments: EffectMoments
+    waiting: Bools  # [row]
+    unfinished: Bools  # [job]
 
     @classmethod
     def blank(cls, engine: Engine, jobs: Jobs) -> "Integrals":
         """Allocate the results for these jobs."""
         n = len(jobs.wanted)
-        means, sds = np.full((2, jobs.dimensions.sum()), np.nan)
         return cls(
             {name: np.full(n, np.nan) for name in ROW_VALUES},
             np.zeros(n, np.bool_),
             Predictive.blank(engine.lognormal[jobs.wanted]),
             AtLevels.blank(n),
             Evidence(*np.full((2, n), np.nan)),
-            means,
-            sds,
+            EffectMoments.blank(jobs),
+            np.ones(n, np.bool_),
+            np.ones(len(jobs), np.bool_),
         )
 
 
 @dataclass(frozen=True)
 class Integrator:
-    """Fills `out` for batches of `jobs`. Threads can share it, since each batch writes to places of its own."""
+    """Fills `out` for batches of jobs. Threads can share it, since each batch writes to places of its own."""
 
     engine: Engine
-    jobs: Jobs
+    series: Series
     out: Integrals
-    seed: int
-    confidence: float  # of the interval for an exposure's latent value
+    request: Request
     outcomes: Outcomes | None  # where to fill `out.at_levels`
 
     def integrate(self, batch: Ints, modes: Modes) -> None:
-        """Integrate a batch of jobs with the same dimensions, about their best one or two modes."""
-        for chosen, proposal in first_proposals(modes):
-            jobs = self.jobs.take(batch[chosen])
-            informed = np.flatnonzero(np.diff(jobs.used_starts))
-            if len(informed):
-                pilot = proposal.take(informed)
-                drawn = weigh(self.engine, up_to_last_level(jobs.take(informed)), pilot, _PILOT_DRAWS, self.seed)
-                pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
-                proposal.means[informed] = pilot.means
-                proposal.covariances[informed] = pilot.covariances
-            self._refine(batch[chosen], proposal, 0, np.ones(len(jobs.wanted), np.bool_))
+        """Integrate a batch of jobs with the same dimensions, by an anchor's draws if those will do."""
+        n_used = self.series.n_used[batch]
+        may_borrow = self.series.is_complete[batch] & ~has_rival(modes)
+        tried = np.full(len(batch), -1)
+        left = np.flatnonzero(modes.found)
+        for bits in _LADDERS:
+            counts = np.where(may_borrow, rung_below(n_used, bits), n_used)
+            turn = left[counts[left] > tried[left]]
+            tried[turn] = counts[turn]
+            if len(turn):
+                self._from_anchors(batch[turn], counts[turn], modes.take(turn))
+            left = left[self.out.unfinished[batch[left]] & (tried[left] < n_used[left])]
 
-    def _refine(self, batch: Ints, proposal: Proposal, round_: int, waiting: Bools) -> None:
-        """Run one round for the rows that are `waiting`, then further rounds for those still too imprecise."""
-        jobs = self.jobs.take(batch)
+    def _from_anchors(self, batch: Ints, counts: Ints, modes: Modes) -> None:
+        """Run the first round on draws about the posterior that so many of each job's levels give."""
+        anchors = self.series.anchors(batch, counts)
+        anchor_modes = modes.take(anchors.starts[:-1])
+        is_own = counts == self.series.n_used[batch]
+        absent = np.flatnonzero(~is_own[anchors.starts[:-1]])
+        if len(absent):
+            missing = Series.of(self.engine, anchors.jobs.take(absent))
+            anchor_modes.put(absent, missing.modes(np.arange(len(absent))))
+        for chosen, proposal in first_proposals(anchor_modes):
+            own, members = anchors.take(chosen)
+            solves = SharedSolves.of(self.engine, self.series.jobs.take(batch[members]), own)
+            self._refine(batch[members], solves, self._piloted(own.jobs, proposal), 0, modes.take(members))
+
+    def _piloted(self, jobs: Jobs, proposal: Proposal) -> Proposal:
+        informed = np.flatnonzero(np.diff(jobs.used_starts))
+        if len(informed):
+            pilot = proposal.take(informed)
+            drawn = weigh(self.engine, jobs.take(informed), pilot, _PILOT_DRAWS, self.request.seed)
+            pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
+            proposal.means[informed] = pilot.means
+            proposal.covariances[informed] = pilot.covariances
+        return proposal
+
+    def _refine(
+        self, batch: Ints, solves: SharedSolves, proposal: Proposal, round_: int, modes: Modes | None = None
+    ) -> None:
+        """Run one round for the rows that are waiting. Jobs that had their own draws go on to the next if need be."""
+        out = self.out
+        jobs = self.series.jobs.take(batch)
         count, goal = ROUNDS[round_]
-        drawn = weigh(self.engine, jobs, proposal, count, self.seed)
-        mean, covariance = moments(drawn.draws, drawn.weights)
-        loadings = self.engine.effects.loadings(self.engine.data.subject[jobs.first], mean.shape[1])
-        where = self.jobs.coordinates(batch)
-        self.out.effect_means[where] = (loadings @ mean[:, :, None])[:, :, 0]
-        self.out.effect_sds[where] = np.sqrt(((loadings @ covariance) * loadings).sum(axis=2))
+        drawn = weigh(self.engine, solves.jobs, proposal, count, self.request.seed, solves.further)
+        mean, covariance = moments(drawn.draws, drawn.weights, drawn.solve)
+        out.moments.store(self.engine, self.series.jobs, batch, mean, covariance)
+
+        # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
+        trusted = ~(drawn.evidence_error > 10 * goal)
+        borrows = np.diff(jobs.used_starts) > np.diff(solves.jobs.used_starts)[drawn.solve]
+        if modes and borrows.any():
+            trusted &= ~borrows | ((drawn.cautious_error <= EVIDENCE_GOAL) & _is_near(modes, mean))
 
         job = owners(jobs.wanted_starts)
-        rows = self.jobs.rows(batch)
-        # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
-        imprecise = drawn.evidence_error > 10 * goal
-        if waiting.any():
-            self.out.rows["eta_mean"][rows[waiting]] = self.engine.run(jobs, mean[:, :, None]).mean[waiting, 0]
-            self.out.earlier.values[rows[waiting]] = drawn.log_evidence[job[waiting]]
-            self.out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
-            unfinished = self._summarise(rows, jobs, drawn.weights, drawn.solution, waiting & ~imprecise[job], goal)
-            waiting = unfinished | (waiting & imprecise[job])
-        without_rows = np.diff(jobs.wanted_starts) == 0
-        again = np.union1d(job[waiting], np.flatnonzero(imprecise & without_rows))
+        rows = self.series.jobs.rows(batch)
+        waiting = out.waiting[rows]
+        if "eta-mean" in self.request.targets:
+            out.rows["eta_mean"][rows[waiting]] = self.engine.run(jobs, mean[:, :, None]).mean[waiting, 0]
+        out.earlier.values[rows[waiting]] = drawn.log_evidence[job[waiting]]
+        out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
+        if (chosen := waiting & trusted[job]).any():
+            draws = _row_draws(self.engine, jobs, solves, drawn)
+            done, undefined = self._summarise(rows, draws, chosen, goal, mean.shape[1])
+            undefined &= ~borrows[job]  # an anchor's draws may stray where the job's own do not
+            out.waiting[rows[done | undefined]] = False
+
+        out.unfinished[batch] = ~trusted & (np.diff(jobs.wanted_starts) == 0)
+        out.unfinished[batch[job[out.waiting[rows]]]] = True
+        again = np.flatnonzero(out.unfinished[batch] & ~borrows)
         if len(again) and round_ + 1 < len(ROUNDS):
             proposal = drawn.adapt(proposal, again)
-            numbers_per_draw = 3 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
+            numbers_per_draw = 2 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
             for part in batches(numbers_per_draw[again] * ROUNDS[round_ + 1][0], NUMBERS_AT_ONCE):
-                self._refine(batch[again[part]], proposal.take(part), round_ + 1, waiting[jobs.rows(again[part])])
+                alone = SharedSolves.unshared(jobs.take(again[part]))
+                self._refine(batch[again[part]], alone, proposal.take(part), round_ + 1)
 
     @np.errstate(all="ignore")
     def _summarise(
-        self, rows: Ints, jobs: Jobs, weights: Floats, solution: Solution, wanted: Bools, goal: float
-    ) -> Bools:
-        """Store the wanted rows whose error meets the goal, and give those that do not. Overwrites `solution`."""
+        self, rows: Ints, draws: RowDraws, chosen: Bools, goal: float, dimensions: int
+    ) -> tuple[Bools, Bools]:
+        """Store the chosen rows whose error meets the goal. Give those, and the ones that are undefined."""
         lognormal = self.out.predictive.lognormal[rows]
-        tail = (1 - self.confidence) / 2
+        tail = (1 - self.request.confidence) / 2
         is_exposure = self.engine.window[1] > self.engine.window[0]
         probabilities = np.array([0.5, tail, 1 - tail] if is_exposure else [0.5])
         by_row = ("solved", "unbounded", "latent_mean", "measured_mean", "mean_sd", "centre", "spread", "least_sd")
         s = Summaries(
-            n_rows=len(rows),
-            n_blocks=weights.shape[1] // WIDTH,
+            draws=draws,
+            chosen=chosen,
             n_quantiles=len(probabilities),
             probabilities=probabilities,
-            job=owners(jobs.wanted_starts),
-            lognormal=lognormal,
-            job_weights=weights,
-            weights=np.empty_like(solution.mean),
-            means=solution.mean,
-            sds=solution.sd,
-            lane_errors=np.empty((len(rows), EIGHTHS)),
-            quantiles=np.empty((len(rows), len(probabilities))),
-            **{name: np.empty(len(rows)) for name in by_row},
+            lane_errors=np.zeros((len(rows), EIGHTHS)),
+            quantiles=np.zeros((len(rows), len(probabilities))),
+            **{name: np.zeros(len(rows)) for name in by_row},
         )
-        s.run(kernel("nlmeval.prediction.kernels.sampling", "summarise"))
-        mc_error = standard_error(np.asarray(s.lane_errors), int(jobs.dimensions[0]))
+        s.run(kernel("nlmeval.prediction.kernels.summaries", "summarise"))
+        mc_error = standard_error(np.asarray(s.lane_errors), dimensions)
         # Far below the assay's noise, more relative precision is of no use.
         smallest_scale = np.where(lognormal, 1e-300, 0.1 * s.mean_sd + 1e-300)
         error = mc_error / np.maximum(np.abs(s.latent_mean), smallest_scale)
         has_mean = s.unbounded == 0
         error = np.where(has_mean, error, np.nan_to_num(mc_error))
-        wanted = wanted & (s.solved > 1 - _IGNORABLE_WEIGHT)
-        done = wanted & (error <= goal)
+        is_defined = chosen & (s.solved > 1 - _IGNORABLE_WEIGHT)
+        done = is_defined & (error <= goal)
         found = {
             "latent_mean": np.where(has_mean, s.latent_mean, np.inf),
             "measured_mean": np.where(has_mean, s.measured_mean, np.inf),
@@ -158,5 +194,27 @@ class Integrator:
         tabulate(s, done, rows[done], self.out.predictive)
         if self.outcomes:
             outcomes = self.outcomes(rows[done], self.out.predictive)
-            locate(s, done, rows[done], outcomes, int(jobs.dimensions[0]), self.out.at_levels)
-        return wanted & (error > goal)
+            locate(s, done, rows[done], outcomes, dimensions, self.out.at_levels)
+        return done, chosen & ~done & ~(is_defined & (error > goal))
+
+
+def _is_near(modes: Modes, means: Floats) -> Bools:
+    """Say whose draws lie about their best mode. An anchor's could lie about a lesser one, and look precise."""
+    offsets = means - modes.points[:, 0]
+    distances = np.einsum("ji,jik,jk->j", offsets, modes.curvatures[:, 0], offsets)
+    return np.asarray(distances < _NEAR_MODE**2)
+
+
+def _row_draws(engine: Engine, jobs: Jobs, solves: SharedSolves, drawn: Weighted) -> RowDraws:
+    n_blocks = drawn.weights.shape[1] // WIDTH
+    return RowDraws(
+        n_rows=len(jobs.wanted),
+        n_blocks=n_blocks,
+        job=owners(jobs.wanted_starts),
+        source=solves.rows,
+        lognormal=engine.lognormal[jobs.wanted],
+        job_weights=drawn.weights,
+        solved_means=drawn.solution.mean,
+        solved_sds=drawn.solution.sd,
+        **{name: lane_array(n_blocks) for name in ("weights", "means", "sds")},
+    )

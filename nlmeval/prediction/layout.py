@@ -12,6 +12,7 @@ AT, BELOW, ABOVE = 0, 1, -1
 
 # A smaller share of unboundedly high draws lies further out than the draws reach reliably, and counts as none.
 LEAST_UNBOUNDED = 1e-6
+CELL_SLOTS = 2048  # for looking up the cells in which draws are merged: several times as many as a row has
 SMALLEST_SD = 1e-100  # stands for an SD of zero, and leaves the square of a standardised residual finite
 
 
@@ -61,15 +62,46 @@ class Search(Frame):
     differences: Floats  # [job, direction]
 
 
-class Mixtures(Frame):
-    """Weighted mixtures of normal distributions, one for each row, to be tabulated and read at a level."""
+class RowDraws(Frame):
+    """The weighted draws of each row's prediction and residual SD."""
 
     n_rows: int
     n_blocks: int
-    chosen: Ints  # the rows to tabulate
-    weights: LaneArray  # [row, block]
+    job: Ints  # [row]: its place among the weights
+    source: Ints  # [row]: its place among the solved records
+    lognormal: Ints
+    job_weights: LaneArray  # [job, block]
+    solved_means: LaneArray  # [record, block]
+    solved_sds: LaneArray
+    # Working memory, for one row
+    weights: LaneArray
+    means: LaneArray
+    sds: LaneArray
+
+
+class Components(Frame):
+    """Working memory for one row's mixture of normal distributions. Each array has room for all its draws."""
+
+    n_blocks: int
+    weights: LaneArray
+    squared_weights: LaneArray  # summed over a component's draws
     locations: LaneArray
     precisions: LaneArray  # 1 / SD
+    # For merging: each draw's cell, and then each component's
+    levels: LaneArray
+    corners: LaneArray
+    slots: LaneArray
+    own_levels: Floats
+    shifts: LaneArray
+    in_slot: Ints  # [CELL_SLOTS]
+
+
+class Mixtures(Frame):
+    """Weighted mixtures of normal distributions, one for each row, to be tabulated and read at a level."""
+
+    draws: RowDraws
+    components: Components
+    chosen: Ints  # the rows to tabulate
     centre: Floats
     spread: Floats
     knots: Floats  # [row, KNOTS]
@@ -104,21 +136,50 @@ class Draws(Frame):
     first_mode_shares: LaneArray
 
 
-class Summaries(Frame):
-    """Weighted draws of each row's prediction and residual SD, and the means and quantiles that they give."""
+class Weighing(Frame):
+    """Solved draws, and the jobs that weight them, each by the solve's own levels and perhaps by further ones."""
 
-    n_rows: int
+    n_jobs: int
     n_blocks: int
+    solve: Ints  # [job]
+    log_ratios: LaneArray  # [solve, block]
+    deviances: LaneArray
+    means: LaneArray  # [record, block]
+    sds: LaneArray
+    lognormal: Ints  # [record]
+    starts: Ints  # [job]: of its further levels, which the next three describe
+    rows: Ints
+    outcomes: Floats
+    sides: Ints
+    logs: LaneArray  # working memory
+    weights: LaneArray  # [job, block]
+    log_totals: Floats
+    by_lane: LaneArray  # [job]: each lane's share of the weight
+    heaviest: Floats
+
+
+class Moments(Frame):
+    """Weighted draws, and the mean and covariance of each job's."""
+
+    n_jobs: int
+    n: int
+    n_blocks: int
+    solve: Ints  # [job]
+    draws: LaneArray  # [solve, n, block]
+    weights: LaneArray  # [job, block]
+    means: Floats
+    covariances: Floats
+
+
+class Summaries(Frame):
+    """The means and quantiles that each row's draws give."""
+
+    draws: RowDraws
+    chosen: Ints  # the rows to summarise
     n_quantiles: int
     probabilities: Floats  # the first is a half
-    job: Ints
-    lognormal: Ints
-    job_weights: LaneArray  # [job, block]
-    weights: LaneArray  # [row, block]
-    means: LaneArray
-    sds: LaneArray
     solved: Floats  # the weight on draws that could be solved
-    unbounded: Floats  # the share of that on unboundedly high draws, which `weights` and the means leave out
+    unbounded: Floats  # the share of that on unboundedly high draws, which the means leave out
     latent_mean: Floats
     measured_mean: Floats
     mean_sd: Floats

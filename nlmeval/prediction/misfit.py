@@ -17,7 +17,7 @@ def misses_grossly(engine: Engine) -> bool:
     if engine.model.is_bound or not measured.any():  # the engine does not know such a calibration
         return False
     jobs = engine.subject_jobs(used=data.is_level, wanted=measured)
-    modes = infer(engine, jobs, integrate=False, seed=0, confidence=0.0).modes
+    modes = infer(engine, jobs).modes
     fit = engine.at_points(jobs, np.nan_to_num(modes))
     levels = data.level[measured]
     residuals = np.where(engine.lognormal[measured], np.log(levels / fit.mean[:, 0]), levels - fit.mean[:, 0])

@@ -29,6 +29,15 @@ class Modes:
         """Whether each job has any mode."""
         return np.isfinite(self.values[:, 0])
 
+    def take(self, jobs: Ints) -> "Modes":
+        """Keep these jobs."""
+        return Modes(*(values[jobs] for values in vars(self).values()))
+
+    def put(self, jobs: Ints, others: "Modes") -> None:
+        """Replace these jobs' modes."""
+        for name, values in vars(self).items():
+            values[jobs] = getattr(others, name)
+
 
 @dataclass(frozen=True)
 class ExtraLevels:

@@ -86,8 +86,8 @@ def _effects(engine: Engine, forecast: Forecast) -> dict[str, Floats]:
     inference = forecast.inference
     assert inference is not None
     estimates = inference.effect_modes
-    if forecast.target == "eta-mean" and inference.integrals:
-        estimates = inference.integrals.effect_means
+    if forecast.target == "eta-mean" and inference.moments:
+        estimates = inference.moments.means
     jobs = forecast.information.jobs
     first = jobs.coordinate_starts[owners(jobs.wanted_starts)]
     return {

@@ -7,7 +7,7 @@ import numpy as np
 from nlmeval.base.arrays import Floats, Ints, starts_of
 from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import Draws
+from nlmeval.prediction.layout import Draws, Moments
 from nlmeval.prediction.points import normal_points
 
 # How much wider each part of the mixture is, and its share of the draws. The prior's part bounds the weights.
@@ -80,7 +80,7 @@ class Proposal:
         for mode, share in enumerate((first_shares, 1 - first_shares)[: means.shape[1]]):
             own = weights * share + 1e-300
             own /= own.sum(axis=1, keepdims=True)
-            mean, covariance = moments(draws, own)
+            mean, covariance = moments(draws, own, np.arange(len(own)))
             effective = 1 / (own * own).sum(axis=1)
             trust = effective / (effective + 2 + draws.shape[1] ** 2)
             means[:, mode] += trust[:, None] * (mean - means[:, mode])
@@ -88,8 +88,18 @@ class Proposal:
         return Proposal(means, covariances)
 
 
-def moments(draws: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Give each job's weighted mean and covariance, from [job, dimension, draw] draws and weights that add up to 1."""
-    mean = draws @ weights[:, :, None]
-    centred = draws - mean
-    return mean[:, :, 0], (centred * weights[:, None, :]) @ centred.transpose(0, 2, 1)
+def moments(draws: Floats, weights: Floats, solve: Ints) -> tuple[Floats, Floats]:
+    """Give each job's mean and covariance, from weights that add up to 1 and its solve's [dimension, draw] draws."""
+    n_jobs, n = len(weights), draws.shape[1]
+    result = Moments(
+        n_jobs=n_jobs,
+        n=n,
+        n_blocks=weights.shape[1] // WIDTH,
+        solve=solve,
+        draws=draws,
+        weights=weights,
+        means=np.empty((n_jobs, n)),
+        covariances=np.empty((n_jobs, n, n)),
+    )
+    result.run(kernel("nlmeval.prediction.kernels.weights", "moments"))
+    return result.means, result.covariances

@@ -51,7 +51,7 @@ def is_uninformed(inference: Inference, coordinate: Ints, variances: Floats) -> 
     """
     prior_sds = np.sqrt(variances)
     moved = np.abs(inference.effect_modes[coordinate]) / prior_sds
-    narrowed = np.abs(1 - inference.effect_sds[coordinate] / prior_sds)
+    narrowed = np.abs(1 - inference.at_modes.sds[coordinate] / prior_sds)
     return np.asarray(np.maximum(moved, narrowed) < _NO_INFORMATION)
 
 
@@ -75,12 +75,12 @@ def effect_columns(engine: Engine, inference: Inference, subject: Ints, place: I
             occasion.scatter(own, text_column(engine.data, entry.per, carried=True).gather(record[own]))
 
     columns: dict[str, Floats] = {"mode": inference.effect_modes[coordinate]}
-    if inference.integrals:
-        sd = inference.integrals.effect_sds[coordinate]
-        columns["mean"] = inference.integrals.effect_means[coordinate]
+    if inference.moments:
+        sd = inference.moments.sds[coordinate]
+        columns["mean"] = inference.moments.means[coordinate]
         columns["sd"] = sd
     else:
-        sd = inference.effect_sds[coordinate]
+        sd = inference.at_modes.sds[coordinate]
     variances = prior_variances(engine)[effect]
     explained = np.maximum(1 - sd**2 / variances, 0.0)
     columns["shrinkage"] = np.where(is_uninformed(inference, coordinate, variances), 1.0, 1 - np.sqrt(explained))
@@ -104,7 +104,7 @@ def effect_table(engine: Engine, forecast: Forecast) -> pl.DataFrame:
     coordinate = jobs.coordinate_starts[job[row]] + place
     tables = [predictions[row].hstack(effect_columns(engine, inference, subject, place, coordinate))]
 
-    zeros = dict.fromkeys(("mode", "mean", "sd") if inference.integrals else ("mode",), 0.0)
+    zeros = dict.fromkeys(("mode", "mean", "sd") if inference.moments else ("mode",), 0.0)
     for name, entry in engine.model.spec.random_effects.items():
         if not entry.as_variance:
             tables.append(predictions.with_columns(effect=pl.lit(name), **zeros))

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.engine.native.frames import lane_array
 from nlmeval.engine.native.loader import kernel
-from nlmeval.prediction.layout import KNOTS, Mixtures, Summaries
+from nlmeval.prediction.layout import CELL_SLOTS, KNOTS, Components, Mixtures, Summaries
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.predictive import Predictive, normal_scores
 from nlmeval.prediction.unbounded import among_all, log_bounded
@@ -38,14 +39,17 @@ class AtLevels:
 
 
 def _mixtures(summaries: Summaries, chosen: Bools, **fields: Floats | Ints) -> Mixtures:
-    shared = {name: getattr(summaries, name) for name in ("n_rows", "n_blocks", "weights", "centre", "spread")}
-    return Mixtures(**shared, chosen=chosen, locations=summaries.means, precisions=summaries.sds, **fields)
+    arrays = [name for name in Components.__annotations__ if name not in ("n_blocks", "in_slot")]
+    space = np.split(lane_array(len(arrays) * summaries.draws.n_blocks), len(arrays))
+    components = Components(**dict(zip(arrays, space, strict=True)), in_slot=np.empty(CELL_SLOTS, np.int64))
+    shared = {name: getattr(summaries, name) for name in ("draws", "centre", "spread")}
+    return Mixtures(**shared, components=components, chosen=chosen, **fields)
 
 
 def tabulate(summaries: Summaries, chosen: Bools, rows: Ints, out: Predictive) -> None:
     """Tabulate the chosen mixtures, which are these `rows` of `out`."""
-    n = summaries.n_rows
-    negative_values = np.where(summaries.lognormal, np.nan, -_NEGATIVE_SDS * summaries.mean_sd)
+    n = summaries.draws.n_rows
+    negative_values = np.where(summaries.draws.lognormal, np.nan, -_NEGATIVE_SDS * summaries.mean_sd)
     mixtures = _mixtures(
         summaries,
         chosen,
@@ -72,9 +76,9 @@ def locate(summaries: Summaries, chosen: Bools, rows: Ints, outcomes: Floats, di
 
     Each result is a ratio Σ w g / Σ w, whose error is that of Σ w (g − ratio), by the delta method.
     """
-    everywhere = np.full(summaries.n_rows, np.nan)
+    everywhere = np.full(summaries.draws.n_rows, np.nan)
     everywhere[chosen] = outcomes
-    by_lane = np.full((3, summaries.n_rows, EIGHTHS), np.nan)
+    by_lane = np.full((3, summaries.draws.n_rows, EIGHTHS), np.nan)
     mixtures = _mixtures(
         summaries,
         chosen,
@@ -82,7 +86,7 @@ def locate(summaries: Summaries, chosen: Bools, rows: Ints, outcomes: Floats, di
         below=by_lane[0],
         above=by_lane[1],
         density=by_lane[2],
-        density_draws=np.ones(summaries.n_rows),
+        density_draws=np.ones(summaries.draws.n_rows),
     )
     mixtures.run(kernel(_KERNELS, "locate"))
     below, above, density = by_lane[:, chosen]

@@ -10,7 +10,7 @@ from nlmeval.engine.carry import require_carry_rule
 from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.choices import Target
-from nlmeval.prediction.inference import Inference, infer, require_possible_levels
+from nlmeval.prediction.inference import Inference, infer, infer_in_full, require_possible_levels
 from nlmeval.prediction.information import Information, what_is_known
 from nlmeval.prediction.patches import Patch, patched
 from nlmeval.prediction.rescaling import Rescaling
@@ -109,15 +109,17 @@ def _predict(
             engine.typical()
         known = what_is_known(engine, wanted, request.using, request.lead, rule, individual, asked_at)
         known = replace(known, prior_weight=weight)
-        integrate = distributions or not set(targets) <= {"typical", "map"}
+        needs_integrals = distributions or not set(targets) <= {"typical", "map"}
         scoring = distributions and bool(data.is_level[wanted].any())
         inference = None
-        if integrate or individual:
+        if needs_integrals:
             outcomes = _outcomes(engine, request, targets[0], wanted) if scoring else None
-            inference = infer(engine, known.jobs, integrate, request.seed, request.confidence, outcomes)
-            if not inference.found.all():
-                failed = known.jobs.take(np.flatnonzero(~inference.found))
-                require_possible_levels(engine, np.unique(failed.used))
+            inference = infer_in_full(engine, known.jobs, request, outcomes)
+        elif individual:
+            inference = infer(engine, known.jobs, are_forecasts=request.using.kind != "all")
+        if inference and not inference.found.all():
+            failed = known.jobs.take(np.flatnonzero(~inference.found))
+            require_possible_levels(engine, np.unique(failed.used))
         group = [_forecast(engine, request, target, known, inference, distributions) for target in targets]
         group = [_with_calibration(engine, forecast) for forecast in group]
         forecasts |= zip(targets, _with_tails(engine, request, group, scoring), strict=True)

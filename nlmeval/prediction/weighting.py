@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Bools, Floats, Ints, Sides
 from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.jobs import Jobs
-from nlmeval.engine.native.frames import WIDTH
-from nlmeval.prediction.layout import ABOVE, AT, SMALLEST_SD
+from nlmeval.engine.native.frames import WIDTH, lane_array
+from nlmeval.engine.native.loader import kernel
+from nlmeval.prediction.layout import Weighing
 from nlmeval.prediction.modes import ExtraLevels, Modes
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.proposal import Proposal
@@ -24,75 +24,95 @@ _RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing
 
 
 @dataclass(frozen=True)
+class Further:
+    """Levels by which jobs weight the draws of a solve, besides the solve's own and those of the jobs before in it."""
+
+    solve: Ints  # [job], ascending
+    starts: Ints  # [job]: of its levels
+    rows: Ints  # [level]: its place among the solves' wanted records
+    outcomes: Floats  # on the scale of the error
+    sides: Ints | Sides
+
+    @classmethod
+    def none(cls, n_jobs: int) -> "Further":
+        """Give each job a solve of its own, and no more levels."""
+        nothing = np.zeros(0, np.int64)
+        return cls(np.arange(n_jobs), np.zeros(n_jobs + 1, np.int64), nothing, np.zeros(0), nothing)
+
+    @classmethod
+    def one_each(cls, extra: ExtraLevels) -> "Further":
+        """Give each job a solve of its own, and a level at its one wanted record."""
+        each = np.arange(len(extra.sides) + 1)
+        return cls(each[:-1], each, each[:-1], extra.outcomes, extra.sides)
+
+
+@dataclass(frozen=True)
 class Weighted:
     """Each job's weighted draws."""
 
-    draws: Floats  # [job, dimension, draw]
+    solve: Ints  # [job]
+    draws: Floats  # [solve, dimension, draw]
+    first_mode_shares: Floats  # [solve, draw]
+    solution: Solution
     weights: Floats  # [job, draw], adding up to 1
-    first_mode_shares: Floats
     log_evidence: Floats  # the log marginal likelihood on the scale of the errors, without the 2π constant
     evidence_error: Floats  # its standard error
-    solution: Solution
-
-    @property
-    def cautious_error(self) -> Floats:
-        """The evidence's error, but at least the largest weight: a curved ridge shows in a few heavy draws first."""
-        if self.draws.shape[1] == 0:
-            return self.evidence_error
-        return np.asarray(np.maximum(self.evidence_error, self.weights.max(axis=1)))
+    cautious_error: Floats  # that, but at least the largest weight: a curved ridge shows in a few heavy draws first
 
     def adapt(self, proposal: Proposal, jobs: Ints) -> Proposal:
         """Give, for some of the jobs, the proposal that made these draws, moved towards their posteriors."""
-        return proposal.take(jobs).adapted(self.draws[jobs], self.weights[jobs], self.first_mode_shares[jobs])
+        solve = self.solve[jobs]
+        return proposal.take(solve).adapted(self.draws[solve], self.weights[jobs], self.first_mode_shares[solve])
+
+
+def has_rival(modes: Modes) -> Bools:
+    """Say which jobs have a second mode that is worth drawing for."""
+    return modes.values[:, 1] < modes.values[:, 0] + _RIVAL_MODE
 
 
 def first_proposals(modes: Modes) -> Iterator[tuple[Ints, Proposal]]:
     """Give the jobs that have one mode worth drawing for, and then those with two, with proposals about them."""
-    rival = modes.values[:, 1] < modes.values[:, 0] + _RIVAL_MODE
+    rival = has_rival(modes)
     for n_modes, chosen in ((1, modes.found & ~rival), (2, rival)):
         if chosen.any():
             proposal = Proposal.about(modes.points[chosen, :n_modes], modes.curvatures[chosen, :n_modes])
             yield np.flatnonzero(chosen), proposal
 
 
-@np.errstate(all="ignore")
 def weigh(
-    engine: Engine, jobs: Jobs, proposal: Proposal, count: int, seed: int, extra: ExtraLevels | None = None
+    engine: Engine, solves: Jobs, proposal: Proposal, count: int, seed: int, further: Further | None = None
 ) -> Weighted:
-    """Make `count` draws for each job, solve the model at each, and weight them."""
-    if jobs.dimensions[0] == 0:
-        draws = np.zeros((len(jobs), 0, WIDTH))
-        log_weights, shares = np.zeros((2, len(jobs), WIDTH))
+    """Make `count` draws for each solve, solve the model at each, and weight them for each job that shares it."""
+    further = further or Further.none(len(solves))
+    if solves.dimensions[0] == 0:
+        draws = np.zeros((len(solves), 0, WIDTH))
+        log_ratios, shares = np.zeros((2, len(solves), WIDTH))
     else:
         drawn = proposal.draw(count, seed)
         draws = np.asarray(drawn.draws)
-        log_weights = np.asarray(drawn.log_ratios)
+        log_ratios = np.asarray(drawn.log_ratios)
         shares = np.asarray(drawn.first_mode_shares)
-    solution = engine.run(jobs, draws, many=True)
-    log_weights -= 0.5 * solution.deviance
-    if extra:
-        log_weights += _extra_log_likelihood(engine, jobs, solution, extra)
-    highest = np.maximum(log_weights.max(axis=1, keepdims=True), -1e300)
-    # Negligible weights become zero, since subnormal numbers would slow every later pass.
-    weights = np.exp(np.maximum(log_weights - highest, -70.0, out=log_weights), out=log_weights)
-    weights[weights < 1e-30] = 0.0
-    total = weights.sum(axis=1, keepdims=True)
-    weights /= np.maximum(total, 1.0)
-    log_evidence = highest + np.log(total / draws.shape[2])
-    error = standard_error(weights.reshape(len(jobs), -1, EIGHTHS).sum(axis=1), draws.shape[1])
-    return Weighted(draws, weights, shares, log_evidence[:, 0], error, solution)
-
-
-def _extra_log_likelihood(engine: Engine, jobs: Jobs, solution: Solution, extra: ExtraLevels) -> Floats:
-    """Give the [job, draw] log likelihood of the extra levels, without the 2π constant."""
-    location = np.log(solution.mean, where=engine.lognormal[jobs.wanted, None], out=solution.mean.copy())
-    sd = np.maximum(solution.sd, SMALLEST_SD)
-    z = (extra.outcomes[:, None] - location) / sd
-    measured = extra.sides == AT
-    terms = np.empty_like(z)
-    terms[measured] = -0.5 * z[measured] ** 2 - np.log(sd[measured])
-    terms[~measured] = log_ndtr(extra.sides[~measured, None] * z[~measured])
-    # An unboundedly high draw is above any value, and at or below none.
-    if_unbounded = np.where(extra.sides == ABOVE, 0.0, -np.inf)[:, None]
-    terms = np.where(np.isposinf(location), if_unbounded, terms)
-    return np.where(np.isnan(terms), -np.inf, terms)
+    solution = engine.run(solves, draws, many=True)
+    n_jobs = len(further.solve)
+    _, dimensions, count = draws.shape
+    weights, by_lane = np.empty((n_jobs, count)), np.empty((n_jobs, EIGHTHS))
+    weighing = Weighing(
+        **vars(further),
+        n_jobs=n_jobs,
+        n_blocks=count // WIDTH,
+        log_ratios=log_ratios,
+        deviances=solution.deviance,
+        means=solution.mean,
+        sds=solution.sd,
+        lognormal=engine.lognormal[solves.wanted],
+        logs=lane_array(count // WIDTH),
+        weights=weights,
+        log_totals=np.empty(n_jobs),
+        by_lane=by_lane,
+        heaviest=np.empty(n_jobs),
+    )
+    weighing.run(kernel("nlmeval.prediction.kernels.weights", "weigh"))
+    error = standard_error(by_lane, dimensions)
+    cautious = np.maximum(error, weighing.heaviest) if dimensions else error
+    log_evidence = weighing.log_totals - np.log(count)
+    return Weighted(further.solve, draws, shares, solution, weights, log_evidence, error, cautious)

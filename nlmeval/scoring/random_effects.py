@@ -59,11 +59,11 @@ def check_random_effects(engine: Engine, fits: IndividualFits, confidence: float
     m² + s² averages ω². But a departure shows only in part, so each is divided by the part that would show. With
     k = 1 − s² / ω², the mean is mean(m) / mean(k), and the ratio is 1 + mean((m² + s²) / ω² − 1) / mean(k²).
     """
-    integrals = fits.inference.integrals
-    assert integrals is not None
+    moments = fits.inference.moments
+    assert moments is not None
     person = engine.data.person[subject_places(engine)[0]]
     effect = _effect_of_each(engine)
-    informed = informed_effects(engine, fits) & np.isfinite(integrals.effect_means)
+    informed = informed_effects(engine, fits) & np.isfinite(moments.means)
     checks = []
     for index, (name, variance) in enumerate(
         zip(engine.model.spec.random_effects, prior_variances(engine), strict=True)
@@ -76,7 +76,7 @@ def check_random_effects(engine: Engine, fits: IndividualFits, confidence: float
         if len(subjects) >= _FEWEST_SUBJECTS:
             shrinkage = 1 - fits.inference.effect_modes[own].std(ddof=1) / variance**0.5
             check = check.model_copy(update={"shrinkage": float(shrinkage)})
-            check = _with_moments(check, integrals.effect_means[own], integrals.effect_sds[own], owner, confidence)
+            check = _with_moments(check, moments.means[own], moments.sds[own], owner, confidence)
         checks.append(check)
     return checks
 

@@ -20,12 +20,12 @@ from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.estimation.focei import Objective
-from nlmeval.prediction.inference import Inference, infer
+from nlmeval.prediction.inference import Inference, infer, infer_in_full
 from nlmeval.scoring.decorrelation import inverse_root, runs_by_length
+from nlmeval.specs.request import Request
 
 _STEP = 1e-4  # in SDs of a random effect; a central difference then errs by about its square
 _BLOCKS = 4  # of solutions for each subject, roughly; this sizes the batches
-_CONFIDENCE = 0.95  # the inference asks for one, though none of its intervals is used
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ def fit_individuals(engine: Engine, seed: int, integrate: bool = True) -> Indivi
     """
     data = engine.data
     objective = Objective(engine)
-    inference = infer(engine, objective.jobs, integrate, seed, _CONFIDENCE)
+    jobs = objective.jobs
+    inference = infer_in_full(engine, jobs, Request(using="all", seed=seed)) if integrate else infer(engine, jobs)
     evaluation = objective.evaluate(engine.parameters[None], np.nan_to_num(inference.modes))
     failed = ~inference.found | ~np.isfinite(evaluation.contributions)
     if failed.any():

@@ -121,13 +121,13 @@ def test_censored_modes_and_laplace_objective():
 def test_censored_posterior_and_marginal_likelihood():
     engine = engine_for(*cases.below_limit("importance_sampling"))
     subjects = read(reference("blq_m3", "expected_subjects_importance_sampling.csv"))
-    integrals = forecast(engine, "posterior", using="all").inference.integrals
+    moments = forecast(engine, "posterior", using="all").inference.moments
     mu = cases.expected("blq_m3")["importance_sampling"]["mu"]
-    errors = integrals.effect_means.reshape(-1, 4) + mu - columns(subjects, "PHI")
+    errors = moments.means.reshape(-1, 4) + mu - columns(subjects, "PHI")
     assert np.sqrt(np.mean(errors**2)) < 0.015
     assert np.abs(errors).max() < 0.06
     variances = subjects.select(f"PHC{i}_{i}" for i in range(1, 5)).to_numpy()
-    assert_allclose(integrals.effect_sds.reshape(-1, 4) ** 2, variances, rtol=0.35)
+    assert_allclose(moments.sds.reshape(-1, 4) ** 2, variances, rtol=0.35)
     exact = exact_objective(engine, seed=1)
     assert_allclose(exact.exact, subjects["OBJ"], atol=0.2)
     assert exact.total == pytest.approx(-125.345, abs=1.0)

@@ -4,8 +4,10 @@ import math
 
 from nlmeval.engine.kernels.common import scaled_tail, total
 from nlmeval.engine.native.frames import Lanes
-from nlmeval.engine.native.lanes import after, compiled, exp, lesser, splat, where
-from nlmeval.prediction.layout import KNOTS, Mixtures
+from nlmeval.engine.native.lanes import compiled, exp, lesser, splat, where
+from nlmeval.prediction.kernels.merging import merge, take_each
+from nlmeval.prediction.kernels.rows import load_row, to_scale_of_error
+from nlmeval.prediction.layout import KNOTS, Components, Mixtures
 
 _FEWEST_DRAWS = 25  # a tail or a density that rests on fewer effective draws errs by a tenth or more
 _ALWAYS_TABULATED = 2.0  # in normal score: even a narrow error leaves enough draws for the limits of a 95% interval
@@ -18,34 +20,31 @@ _LAST_ATTEMPT = 24  # by then bisection has narrowed a step ten million times, s
 
 
 @compiled
-def _sums_at(m: Mixtures, row: int, x: float, direction: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
+def _sums_at(c: Components, x: float, direction: int) -> tuple[Lanes, Lanes, Lanes, Lanes, Lanes]:
     """Sum each lane's probability beyond x in a direction, the rest of it, and its density times √(2π).
 
-    The last two results sum the squares of the first's terms and of the density's.
+    The last two results sum the squares of the draws' terms in the first and in the density.
     """
-    weights = after(m.weights, row * m.n_blocks)
-    locations = after(m.locations, row * m.n_blocks)
-    precisions = after(m.precisions, row * m.n_blocks)
     beyond = within = density = beyond_squares = density_squares = splat(0.0)
-    for block in range(m.n_blocks):
-        z = direction * (x - locations[block]) * precisions[block]
+    for block in range(c.n_blocks):
+        z = direction * (x - c.locations[block]) * c.precisions[block]
         distance = lesser(abs(z), 22.0)  # further out, products turn subnormal, and slow
-        height = weights[block] * exp(-0.5 * distance * distance)
+        height = exp(-0.5 * distance * distance)
         tail = height * scaled_tail(distance)
-        own_beyond = where(z > 0.0, tail, weights[block] - tail)
-        own_density = height * precisions[block]
-        beyond += own_beyond
-        within += where(z > 0.0, weights[block] - tail, tail)
-        density += own_density
-        beyond_squares += own_beyond * (own_beyond + 1e-100)
-        density_squares += own_density * (own_density + 1e-100)
+        own_beyond = where(z > 0.0, tail, 1.0 - tail)
+        own_density = height * c.precisions[block]
+        beyond += c.weights[block] * own_beyond
+        within += c.weights[block] * where(z > 0.0, 1.0 - tail, tail)
+        density += c.weights[block] * own_density
+        beyond_squares += c.squared_weights[block] * own_beyond * own_beyond
+        density_squares += c.squared_weights[block] * own_density * own_density
     return beyond, within, density, beyond_squares, density_squares
 
 
 @compiled
 def _rests_on_enough(m: Mixtures, terms: Lanes, squares: Lanes) -> bool:
     """Judge a sum by its effective number of draws, (Σ t)² / Σ t². One block is a model without random effects."""
-    return m.n_blocks == 1 or total(terms) ** 2 >= _FEWEST_DRAWS * total(squares)
+    return m.draws.n_blocks == 1 or total(terms) ** 2 >= _FEWEST_DRAWS * total(squares)
 
 
 @compiled
@@ -54,7 +53,7 @@ def _place_knot(m: Mixtures, row: int, knot: int, x: float, direction: int) -> t
 
     Pólya's approximation, z² = −(π/2) log(4 F (1 − F)), is close enough to space the knots.
     """
-    beyond, within, density, beyond_squares, density_squares = _sums_at(m, row, x, direction)
+    beyond, within, density, beyond_squares, density_squares = _sums_at(m.components, x, direction)
     lower, upper = (total(within), total(beyond)) if direction > 0 else (total(beyond), total(within))
     place = row * KNOTS + knot
     m.knots[place] = x
@@ -104,22 +103,28 @@ def _march(m: Mixtures, row: int, direction: int, score: float) -> int:
 
 def tabulate(m: Mixtures) -> None:
     """Tabulate each chosen row that has any spread."""
-    for row in range(m.n_rows):
+    for row in range(m.draws.n_rows):
         if m.chosen[row] and m.spread[row] > 0.0:
+            load_row(m.draws, row)
+            to_scale_of_error(m.draws, row)
+            merge(m.draws, m.components)
             score, _ = _place_knot(m, row, KNOTS // 2, m.centre[row], 1)
             for side in range(2):
                 m.edges[2 * row + side] = _march(m, row, 2 * side - 1, score)
             if m.negative_values[row] < 0.0 < m.knots[row * KNOTS + m.edges[2 * row]]:
-                m.negative_tails[2 * row] = total(_sums_at(m, row, 0.0, -1)[0])
+                m.negative_tails[2 * row] = total(_sums_at(m.components, 0.0, -1)[0])
                 if m.negative_tails[2 * row] > _NEGLIGIBLE_TAIL:
-                    m.negative_tails[2 * row + 1] = total(_sums_at(m, row, m.negative_values[row], -1)[0])
+                    m.negative_tails[2 * row + 1] = total(_sums_at(m.components, m.negative_values[row], -1)[0])
 
 
 def locate(m: Mixtures) -> None:
     """Store each lane's part of the tails and the density at each chosen row's outcome."""
-    for row in range(m.n_rows):
+    for row in range(m.draws.n_rows):
         if m.chosen[row] and not math.isnan(m.outcomes[row]):
-            above, below, density, _, density_squares = _sums_at(m, row, m.outcomes[row], 1)
+            load_row(m.draws, row)
+            to_scale_of_error(m.draws, row)
+            take_each(m.draws, m.components)  # the lanes must stay apart, to measure the error
+            above, below, density, _, density_squares = _sums_at(m.components, m.outcomes[row], 1)
             m.above[row] = above
             m.below[row] = below
             m.density[row] = density / math.sqrt(2 * math.pi)
