@@ -84,31 +84,30 @@ class Coordinates:
 
     def _unpack(self, x: Floats) -> tuple[Floats, Floats]:
         numbers = np.clip(self._scale * np.sinh(x), *self._bounds.T)
-        parameters = self._parameters.copy()
-        parameters[self._indices] = numbers[self._places]
+        parameters = np.empty((*x.shape[:-1], len(self._parameters)))
+        parameters[:] = self._parameters
+        parameters[..., self._indices] = numbers[..., self._places]
         return parameters, self._factor(numbers)
 
     def vector(self, x: Floats) -> Floats:
-        """Return the parameters as the engine takes them."""
+        """Return the parameters as the engine takes them. Like `values`, it takes one point or a row for each."""
         parameters, factor = self._unpack(x)
-        return np.concatenate([parameters, factor.ravel()])
+        return np.concatenate([parameters, factor.reshape(*x.shape[:-1], -1)], axis=-1)
 
     def values(self, x: Floats) -> Floats:
         """Return the free values as they are reported: parameters, variances and covariances."""
         parameters, factor = self._unpack(x)
-        omega = factor @ factor.T
+        omega = factor @ factor.mT
         for row in self._factor.direct:  # this keeps the reported matrix positive definite
             least = (_SMALLEST_SD * self._sizes[self._factor.variances[row]]) ** 2
-            omega[row, row] += max(least - factor[row, row] ** 2, 0.0)
+            omega[..., row, row] += np.maximum(least - factor[..., row, row] ** 2, 0.0)
         return values_of(self.free, parameters, omega)
 
     def jacobian(self, x: Floats) -> Floats:
         """Return the derivatives of the values, as [value, coordinate]."""
-        columns = []
-        for step in _STEP * np.eye(len(x)):
-            low, high = self.clip(x - step), self.clip(x + step)
-            columns.append((self.values(high) - self.values(low)) / max((high - low).sum(), 1e-300))
-        return np.asarray(np.nan_to_num(np.column_stack(columns)))
+        steps = _STEP * np.eye(len(x))
+        lows, highs = self.clip(x - steps), self.clip(x + steps)
+        return np.nan_to_num((self.values(highs) - self.values(lows)).T / np.maximum(np.diag(highs - lows), 1e-300))
 
     def on_bound(self, x: Floats) -> Bools:
         """Tell which coordinates are on a bound."""

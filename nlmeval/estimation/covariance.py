@@ -31,27 +31,43 @@ class CovarianceFactor:
         paired = {effect for pair in self.pairs for effect in pair}
         self.direct = (paired & set(self.variances)) - {row for row, _ in self._kept_correlations}
 
+    @np.errstate(divide="ignore", invalid="ignore")
     def __call__(self, numbers: Floats) -> Floats:
-        """Return L from one number for each free value. It has NaN where the kept covariances leave no room."""
-        factor = np.zeros_like(self._stated)
-        for i in range(len(factor)):
-            variance = numbers[self.variances[i]] ** 2 if i in self.variances else self._stated[i, i]
+        """Return L from one number for each free value, or an L for each row of such numbers.
+
+        It has NaN where the kept covariances leave no room.
+        """
+        factor = np.zeros((*numbers.shape[:-1], *self._stated.shape))
+        for i in range(len(self._stated)):
+            row = factor[..., i, :]
+            if i in self.variances:
+                variance = numbers[..., self.variances[i]] ** 2
+            else:
+                variance = np.full(numbers.shape[:-1], self._stated[i, i])
             rest = variance
             for j in range(i):
                 if (i, j) in self.pairs:
-                    factor[i, j] = numbers[self.pairs[i, j]] * (1.0 if i in self.direct else max(rest, 0.0) ** 0.5)
-                elif factor[j, j] and (self._stated[i, j] or factor[i, :j].any()):
-                    covariance = self._kept_covariance(i, j, variance, float(factor[j] @ factor[j]))
-                    factor[i, j] = (covariance - factor[i, :j] @ factor[j, :j]) / factor[j, j]
-                rest -= factor[i, j] ** 2
+                    row[..., j] = numbers[..., self.pairs[i, j]] * (1.0 if i in self.direct else _root(rest))
+                elif self._stated[i, j] or row.any():
+                    earlier = factor[..., j, :]
+                    covariance = self._kept_covariance(i, j, variance * np.vecdot(earlier, earlier))
+                    missing = covariance - np.vecdot(row, earlier)
+                    row[..., j] = np.where(earlier[..., j], missing / earlier[..., j], 0.0)
+                else:
+                    continue
+                rest = rest - row[..., j] ** 2
             if i in self.direct:
-                factor[i, i] = numbers[self.variances[i]]
+                row[..., i] = numbers[..., self.variances[i]]
             else:
-                factor[i, i] = max(rest, 0.0) ** 0.5 if rest >= -_ROUNDING * variance else np.nan
+                row[..., i] = np.where(rest >= -_ROUNDING * variance, _root(rest), np.nan)
         return factor
 
-    def _kept_covariance(self, i: int, j: int, variance_i: float, variance_j: float) -> float:
+    def _kept_covariance(self, i: int, j: int, product_of_variances: Floats) -> Floats | float:
         stated = float(self._stated[i, j])
         if (i, j) not in self._kept_correlations or not stated:
             return stated
-        return float(stated * (variance_i * variance_j / (self._stated[i, i] * self._stated[j, j])) ** 0.5)
+        return np.asarray(stated * np.sqrt(product_of_variances / (self._stated[i, i] * self._stated[j, j])))
+
+
+def _root(variance: Floats) -> Floats:
+    return np.sqrt(np.maximum(variance, 0.0))

@@ -44,7 +44,7 @@ class ExactLikelihood:
     precision: Precision | None = None  # for any new draws, if not that of a fit
 
     method = "exact likelihood"
-    central = False  # each end of a bracket costs a pass over all the draws
+    bracket = 1e-5  # it moves an estimate by half its width, and a narrower one would feel an ODE solver's noise
     noisy = True
 
     @classmethod

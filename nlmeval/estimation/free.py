@@ -143,10 +143,10 @@ def values_of(free: list[Free], parameters: Floats, omega: Floats) -> Floats:
     values = []
     for each in free:
         if each.kind == "random":
-            values.append(omega[each.index, each.index if each.other is None else each.other])
+            values.append(omega[..., each.index, each.index if each.other is None else each.other])
         else:
-            values.append(parameters[each.index])
-    return np.array(values)
+            values.append(parameters[..., each.index])
+    return np.array(values).T
 
 
 def frozen_values(model: Model, free: list[Free]) -> Floats:

@@ -31,8 +31,8 @@ class Likelihood(Protocol):
         """The objective's name in a report."""
 
     @property
-    def central(self) -> bool:
-        """Whether its gradient should come from central differences, rather than from one-sided ones."""
+    def bracket(self) -> float:
+        """The width of the one-sided differences that its gradient comes from, in coordinates like logarithms."""
 
     @property
     def noisy(self) -> bool:

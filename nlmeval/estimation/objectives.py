@@ -57,7 +57,7 @@ def objectives(engine: Engine, seed: int) -> Objectives:
     """Compute both objectives from one search for modes."""
     found = exact_objective(engine, seed)
     objective = Objective(engine)
-    evaluation = objective.evaluate(engine.parameters[None], found.modes)
+    evaluation = objective.evaluate(engine.parameters, found.modes)
     return Objectives(
         found.exact, found.exact_error, evaluation.modes, found.likelihood, evaluation.contributions, objective.method
     )

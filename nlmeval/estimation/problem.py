@@ -9,11 +9,6 @@ from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.likelihood import Likelihood
 from nlmeval.estimation.prior import Prior
 
-# The ends of a bracket. FOCEI needs a wide one, as its log det H is itself made of differences. A one-sided bracket
-# moves an estimate by half its width, and a narrower one than this would feel an ODE solver's noise.
-_CENTRAL = (-1e-4, 1e-4)
-_FORWARD = (0.0, 1e-5)
-
 
 @dataclass(frozen=True)
 class Point:
@@ -50,12 +45,12 @@ class Problem:
     def at(self, x: Floats, likelihood: Likelihood) -> Point:
         """Evaluate the objective and its gradient."""
         self.evaluations += 1
-        lows, highs = self.brackets(x, _CENTRAL if likelihood.central else _FORWARD)
+        lows, highs = self.brackets(x, (0.0, likelihood.bracket))
         widths = np.maximum(np.diag(highs - lows), 1e-300)
-        sets = np.array([self.coordinates.vector(each) for each in (x, *lows, *highs)])
+        sets = self.coordinates.vector(np.vstack([x, lows, highs]))
         if not np.isfinite(sets).all():
             return Point(x, np.inf, x * np.nan, np.zeros((0, len(x))), self.weights * np.nan, likelihood)
-        found = likelihood.slopes(sets[0], *np.split(sets[1:], 2))
+        found = likelihood.slopes(sets[0], sets[1 : 1 + len(x)], sets[1 + len(x) :])
         scores = found.differences / widths
         value = float(self.weights @ found.contributions) + self.penalty(x)
         gradient = self.gradient(x, scores)
@@ -66,7 +61,7 @@ class Problem:
     def contributions(self, places: Floats, likelihood: Likelihood) -> Floats:
         """Return each subject's objective as [place, subject]; it is infinite where the model fails."""
         self.evaluations += len(places)
-        sets = np.array([self.coordinates.vector(x) for x in places])
+        sets = self.coordinates.vector(places)
         possible = np.isfinite(sets).all(axis=1)
         found = np.full((len(places), len(self.weights)), np.inf)
         if possible.any():
@@ -76,7 +71,7 @@ class Problem:
     @np.errstate(all="ignore")
     def values(self, places: Floats, likelihood: Likelihood) -> Floats:
         """Evaluate the objective alone, at each row of `places`."""
-        values = self.contributions(places, likelihood) @ self.weights + [self.penalty(x) for x in places]
+        values = self.contributions(places, likelihood) @ self.weights + (self._deviations(places) ** 2).sum(axis=-1)
         return np.where(np.isfinite(values), values, np.inf)
 
     def renewed(self, point: Point) -> Point:

@@ -52,14 +52,6 @@ class Search(Frame):
     values: Floats  # [job, KEPT_MODES]; infinite where there is none
     curvatures: Floats  # [job, KEPT_MODES, n, n]
     smooth: Ints  # [job, KEPT_MODES]; 0 at a kink
-    # For `objective`. Parameter set 0 is the one asked about; sets 2k + 1 and 2k + 2 bracket it in direction k.
-    laplace: int
-    n_directions: int
-    set_size: int
-    coordinate_starts: Ints
-    points: Floats  # the modes, end to end: starts on the way in
-    contributions: Floats  # [job]
-    differences: Floats  # [job, direction]
 
 
 class RowDraws(Frame):

@@ -50,7 +50,7 @@ def fit_individuals(engine: Engine, seed: int, integrate: bool = True) -> Indivi
     objective = Objective(engine)
     jobs = objective.jobs
     inference = infer_in_full(engine, jobs, Request(using="all", seed=seed)) if integrate else infer(engine, jobs)
-    evaluation = objective.evaluate(engine.parameters[None], np.nan_to_num(inference.modes))
+    evaluation = objective.evaluate(engine.parameters, np.nan_to_num(inference.modes))
     failed = ~inference.found | ~np.isfinite(evaluation.contributions)
     if failed.any():
         names = listing([data.ids[subject] for subject in np.flatnonzero(failed)])
