@@ -20,10 +20,11 @@ from nlmeval.model.choices import Target
 from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.prediction.targets import Forecast
-from nlmeval.scoring.assessment import Assessment, assess_without_replicates, level_rows, of_population, with_replicates
+from nlmeval.scoring.assessment import Assessment, assess_without_replicates, level_rows, with_replicates
 from nlmeval.scoring.basis import averaged_rows, judged_rows
 from nlmeval.scoring.outputs import Scored, expected_ranges, scored
 from nlmeval.scoring.points import assess_points, for_population
+from nlmeval.scoring.population import of_population
 from nlmeval.scoring.shared_rows import on_shared_rows
 from nlmeval.scoring.stepwise import with_stepwise
 from nlmeval.scoring.tables import Scorer

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from nlmeval.analyses.remarks import count_retrospective, count_statuses, retros
 from nlmeval.analyses.scores import ModelScores
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import counted
+from nlmeval.base.executor import side_by_side
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
@@ -77,8 +79,9 @@ def evaluate(frozen: Side, updated: Side, spec: EvaluateSpec, pool: Pool | None 
     """Score two fixed models on the same rows."""
     spec = with_recipe_defaults(spec, updated.model, Recipe.of(updated.model))
     scorer = scores.scorer_for(updated.data, spec)
-    before, frozen_rows, frozen_diagnosis = _score(frozen, spec, scorer)
-    after, updated_rows, updated_diagnosis = _score(updated, spec, scorer)
+    (before, frozen_rows, frozen_diagnosis), (after, updated_rows, updated_diagnosis) = side_by_side(
+        partial(_score, frozen, spec, scorer), partial(_score, updated, spec, scorer)
+    )
     trial = Trial(frozen_rows, updated_rows, spec.metric)
     pooled = [_pooled_scores(frozen.model, before.scored, pool, spec)] if pool else []
     result = _compare(frozen, updated, before, after, trial, scorer, spec, more_scores=pooled)

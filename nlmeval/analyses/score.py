@@ -1,8 +1,12 @@
 """The frozen score: how the untouched model fares, and what to do about it."""
 
+from dataclasses import dataclass, replace
+from functools import partial
+
 import polars as pl
 
 from nlmeval.analyses import diagnostics, scores
+from nlmeval.analyses.beside_forecasts import BesideForecasts
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.covariate_cost import covariate_cost
 from nlmeval.analyses.curves import with_curves
@@ -15,29 +19,53 @@ from nlmeval.analyses.remarks import (
     retrospective_notes,
     status_warnings,
 )
+from nlmeval.base.executor import side_by_side
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
-from nlmeval.estimation.objectives import exact_objective
+from nlmeval.estimation.objectives import ExactObjective, exact_objective
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import lacks_residual_error
-from nlmeval.prediction.tables import effect_table
 from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.frozen import CheckRow, CovariateCost, FrozenScore
 from nlmeval.results.scores import headline
-from nlmeval.scoring.assessment import Assessment, baselines, of_population
+from nlmeval.scoring.assessment import Assessment, levels_to_score, with_replicates
 from nlmeval.scoring.criteria import exit_code, judge
 from nlmeval.scoring.diagnosis import residual_columns
+from nlmeval.scoring.npde import Replicates
+from nlmeval.scoring.outputs import drained_in_file_order
+from nlmeval.scoring.parts import Condensed, assess_in_parts
+from nlmeval.scoring.population import plain_population, simulate_population, with_steps_of, without_cohorts
 from nlmeval.scoring.random_effects import check_random_effects
-from nlmeval.scoring.residuals import fit_individuals
+from nlmeval.scoring.residuals import IndividualFits, fit_individuals
 from nlmeval.scoring.stepwise import with_stepwise
-from nlmeval.scoring.tables import Scorer, on_common_rows
+from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
-from nlmeval.specs.request import INDIVIDUAL_TARGETS
 from nlmeval.updating.selection import Candidate
 from nlmeval.verdict import judgement as verdicts
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """What takes no forecast, and so is found while those are made."""
+
+    replicates: Replicates | None  # of the population targets
+    population: Assessment  # of the typical target
+    vpc: pl.DataFrame
+    fits: IndividualFits
+    exact: ExactObjective
+    judgement: verdicts.Judgement
+
+
+@dataclass(frozen=True)
+class _Assessed:
+    condensed: Condensed
+    beside: BesideForecasts
+    fitted: _Fitted
+    residuals: pl.DataFrame
+    vpc_one_step: pl.DataFrame | None
 
 
 def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidence) -> FrozenScore:
@@ -46,21 +74,18 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
     engine = Engine(model, data)
     if lacks_residual_error(engine):
         return score_points(engine, spec, evidence)
+    levels_to_score(engine)
+    assessed = _assess(engine, spec)
+    assessment = assessed.condensed.assessment
+    fitted = assessed.fitted
     scorer = scores.scorer_for(data, spec)
-    assessment, table, predictions, answers = _score(engine, spec, scorer, evidence)
+    baseline_table = assessed.beside.baseline_table(scorer, model.endpoints)
+    costs = covariate_cost(assessment, assessed.beside.recorded_covariates, scorer)
+    table, predictions, answers = _score(assessed.condensed, spec, scorer, evidence)
     score_fields, left_out = scores.describe_scores(table, data, spec)
     criteria = judge(spec.require, table.filter(target=spec.primary))
-    individual = [target for target in spec.targets if target in INDIVIDUAL_TARGETS]
-    baseline_table = _baselines(assessment, scorer, evidence)
-
-    costs = covariate_cost(assessment, scorer)
     n_retrospective = count_retrospective(predictions, spec)
-
-    population = with_stepwise(of_population(assessment))
-    fits = fit_individuals(population.engine, spec.seed)
-    residuals = residual_columns(population, fits)
-    exact = exact_objective(population.engine, spec.seed)
-    judgement = verdicts.judge(engine, spec.by, spec.margin, spec.seed)
+    judgement = fitted.judgement
 
     remarks = data_warnings(data) + left_out + status_warnings(predictions) + dosing_notes(engine)
     remarks += retrospective_notes(n_retrospective)
@@ -74,12 +99,12 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         n_retrospective=n_retrospective,
         cohort=describe_cohort(model, data),
         outside_range=outside_range(model, data),
-        npde=diagnostics.npde_summary(model, data, residuals),
-        ofv=fits.ofv,
-        ofv_method=fits.method,
-        ofv_importance_sampling=exact.total,
-        ofv_importance_sampling_se=exact.total_error,
-        random_effects=check_random_effects(population.engine, fits, spec.confidence),
+        npde=diagnostics.npde_summary(model, data, assessed.residuals),
+        ofv=fitted.fits.ofv,
+        ofv_method=fitted.fits.method,
+        ofv_importance_sampling=fitted.exact.total,
+        ofv_importance_sampling_se=fitted.exact.total_error,
+        random_effects=check_random_effects(fitted.population.engine, fitted.fits, spec.confidence),
         evidence=evidence,
         verdict=judgement.verdict,
         advice=judgement.advice,
@@ -90,19 +115,20 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         remarks=remarks + judgement.reasons,
     )
     if baseline_table is not None:
+        baseline_table = scores.labelled(baseline_table, "frozen", evidence, spec)
         result = result.updated(overall_baselines=scores.overall(baseline_table))
     if costs is not None:
         result = result.updated(covariate_costs=CovariateCost.rows(headline(costs)))
     result = answers.added_to(result).with_files(
         scores=table,
         predictions=predictions,
-        etas=effect_table(engine, assessment.forecasts[individual[0]]) if individual else None,
+        etas=drained_in_file_order(assessed.beside.effects) if assessed.beside.effects else None,
         baselines=baseline_table,
-        residuals=diagnostics.residual_table(model, data, residuals),
-        effects=diagnostics.effect_table(population.engine, fits),
-        objectives=objective_table(data, fits.contributions, exact),
-        vpc=diagnostics.vpc_table(population),
-        vpc_one_step=diagnostics.one_step_vpc_table(population),
+        residuals=diagnostics.residual_table(model, data, assessed.residuals),
+        effects=diagnostics.effect_table(fitted.population.engine, fitted.fits),
+        objectives=objective_table(data, fitted.fits.contributions, fitted.exact),
+        vpc=fitted.vpc,
+        vpc_one_step=assessed.vpc_one_step,
         covariate_cost=costs,
         checks=CheckRow.frame(judgement.checks) if judgement.checks else None,
         frozen=model.without_provenance(),
@@ -110,29 +136,51 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
     return with_curves(result, {"frozen": (model, data)})
 
 
+def _assess(engine: Engine, spec: ScoreSpec) -> _Assessed:
+    """Do all that takes simulated cohorts. Those are a large cohort's largest arrays, and end with this function."""
+    beside = BesideForecasts()
+    condensed, fitted = side_by_side(partial(assess_in_parts, engine, spec, beside.gather), partial(_fit, engine, spec))
+    population = with_stepwise(with_steps_of(fitted.population, condensed.assessment))
+    assessment = with_replicates(
+        replace(condensed.assessment, replicates=fitted.replicates, steps=None), expected=False
+    )
+    return _Assessed(
+        condensed=replace(condensed, assessment=assessment),
+        beside=beside,
+        fitted=fitted,
+        residuals=residual_columns(population, fitted.fits),
+        vpc_one_step=diagnostics.one_step_vpc_table(population),
+    )
+
+
+def _fit(engine: Engine, spec: ScoreSpec) -> _Fitted:
+    replicates, population, vpc = _simulate(engine, spec)
+    fits = fit_individuals(population.engine, spec.seed)
+    exact = exact_objective(population.engine, spec.seed)
+    judgement = verdicts.judge(engine, spec.by, spec.margin, spec.seed)
+    return _Fitted(replicates, population, vpc, fits, exact, judgement)
+
+
+def _simulate(engine: Engine, spec: ScoreSpec) -> tuple[Replicates | None, Assessment, pl.DataFrame]:
+    """Give the NPDE of the population targets, and the typical target's with its predictive check."""
+    own = simulate_population(engine, spec)
+    typical = own if own and "typical" in spec.targets else plain_population(engine, spec)
+    replicates = without_cohorts(own).replicates if own else None
+    return replicates, without_cohorts(typical), diagnostics.vpc_table(typical)
+
+
 def _score(
-    engine: Engine, spec: ScoreSpec, scorer: Scorer, evidence: Evidence
-) -> tuple[Assessment, pl.DataFrame, pl.DataFrame, ClinicalAnswers]:
-    """The scores and the predictions. The rows' terms, a quarter of a large cohort's memory, end with this function."""
-    assessment, rows = scores.score_model(engine, spec, scorer)
-    found = {target: scorer.score(frame) for target, frame in rows.scored.frames.items()}
-    table = scores.score_table(scorer, found, engine.model.endpoints, rows.expected)
+    condensed: Condensed, spec: ScoreSpec, scorer: Scorer, evidence: Evidence
+) -> tuple[pl.DataFrame, pl.DataFrame, ClinicalAnswers]:
+    """The scores and the predictions. The rows' terms, a large part of the memory, end with this function."""
+    engine = condensed.assessment.engine
+    rows = scores.model_scores(condensed, spec, scorer)
+
+    def tabulate() -> pl.DataFrame:
+        found = {target: scorer.score(frame) for target, frame in rows.scored.frames.items()}
+        return scores.score_table(scorer, found, engine.model.endpoints, rows.expected)
+
+    further, table = side_by_side(partial(scores.with_all_forecasts, rows, condensed.assessment, spec), tabulate)
+    answers = ClinicalAnswers.of({"frozen": (further, evidence)}, Candidate(engine.model, engine.data), scorer, spec)
     predictions = scores.labelled(rows.scored.predictions, "frozen", evidence, spec)
-    answers = ClinicalAnswers.of({"frozen": (rows, evidence)}, Candidate(engine.model, engine.data), scorer, spec)
-    return assessment, scores.labelled(table, "frozen", evidence, spec), predictions, answers
-
-
-def _baselines(assessment: Assessment, scorer: Scorer, evidence: Evidence) -> pl.DataFrame | None:
-    """Each forecast beside simpler ones, on the rows that all of them have."""
-    request = assessment.request
-    frames: dict[str, pl.DataFrame] = {}
-    for target in filter(request.is_forecast, request.targets):
-        compared = baselines(assessment.engine, assessment.forecasts[target], assessment.rows[target])
-        # Every row follows an earlier level, so the stratum of real forecasts would repeat the whole.
-        frames |= {name: rows.frame().drop("stratum 0") for name, rows in compared.items()}
-    if not frames:
-        return None
-    endpoints = assessment.engine.model.endpoints
-    common = zip(frames, on_common_rows(list(frames.values())), strict=True)
-    table = pl.concat(scorer.table(scorer.score(frame), endpoints, name, {}) for name, frame in common)
-    return scores.labelled(table, "frozen", evidence, request)
+    return scores.labelled(table, "frozen", evidence, spec), predictions, answers

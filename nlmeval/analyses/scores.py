@@ -1,12 +1,14 @@
 """What every analysis with scores does alike."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypedDict, TypeVar
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.errors import NumericalError, counted
+from nlmeval.base.executor import side_by_side
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.grouping import with_cuts
 from nlmeval.data.inputs import Inputs
@@ -14,12 +16,13 @@ from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.results.records import Remark, note
 from nlmeval.results.scores import PARTS, WHOLE, ScoreRow
-from nlmeval.scoring.assessment import Assessment, assess
+from nlmeval.scoring.assessment import Assessment, levels_to_score, with_replicates
 from nlmeval.scoring.earlier_levels import by_earlier_levels
 from nlmeval.scoring.goals import require_clear_goals
-from nlmeval.scoring.outputs import Scored, expected_ranges, scored
+from nlmeval.scoring.outputs import Scored, drained_in_file_order, frames_of
+from nlmeval.scoring.parts import Condensed, assess_in_parts
+from nlmeval.scoring.population import simulate_population
 from nlmeval.scoring.sparse_auc import against_all_levels
-from nlmeval.scoring.stepwise import with_stepwise
 from nlmeval.scoring.tables import Ranges, Scorer, Scores
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.groups import Accruing, Criteria, Exposure, Judging, Scoring
@@ -66,11 +69,32 @@ class ModelScores:
 
 
 def score_model(engine: Engine, spec: Scoring, scorer: Scorer) -> tuple[Assessment, ModelScores]:
-    """Assess a model, and give its rows' terms and expected ranges. The assessment keeps its `stepwise` forecast."""
-    assessment = with_stepwise(assess(engine, spec))
-    rows = scored(assessment, spec.by)
-    own = with_further_forecasts(ModelScores(rows, expected_ranges(scorer, assessment, rows)), engine, spec)
-    return assessment, with_usual_earlier_levels(own, engine, spec)
+    """Assess a model, and give its rows' terms and expected ranges. The assessment is condensed, with replicates."""
+    levels_to_score(engine)
+    condensed, population = side_by_side(
+        partial(assess_in_parts, engine, spec), partial(simulate_population, engine, spec)
+    )
+    assessment = with_replicates(
+        replace(condensed.assessment, replicates=population.replicates if population else None)
+    )
+    own = model_scores(replace(condensed, assessment=assessment), spec, scorer)
+    return assessment, with_all_forecasts(own, assessment, spec)
+
+
+def model_scores(condensed: Condensed, spec: Scoring, scorer: Scorer) -> ModelScores:
+    """Join the predictions, tabulate the terms, and widen the expected ranges for people with several courses."""
+    predictions = drained_in_file_order(condensed.predictions)
+    frames = frames_of(condensed.assessment, spec.by)
+    expected = {
+        target: scorer.allowing_for_courses(ranges, frames[target], condensed.assessment.rows[target])
+        for target, ranges in condensed.expected.items()
+    }
+    return ModelScores(Scored(predictions, frames), expected)
+
+
+def with_all_forecasts(own: ModelScores, assessment: Assessment, spec: Scoring) -> ModelScores:
+    """Add the tables that take predictions of their own: those that were asked for, and the usual one."""
+    return with_usual_earlier_levels(with_further_forecasts(own, assessment.engine, spec), assessment.engine, spec)
 
 
 def with_further_forecasts(own: ModelScores, engine: Engine, spec: Scoring) -> ModelScores:

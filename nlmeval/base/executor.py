@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from ctypes import c_int64
 from dataclasses import dataclass, replace
+from threading import Semaphore
 from time import monotonic
 from typing import Generic, TypeVar
 
@@ -20,9 +21,11 @@ from nlmeval.base.settings import Settings, adopt, settings, usable_cores, using
 
 T = TypeVar("T")
 R = TypeVar("R")
+S = TypeVar("S")
 
 _WORTH_NEW_PROCESSES_SECONDS = 1.5  # starting them, with their imports, takes about half of this
 _REPETITIONS_IN_FLIGHT = 256  # enough to keep a large cluster busy
+_UNFINISHED_PER_WORKER = 2  # keeps the threads busy, and lets work that runs side by side take turns
 _WAKE_SECONDS = 0.2  # a wait without an end cannot be interrupted on Windows
 
 # The engine keeps working memory for each thread, so a call's threads last as long as the call does.
@@ -73,6 +76,19 @@ def in_threads(task: Callable[[T], R], items: Sequence[T], label: str = "") -> l
     return list(streamed(task, items, label, ahead=len(items)))
 
 
+def side_by_side(first: Callable[[], R], second: Callable[[], S]) -> tuple[R, S]:
+    """Make two independent calls at once. They share the threads, so each uses them while the other's Python runs.
+
+    If both fail, the error is the first one's, as it is with one worker.
+    """
+    if settings().workers == 1:
+        return first(), second()
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(copy_context().run, second)
+    thread.shutdown(wait=False)  # after an error, it ends when the threads that it shares refuse more work
+    return first(), _awaited(future)
+
+
 def _on_threads(task: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
     if pool := _threads.get():
         yield from _in_order(pool, task, items, ahead)
@@ -83,10 +99,14 @@ def _on_threads(task: Callable[[T], R], items: Sequence[T], ahead: int) -> Itera
 
 def _in_order(pool: Executor, task: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
+    room = Semaphore(_UNFINISHED_PER_WORKER * settings().workers)
     try:
         for item in items:
+            while not room.acquire(timeout=_WAKE_SECONDS):
+                continue
             pending.append(pool.submit(task, item))
-            if len(pending) > ahead:
+            pending[-1].add_done_callback(lambda _: room.release())
+            while pending and (len(pending) > ahead or pending[0].done()):
                 yield _awaited(pending.popleft())
         while pending:
             yield _awaited(pending.popleft())

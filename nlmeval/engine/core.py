@@ -74,6 +74,7 @@ class Engine:
         self.integrates = self._binding.method.integrates  # whether results may come from the ODE solver
         self._run = kernel("nlmeval.engine.kernels.batch", "run")
         self._per_thread = threading.local()
+        self._typical: Typical | None = None
 
     def __reduce__(self) -> tuple[type["Engine"], tuple[object, ...]]:
         """An engine holds addresses, so another process builds its own."""
@@ -191,10 +192,12 @@ class Engine:
 
     def typical(self) -> Typical:
         """Return the typical predictions, or raise if the model cannot be solved even for those."""
+        # In Python 3.11 a cached_property would lock out every other thread, and this waits for other threads.
+        if self._typical is None:
+            self._typical = self._solve_typical()
         return self._typical
 
-    @cached_property
-    def _typical(self) -> Typical:
+    def _solve_typical(self) -> Typical:
         data = self.data
         jobs = self.subject_jobs(wanted=np.ones(len(data.time), np.bool_))
         solution = self.at_zero(jobs)

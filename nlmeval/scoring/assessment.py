@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nlmeval.base.arrays import Ints, owners
+from nlmeval.base.arrays import Bools, Ints, owners
 from nlmeval.base.errors import InputError, NumericalError, listing
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -12,6 +13,7 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import Target
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.information import is_one_step_ahead
+from nlmeval.prediction.rescaling import Rescaling
 from nlmeval.prediction.targets import STATUSES, Forecast, point_prediction, predict
 from nlmeval.scoring.goals import Goals
 from nlmeval.scoring.npde import SIMULATIONS, Replicates, simulate_levels
@@ -26,20 +28,34 @@ _FEWEST_REPLICATES_IF_HUGE = 80  # two then lie beyond each end
 
 
 @dataclass(frozen=True)
+class SimulatedSteps:
+    """Simulated levels, and which of them were simulated given everything that preceded. See `stepwise.py`."""
+
+    values: NDArray[np.float32]  # [level, cohort]
+    is_stepwise: Bools
+
+
+@dataclass(frozen=True)
 class Assessment:
     """A model's forecasts on a dataset, and for each target the rows that can be scored."""
 
     engine: Engine
     request: Request
-    forecasts: dict[Target, Forecast]
+    forecasts: dict[Target, Forecast]  # none once it is condensed; see `parts.py`
     rows: dict[Target, Rows]
     replicates: Replicates | None  # of the population, if a population target was asked for
     stepwise: "Assessment | None" = None  # see `with_stepwise`
+    steps: SimulatedSteps | None = None  # kept where they cannot be simulated again
 
     @property
     def primary_rows(self) -> Rows:
         """The rows of the request's first target."""
         return self.rows[self.request.primary]
+
+    @property
+    def rows_of_predictions(self) -> dict[Target, Rows]:
+        """The rows of the targets that have expected ranges. A fit would change with every simulated level."""
+        return {target: rows for target, rows in self.rows.items() if not self.request.is_fit(target)}
 
 
 def kept_replicates(n_levels: int) -> int:
@@ -59,12 +75,23 @@ def assess(engine: Engine, request: Request, expected: bool = True, levels_only:
 
 def assess_without_replicates(engine: Engine, request: Request, levels_only: bool = False) -> Assessment:
     """Do all of `assess` but simulate the population, without which its targets have no NPDE."""
+    levels = levels_to_score(engine)
+    return assess_records(engine, request, levels if levels_only else None)
+
+
+def levels_to_score(engine: Engine) -> Ints:
+    """Give the records that are levels, and refuse data that have none, or one without a likelihood."""
     data = engine.data
-    levels = np.flatnonzero(engine.data.is_level)
+    levels = np.flatnonzero(data.is_level)
     if not len(levels):
         raise InputError(f"{data.source}: has no levels to score.", "observations need EVID 0, a DV, and MDV not 1.")
     require_possible_levels(engine, levels)
-    forecasts = predict(engine, request, levels if levels_only else None, distributions=True)
+    return levels
+
+
+def assess_records(engine: Engine, request: Request, wanted: Ints | None, distributions: bool = True) -> Assessment:
+    """Predict these records, or all that are not doses, and set the predictions beside the levels among them."""
+    forecasts = predict(engine, request, wanted, distributions=distributions)
     rows = {}
     for forecast in forecasts:
         own = level_rows(engine, forecast, request)
@@ -81,10 +108,12 @@ def with_replicates(assessment: Assessment, expected: bool = True) -> Assessment
         if target in INDIVIDUAL_TARGETS:
             continue
         if replicates is None:
-            assert own.predictive is not None
-            jobs = _level_jobs(engine, assessment.forecasts[target].information.jobs)
+            forecast = assessment.forecasts[target]
+            jobs = _level_jobs(engine, forecast.information.jobs)
             kept = kept_replicates(len(own.records)) if expected else 0
-            replicates = simulate_levels(engine, jobs, own.predictive, kept, assessment.request.seed)
+            replicates = simulate_levels(
+                engine, jobs, _level_rescaling(engine, forecast), kept, assessment.request.seed
+            )
         rows[target] = replace(own, npde=replicates.npde, simulated=replicates.values if expected else None)
     return replace(assessment, rows=rows, replicates=replicates)
 
@@ -102,22 +131,25 @@ def one_step_ahead(engine: Engine, request: Request, assessment: Assessment | No
     """
     if assessment and assessment.stepwise:
         return assessment.stepwise
+    levels = assessment.primary_rows.records if assessment else levels_to_score(engine)
     asked = Request(level=request.confidence, seed=request.seed)
     if engine.model.is_bound:
         bound = asked.for_model(engine.model)
         if assessment and assessment.request.all_conditions == bound.all_conditions:
             return assessment
-        return assess(engine, bound, expected=False, levels_only=True)
+        return assess_records(engine, bound, levels)
 
     asked = asked.replace(target="posterior", using="preceding", covariates="recorded", point=request.point)
     forecast = reusable_forecast(assessment) if assessment else None
     if forecast is None:
-        (forecast,) = predict(engine, asked, np.flatnonzero(engine.data.is_level), distributions=True)
+        (forecast,) = predict(engine, asked, levels, distributions=True)
     elif forecast.target != "posterior":
         forecast = replace(forecast, target="posterior", prediction=point_prediction(forecast.columns, request))
-    return Assessment(
-        engine, asked, {"posterior": forecast}, {"posterior": level_rows(engine, forecast, request)}, None
-    )
+    if assessment and forecast is assessment.forecasts.get("posterior"):
+        rows = assessment.rows["posterior"]
+    else:
+        rows = level_rows(engine, forecast, request)
+    return Assessment(engine, asked, {"posterior": forecast}, {"posterior": rows}, None)
 
 
 def reusable_forecast(assessment: Assessment) -> Forecast | None:
@@ -125,22 +157,11 @@ def reusable_forecast(assessment: Assessment) -> Forecast | None:
     engine = assessment.engine
     for target in ("posterior", *assessment.forecasts):
         forecast = assessment.forecasts.get(target)
-        if forecast and is_one_step_ahead(engine, forecast.information)[engine.data.is_level[forecast.records]].all():
+        if not forecast or not forecast.levels:
+            continue
+        if is_one_step_ahead(engine, forecast.information)[engine.data.is_level[forecast.records]].all():
             return forecast
     return None
-
-
-def of_population(assessment: Assessment) -> Assessment:
-    """Give an assessment of the typical target: this one, or else a new one of the model without its calibration."""
-    engine = assessment.engine
-    request = assessment.request
-    if "typical" in request.targets:
-        return assessment
-    if engine.model.is_bound:
-        content = {key: value for key, value in engine.model.document.content.items() if key != "calibration"}
-        engine = Engine(engine.model.from_content(content, engine.model.document.source), engine.data)
-    population = assess(engine, Request(level=request.confidence, seed=request.seed), levels_only=True)
-    return replace(population, stepwise=assessment.stepwise) if engine is assessment.engine else population
 
 
 def level_rows(engine: Engine, forecast: Forecast, request: Request | None = None) -> Rows:
@@ -201,6 +222,10 @@ def _subjects_affected(data: Dataset, records: Ints) -> str:
     return f"Subjects affected: {listing(list(dict.fromkeys(data.ids[each] for each in data.subject[records])))}."
 
 
+def _level_rescaling(engine: Engine, forecast: Forecast) -> Rescaling | None:
+    return forecast.rescaling and forecast.rescaling.take(np.flatnonzero(engine.data.is_level[forecast.records]))
+
+
 def _level_jobs(engine: Engine, jobs: Jobs) -> Jobs:
     """Reduce population jobs to their rows that are levels, and drop the jobs that have none."""
     is_level = engine.data.is_level[jobs.wanted]
@@ -208,29 +233,3 @@ def _level_jobs(engine: Engine, jobs: Jobs) -> Jobs:
     nothing = (np.zeros(len(kept) + 1, np.int64), jobs.used)
     wanted = (np.append(first, is_level.sum()), jobs.wanted[is_level])
     return engine.jobs(engine.data.subject[jobs.first[kept]], jobs.cutoff[kept], nothing, wanted)
-
-
-def baselines(engine: Engine, forecast: Forecast, rows: Rows) -> dict[str, Rows]:
-    """Give three predictions of the rows that have an earlier level: the forecast, the population's and that level."""
-    data = engine.data
-    jobs = forecast.information.jobs
-    at = np.flatnonzero(data.is_level[jobs.wanted])
-    job = owners(jobs.wanted_starts)[at]
-    last = np.full(len(at), -1)  # the latest quantified level of the same endpoint that each forecast used
-    for endpoint in set(data.endpoint[rows.records].tolist()):
-        usable: Ints = np.flatnonzero((data.endpoint[jobs.used] == endpoint) & ~data.censored[jobs.used])
-        latest = np.append(-1, usable)[np.searchsorted(usable, jobs.used_starts[job + 1])]
-        own = (data.endpoint[rows.records] == endpoint) & (latest >= jobs.used_starts[job])
-        last[own] = jobs.used[latest[own]]
-    kept = np.flatnonzero(last >= 0)
-    points = {
-        forecast.target: rows.prediction[kept],
-        "population": engine.at_zero(jobs).mean[at[kept], 0],
-        "last-level": data.level[last[kept]],
-    }
-    n_used = forecast.information.n_used[at[kept]]
-    return {
-        name: Rows(data, rows.records[kept], point, point, n_used, goals=rows.goals)
-        for name, point in points.items()
-        if len(kept)
-    }

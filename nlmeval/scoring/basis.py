@@ -34,7 +34,7 @@ def judged_rows(assessment: Assessment, tables: Scored, spec: Judging) -> pl.Dat
     if spec.basis != "one-step-ahead":
         return _without_strata(tables.frames[spec.judged_target])
     ahead = one_step_ahead(assessment.engine, spec, assessment)
-    if ahead.forecasts["posterior"] is assessment.forecasts.get("posterior"):
+    if ahead.primary_rows is assessment.rows.get("posterior"):
         return _without_strata(tables.frames["posterior"])
     return _without_strata(ahead.primary_rows.frame())
 

@@ -82,7 +82,7 @@ class Resamples:
             [np.bincount(subject[rows], weights[rows], len(self.counts)) for rows in (downwards, upwards)]
         )
         present = np.flatnonzero(halves.any(axis=1))
-        below, above = self.sums(present, halves[present])
+        below, above = self.sums(present, halves[present].astype(np.float64))
         lacking = np.outer(MEDIAN_SIDES, (below + above) / 2) - below  # [side, resample]
         n_up = self._rows_within(lacking, subject[upwards], weights[upwards])
         n_down = self._rows_within(-lacking, subject[downwards], weights[downwards])

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NumericalError
 from nlmeval.prediction.simulation import stream
-from nlmeval.scoring.assessment import Assessment, of_population
+from nlmeval.scoring.assessment import Assessment
+from nlmeval.scoring.population import of_population
 from nlmeval.scoring.residuals import IndividualFits, fit_individuals
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.stepwise import simulate_steps, with_stepwise
@@ -61,11 +62,8 @@ def simulated_afresh(population: Assessment) -> Simulated:
 
 def simulated_one_step(population: Assessment) -> Simulated | None:
     """Simulate each level given the real earlier ones, about its forecast's median."""
-    if _one_step_rows(population) is None:
-        return None
-    rows = simulate_steps(population).rows
-    assert rows.simulated is not None
-    return Simulated(rows.pivot, rows.simulated)
+    ahead = _one_step_rows(population)
+    return Simulated(ahead.pivot, simulate_steps(population).values) if ahead else None
 
 
 def diagnose(assessment: Assessment) -> Diagnosis | None:

@@ -1,27 +1,27 @@
 """The range of each metric that the model expects of itself, from levels simulated one step ahead."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches, run_starts
 from nlmeval.base.executor import in_threads, streamed
-from nlmeval.data.assay import Limits, assay_limits
+from nlmeval.data.assay import assay_limits
 from nlmeval.model.choices import Weight
 from nlmeval.prediction.information import n_preceding
 from nlmeval.prediction.layout import AT
 from nlmeval.scoring import metrics
+from nlmeval.scoring.assessment import SimulatedSteps
 from nlmeval.scoring.medians import weighted_medians
 from nlmeval.scoring.metrics import FAMILIES, Terms
 from nlmeval.scoring.rows import Rows
-from nlmeval.scoring.stepwise import SimulatedSteps
+from nlmeval.scoring.strata import Strata, Stratum
 
-Stratum = tuple[int, str]  # an endpoint, and a label
-Strata = Mapping[Stratum, Ints]  # each stratum's rows, in order
 Range = tuple[float, float]
 Ranges = dict[Stratum, dict[str, Range]]
+Totals = dict[Stratum, Terms]  # the weighted sum of each term, for each simulated cohort
 
 _CELLS_AT_ONCE = 30_000  # about twenty terms of this size are in memory together
 _MEDIAN_CELLS_AT_ONCE = 8 * _CELLS_AT_ONCE  # medians need far fewer arrays
@@ -32,23 +32,14 @@ _FEWEST_MISSES = 0.3
 _MOST_MISSES = 1.6
 
 
-def expected_ranges(rows: Rows, steps: SimulatedSteps, strata: Strata, weight: Weight, confidence: float) -> Ranges:
-    """Score the simulated levels against the rows' predictions, and give each metric's central range.
-
-    A stratum gets none if some of its levels were not simulated one step ahead, or its weights depend on later levels.
-    """
-    strata = {
-        stratum: members
-        for stratum, members in strata.items()
-        if steps.is_stepwise[members].all() and (weight != "subject" or _weighs_all_alike(rows, members))
-    }
+def expected_ranges(
+    rows: Rows, steps: SimulatedSteps, strata: Strata, totals: Totals, weight: Weight, confidence: float
+) -> Ranges:
+    """Give each metric's central range over the simulated cohorts, from these rows' `simulated_totals`."""
+    strata = _with_ranges(rows, steps, strata, weight)
     if not strata:
         return {}
-    rows = replace(rows, simulated=steps.rows.simulated)
-    weights = rows.taper if weight == "tapered" else np.ones(len(rows.records))
-    limits = assay_limits(rows.data)
-    totals = _simulated_totals(rows, strata, limits, weights)
-    medians = _simulated_medians(rows, strata, limits, weights)
+    medians = _simulated_medians(rows, steps, strata, _weights(rows, weight))
     is_first = n_preceding(rows.data, rows.records) == 0
     is_in_later_course = ~rows.is_in_first_course
     ranges = {}
@@ -62,6 +53,19 @@ def expected_ranges(rows: Rows, steps: SimulatedSteps, strata: Strata, weight: W
             del simulated["calibration_intercept"], simulated["calibration_slope"]
         ranges[stratum] = {name: holding_range(values, confidence) for name, values in simulated.items()}
     return ranges
+
+
+def _with_ranges(rows: Rows, steps: SimulatedSteps, strata: Strata, weight: Weight) -> Strata:
+    """Keep the strata whose levels were all simulated one step ahead, and whose weights depend on no later level."""
+    return {
+        stratum: members
+        for stratum, members in strata.items()
+        if steps.is_stepwise[members].all() and (weight != "subject" or _weighs_all_alike(rows, members))
+    }
+
+
+def _weights(rows: Rows, weight: Weight) -> Floats:
+    return rows.taper if weight == "tapered" else np.ones(len(rows.records))
 
 
 def _weighs_all_alike(rows: Rows, members: Ints) -> bool:
@@ -107,11 +111,16 @@ def meeting(estimate: float, expected: Range) -> Range:
     return lower, upper
 
 
-def _simulated_totals(rows: Rows, strata: Strata, limits: Limits, weights: Floats) -> dict[Stratum, Terms]:
-    """Sum each term over each simulated cohort. Sums add up, so a few rows are taken at a time."""
-    assert rows.simulated is not None
+def simulated_totals(rows: Rows, steps: SimulatedSteps, strata: Strata, weight: Weight) -> Totals:
+    """Score the simulated levels against the rows' predictions. Sums add up, so a few rows are taken at a time."""
+    strata = _with_ranges(rows, steps, strata, weight)
+    if not strata:
+        return {}
+    rows = replace(rows, simulated=steps.values)
+    limits = assay_limits(rows.data)
+    weights = _weights(rows, weight)
 
-    def totals_of(part: Ints) -> tuple[list[Stratum], Terms]:
+    def totals_of(part: Ints) -> Totals:
         in_part = {}
         for stratum, members in strata.items():
             first, stop = np.searchsorted(members, [part[0], part[-1] + 1])
@@ -131,14 +140,20 @@ def _simulated_totals(rows: Rows, strata: Strata, limits: Limits, weights: Float
             for name in names:
                 values = terms[name] if defined.all() else np.where(defined, terms[name], 0.0)
                 totals[name] = _weighted_sums(stratum_weights, values)
-        return list(in_part), totals
+        return {stratum: {name: sums[at] for name, sums in totals.items()} for at, stratum in enumerate(in_part)}
 
-    sums: dict[Stratum, Terms] = {stratum: {} for stratum in strata}
-    parts = batches(np.full(len(rows.records), rows.simulated.shape[1]), _CELLS_AT_ONCE)
-    for present, totals in streamed(totals_of, parts, "expected ranges", ahead=_BATCHES_AHEAD):
-        for position, stratum in enumerate(present):
-            sums[stratum] = {name: values[position] + sums[stratum].get(name, 0.0) for name, values in totals.items()}
-    return sums
+    parts = batches(np.full(len(rows.records), steps.values.shape[1]), _CELLS_AT_ONCE)
+    return added_totals(streamed(totals_of, parts, "expected ranges", ahead=_BATCHES_AHEAD))
+
+
+def added_totals(parts: Iterable[Totals]) -> Totals:
+    """Add up the totals of different rows."""
+    totals: Totals = {}
+    for part in parts:
+        for stratum, terms in part.items():
+            so_far = totals.get(stratum, {})
+            totals[stratum] = {name: values + so_far.get(name, 0.0) for name, values in terms.items()}
+    return totals
 
 
 @np.errstate(invalid="ignore")
@@ -151,11 +166,10 @@ def _weighted_sums(weights: Floats, values: Floats) -> Floats:
     return np.where(weights @ ~finite > 0, np.nan, weights @ np.where(finite, values, 0.0))
 
 
-def _simulated_medians(rows: Rows, strata: Strata, limits: Limits, weights: Floats) -> dict[Stratum, Terms]:
+def _simulated_medians(rows: Rows, steps: SimulatedSteps, strata: Strata, weights: Floats) -> dict[Stratum, Terms]:
     """Give each simulated cohort's median-type metrics. A median needs every row, so cohorts are taken in batches."""
-    simulated = rows.simulated
-    assert simulated is not None
-    own_limits = limits.take(rows.records)
+    simulated = steps.values
+    own_limits = assay_limits(rows.data).take(rows.records)
 
     def medians_of(replicates: Ints) -> dict[Stratum, Terms]:
         values = simulated[:, replicates].astype(np.float64)

@@ -9,16 +9,14 @@ prediction, the terms are built from three errors:
 
 To add a metric, describe it in `specs/metrics.py`. Then, here:
 
-- For a mean, compute a term with the metric's name in `row_terms`, and list it in FAMILIES.
+- For a mean, compute a term with the metric's name in `point_terms` or `score_terms`, and list it in FAMILIES.
 - For a function of means, also add its formula to `from_totals`.
 - For a median of one of the three errors, or of a function of one, add a line to MEDIANS.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
@@ -90,26 +88,15 @@ def medians_by_family() -> dict[str, list[str]]:
 
 
 @np.errstate(all="ignore")
-def row_terms(
-    observed: Floats,
-    sides: Sides,
-    predicted: Floats,
-    distributional: tuple[Floats, Floats, Floats] | None = None,
-    npde: NDArray[np.floating[Any]] | None = None,
-) -> Terms:
-    """Compute every term that the arguments allow.
-
-    `distributional` holds each level's normal score Φ⁻¹(F(O)), CRPS and log likelihood. For the CRPS and the log
-    score, see Gneiting and Raftery (2007), J Am Stat Assoc 102:359.
-    """
-    censored = sides != AT
-    level = np.where(censored, np.nan, observed)
+def point_terms(observed: Floats, sides: Sides, predicted: Floats) -> Terms:
+    """Compute the terms that need only each level and its prediction."""
+    level = np.where(sides == AT, observed, np.nan)
     error = prediction_errors(level, predicted)
     pe = percent_errors(level, predicted)
     absolute_pe = np.abs(pe)
     r = log_residuals(level, predicted)
     x = np.broadcast_to(np.log(_positive(predicted))[:, None], observed.shape)
-    terms: Terms = {
+    return {
         "error": error,
         "error^2": error**2,
         "pe": pe,
@@ -123,18 +110,21 @@ def row_terms(
         "x^2": x**2,
         "xr": x * r,
     }
-    if distributional is not None:
-        normal_scores, crps, log_likelihood = distributional
-        distance = np.abs(normal_scores)
-        for coverage in (50, 90, 95):
-            inside = _percent(distance <= ndtri(0.5 + coverage / 200))
-            inside[censored] = 100 * censored_coverage(normal_scores[censored], sides[censored], coverage / 100)
-            terms[f"coverage_{coverage}"] = inside
-        terms["crps"] = crps
-        terms["log_score"] = -log_likelihood
-    if npde is not None:
-        terms["npde"] = npde.astype(np.float64)
-        terms["npde^2"] = np.square(npde, dtype=np.float64)
+
+
+@np.errstate(all="ignore")
+def score_terms(normal_scores: Floats, sides: Sides, log_likelihood: Floats, npde: Floats) -> Terms:
+    """Compute the terms that follow from each level's normal score Φ⁻¹(F(O)), its log likelihood and its NPDE.
+
+    For the log score, see Gneiting and Raftery (2007), J Am Stat Assoc 102:359.
+    """
+    censored = np.nonzero(sides != AT)
+    distance = np.abs(normal_scores)
+    terms = {"log_score": -log_likelihood, "npde": npde, "npde^2": npde**2}
+    for coverage in (50, 90, 95):
+        inside = _percent(distance <= ndtri(0.5 + coverage / 200))
+        inside[censored] = 100 * censored_coverage(normal_scores[censored], sides[censored], coverage / 100)
+        terms[f"coverage_{coverage}"] = inside
     return terms
 
 

@@ -18,7 +18,7 @@ from nlmeval.data.assay import assay_limits
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.layout import ABOVE, BELOW
-from nlmeval.prediction.predictive import Predictive
+from nlmeval.prediction.rescaling import Rescaling
 from nlmeval.prediction.simulation import simulate, stream
 from nlmeval.results.frozen import NpdeTests
 from nlmeval.scoring.decorrelation import SingularCovariance, decorrelate, runs_by_length
@@ -52,10 +52,10 @@ def normal_scores(observed: Floats, simulated: Floats) -> Floats:
     return np.asarray(ndtri(np.clip(share, 0.5 / count, 1 - 0.5 / count)))
 
 
-def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: int, seed: int) -> Replicates:
+def simulate_levels(engine: Engine, jobs: Jobs, rescaling: Rescaling | None, kept: int, seed: int) -> Replicates:
     """Simulate every level, compute its NPDE, and keep the first `kept` replicates.
 
-    `jobs` are population jobs whose wanted records are the levels. `predictive` brings any calibration.
+    `jobs` are population jobs whose wanted records are the levels. `rescaling` is that of any calibration.
     """
     data = engine.data
     limits = assay_limits(data)
@@ -80,7 +80,9 @@ def simulate_levels(engine: Engine, jobs: Jobs, predictive: Predictive, kept: in
         records = part.wanted
         starts = subjects.take(batch).wanted_starts
         rng = stream(seed, "replicates", int(batch[0]))
-        simulated = predictive.take(rows).calibrate(simulate(engine, part, SIMULATIONS, rng)[0])
+        simulated, _ = simulate(engine, part, SIMULATIONS, rng)
+        if rescaling:
+            simulated = rescaling.take(rows).forward(simulated)
         usable = _replace_failures(simulated, starts)
         result.values[rows] = simulated[:, :kept]
 

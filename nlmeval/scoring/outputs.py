@@ -8,8 +8,10 @@ from scipy.special import ndtr
 
 from nlmeval.model.choices import Target
 from nlmeval.prediction.tables import in_file_order, prediction_table
+from nlmeval.scoring import expected
 from nlmeval.scoring.assessment import Assessment
 from nlmeval.scoring.stepwise import simulate_steps
+from nlmeval.scoring.strata import strata_of
 from nlmeval.scoring.tables import Ranges, Scorer
 
 
@@ -23,6 +25,16 @@ class Scored:
 
 def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
     """Tabulate an assessment, with strata by the columns that `by` names."""
+    return Scored(predictions_of(assessment), frames_of(assessment, by))
+
+
+def frames_of(assessment: Assessment, by: tuple[str, ...]) -> dict[Target, pl.DataFrame]:
+    """Tabulate each target's terms."""
+    return {target: rows.frame(by) for target, rows in assessment.rows.items()}
+
+
+def predictions_of(assessment: Assessment) -> pl.DataFrame:
+    """Tabulate every target's predictions beside the levels."""
     data = assessment.engine.data
     tables = []
     for target, forecast in assessment.forecasts.items():
@@ -33,7 +45,7 @@ def scored(assessment: Assessment, by: tuple[str, ...]) -> Scored:
         table = table.with_columns(observed=observed, censored=censored, quantile=quantile)
         goals = assessment.rows[target].goals
         tables.append(table.with_columns(**goals.chance_columns(forecast)) if goals else table)
-    return Scored(in_file_order(tables), {target: rows.frame(by) for target, rows in assessment.rows.items()})
+    return in_file_order(tables)
 
 
 def joined(parts: list[Scored]) -> Scored:
@@ -43,12 +55,23 @@ def joined(parts: list[Scored]) -> Scored:
 
 
 def expected_ranges(scorer: Scorer, assessment: Assessment, result: Scored) -> dict[Target, Ranges]:
-    """Give, for each target, the range of each score that a true model would have.
-
-    A fit has none, since it would change with every simulated level.
-    """
-    targets = [target for target in assessment.rows if not assessment.request.is_fit(target)]
-    if not targets:
-        return {}
+    """Give, for each target but a fit, the range of each score that a true model would have."""
     steps = simulate_steps(assessment)
-    return {target: scorer.expected(assessment.rows[target], result.frames[target], steps) for target in targets}
+    ranges = {}
+    for target, rows in assessment.rows_of_predictions.items():
+        strata = strata_of(result.frames[target])
+        totals = expected.simulated_totals(rows, steps, strata, scorer.weight)
+        of_strangers = expected.expected_ranges(rows, steps, strata, totals, scorer.weight, scorer.confidence)
+        ranges[target] = scorer.allowing_for_courses(of_strangers, result.frames[target], rows)
+    return ranges
+
+
+def drained_in_file_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    """Give `in_file_order` of tables that have the same columns, and empty the list.
+
+    The columns are sorted one at a time, so that a large table is never in memory twice.
+    """
+    columns = pl.concat(parts, rechunk=False).to_dict()
+    parts.clear()
+    order = columns["line"].to_frame().select(pl.int_range(pl.len()).sort_by("line", maintain_order=True)).to_series()
+    return pl.DataFrame({name: columns.pop(name).gather(order) for name in list(columns)})

@@ -1,5 +1,6 @@
 """One target's predictions set beside the outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +12,14 @@ from nlmeval.base.arrays import Bools, Floats, Ints, Sides, batches
 from nlmeval.base.executor import in_threads
 from nlmeval.data.assay import Limits, assay_limits
 from nlmeval.data.dataset import Dataset
-from nlmeval.data.grouping import Grouping
 from nlmeval.prediction.layout import AT
 from nlmeval.prediction.predictive import Predictive
-from nlmeval.results.scores import FIRST_OF_POPULATION, FORECASTS
 from nlmeval.scoring.censoring import imputed_scores
 from nlmeval.scoring.goals import Goals
-from nlmeval.scoring.metrics import Terms, row_terms
+from nlmeval.scoring.metrics import Terms, point_terms, score_terms
+from nlmeval.scoring.strata import stratum_labels
 from nlmeval.scoring.weights import earlier_levels, tapered
 
-_LAST_SEPARATE_N_USED = 20  # forecasts from more levels than this are few, and share one stratum
 _ROWS_AT_ONCE = 1000  # keeps the quantiles that CRPS sums over in the processor's cache
 # Multiples of these, the inverses of the golden ratio and of the plastic number, spread evenly modulo 1.
 _TIME_STRIDE = 0.6180339887
@@ -44,6 +43,19 @@ class Rows:
     log_likelihood: Floats | None = None
     is_population: bool = False  # of a target that uses no levels
     goals: Goals | None = None  # of every record
+    distribution_terms: Terms | None = None  # see `without_distributions`
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Join rows of one dataset that hold no distributions."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0]._arrays()
+        }
+        terms = [part.distribution_terms for part in parts if part.distribution_terms]
+        return replace(parts[0], **arrays, distribution_terms=_joined_terms(terms) if terms else None)
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @property
     def observed(self) -> Floats:
@@ -83,25 +95,39 @@ class Rows:
 
     def take(self, rows: Ints) -> "Rows":
         """Keep these rows."""
-        arrays: dict[str, Any] = {
-            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        return replace(self, predictive=self.predictive and self.predictive.take(rows), **arrays)
+        arrays: dict[str, Any] = {name: values[rows] for name, values in self._arrays().items()}
+        terms = self.distribution_terms and {name: values[rows] for name, values in self.distribution_terms.items()}
+        return replace(
+            self, predictive=self.predictive and self.predictive.take(rows), distribution_terms=terms, **arrays
+        )
 
-    def terms(self) -> Terms:
-        """Give every metric's [row, 1] terms for the observed levels."""
+    def without_distributions(self) -> "Rows":
+        """Keep, in place of the distributions, the few terms of the observed levels that are read from them."""
+        if self.predictive is None:
+            return self
         limits = assay_limits(self.data)
 
         def of_some(rows: Ints) -> Terms:
             part = replace(self, simulated=None).take(rows)
-            located = None
-            if part.scores is not None and part.log_likelihood is not None:
-                located = (part.scores[:, None], part.log_likelihood[:, None])
+            assert part.scores is not None
             own_limits = limits.take(part.records).including(part.observed)
-            return part._terms(part.observed[:, None], part.sides[:, None], own_limits, located, part.npde)
+            return part._read_distributions(
+                part.observed[:, None], part.sides[:, None], part.scores[:, None], own_limits
+            )
 
         parts = in_threads(of_some, batches(np.ones(len(self.records), np.int64), _ROWS_AT_ONCE))
-        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return replace(self, predictive=None, distribution_terms=_joined_terms(parts))
+
+    def terms(self) -> Terms:
+        """Give every metric's [row, 1] terms for the observed levels."""
+        observed = self.observed[:, None]
+        sides = self.sides[:, None]
+        terms = self._point_terms(observed, sides)
+        read = self.without_distributions().distribution_terms
+        if read is None or self.scores is None or self.log_likelihood is None:
+            return terms
+        npde = self.normal_scores if self.npde is None else self.npde
+        return terms | score_terms(self.scores[:, None], sides, self.log_likelihood[:, None], npde[:, None]) | read
 
     @property
     def normal_scores(self) -> Floats:
@@ -119,74 +145,53 @@ class Rows:
     def simulated_terms(self, limits: Limits) -> Terms:
         """Give every metric's [row, replicate] terms for the simulated levels."""
         values, sides = self.simulated_outcomes(limits)
-        located = self.predictive.log_likelihood(values, sides) if self.predictive else None
-        return self._terms(values, sides, limits.take(self.records), located, None)
+        terms = self._point_terms(values, sides)
+        if self.predictive is None:
+            return terms
+        scores, log_likelihood = self.predictive.log_likelihood(values, sides)
+        terms |= score_terms(scores, sides, log_likelihood, self._imputed_scores(scores, sides))
+        return terms | self._read_distributions(values, sides, scores, limits.take(self.records))
 
-    def _terms(
-        self,
-        observed: Floats,
-        sides: Sides,
-        limits: Limits,
-        located: tuple[Floats, Floats] | None,
-        npde: Floats | None,
-    ) -> Terms:
-        if self.predictive is None or located is None:
-            return row_terms(observed, sides, self.prediction) | self._goal_terms(observed, sides, limits)
-        scores, log_likelihood = located
-        distributional = (scores, self.predictive.crps(observed, scores, limits), log_likelihood)
-        if npde is None:
-            npde = self._imputed_scores(scores, sides)
-        terms = row_terms(observed, sides, self.prediction, distributional, npde.reshape(observed.shape))
-        return terms | self._goal_terms(observed, sides, limits)
+    def _point_terms(self, levels: Floats, sides: Sides) -> Terms:
+        terms = point_terms(levels, sides, self.prediction)
+        return (
+            terms | self.goals.take(self.records).point_terms(levels, sides, self.prediction) if self.goals else terms
+        )
 
-    def _goal_terms(self, observed: Floats, sides: Sides, limits: Limits) -> Terms:
-        if self.goals is None:
-            return {}
-        goals = self.goals.take(self.records)
-        terms = goals.point_terms(observed, sides, self.prediction)
-        return terms | goals.chance_terms(observed, sides, self.predictive, limits) if self.predictive else terms
+    def _read_distributions(self, levels: Floats, sides: Sides, scores: Floats, limits: Limits) -> Terms:
+        assert self.predictive is not None
+        terms = {"crps": self.predictive.crps(levels, scores, limits)}
+        if self.goals:
+            terms |= self.goals.take(self.records).chance_terms(levels, sides, self.predictive, limits)
+        return terms
 
     def _imputed_scores(self, scores: Floats, sides: Sides) -> Floats:
         """Give the normal scores, with an evenly spread, repeatable position beyond the limit for a censored level."""
         censored = sides != AT
+        if not censored.any():
+            return scores
         by_time = (np.add.outer(self.data.time[self.records], np.arange(scores.shape[1])) + 0.5) * _TIME_STRIDE
         positions = (by_time + _SUBJECT_STRIDE * self.subject[:, None])[censored] % 1
         npde = scores.copy()
         npde[censored] = imputed_scores(scores[censored], sides[censored], positions)
         return npde
 
-    def frame(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
-        """Tabulate each row's terms, strata and tapered weight; `Scorer.weights` gives the weights in force.
+    def strata(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
+        """Give each row's endpoint, and in column `stratum N` its label under one way of dividing the rows."""
+        return stratum_labels(self.data, self.records, by, self.n_used, self.is_population)
 
-        Column `stratum N` labels the rows under one way of dividing them.
-        """
-        data = self.data
-        categories = [Grouping.parse(text, data).labels(data, self.records) for text in by]
-        strata = categories + self._strata_by_earlier_levels()
-        if self.n_used is not None:
-            is_first = pl.Series(self.n_used == 0)
-            strata += [(labels + f", {FORECASTS}").set(is_first, None) for labels in categories]
+    def frame(self, by: tuple[str, ...] = ()) -> pl.DataFrame:
+        """Tabulate each row's terms, strata and tapered weight; `Scorer.weights` gives the weights in force."""
         return pl.DataFrame(
             {
-                **data.labels(self.subject).to_dict(),
-                "line": data.line[self.records],
-                "endpoint": data.endpoint[self.records],
+                **self.data.labels(self.subject).to_dict(),
+                "line": self.data.line[self.records],
                 "taper": self.taper,
-                **{f"stratum {position}": labels for position, labels in enumerate(strata)},
+                **self.strata(by).to_dict(),
                 **{name: values[:, 0] for name, values in self.terms().items()},
             }
         )
 
-    def _strata_by_earlier_levels(self) -> list[pl.Series]:
-        """Set first levels apart, and label a forecast's rows by how many levels they used. A row may have no label."""
-        if self.n_used is not None:
-            many = _LAST_SEPARATE_N_USED + 1
-            counts = "n_used=" + pl.Series(np.minimum(self.n_used, many)).cast(pl.String)
-            return [
-                pl.Series([None, FORECASTS]).gather(np.minimum(self.n_used, 1)),
-                counts.replace(f"n_used={many}", f"n_used>{_LAST_SEPARATE_N_USED}"),
-            ]
-        if self.is_population:
-            n_earlier = earlier_levels(self.data)[self.records]
-            return [pl.Series([FIRST_OF_POPULATION, None]).gather(np.minimum(n_earlier, 1))]
-        return []
+
+def _joined_terms(parts: Sequence[Terms]) -> Terms:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -8,7 +8,7 @@ from nlmeval.prediction.exposure import exposures
 from nlmeval.results.clinical import AS_ASKED
 from nlmeval.scoring.basis import mean_score
 from nlmeval.scoring.intervals import score_interval
-from nlmeval.scoring.metrics import row_terms
+from nlmeval.scoring.metrics import point_terms
 from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.groups import Exposure
 from nlmeval.specs.request import INDIVIDUAL_TARGETS, Request
@@ -53,7 +53,7 @@ def _agreement(sparse: pl.DataFrame, whole: pl.DataFrame, scorer: Scorer) -> lis
     for own in pairs.filter(whole["n_used"] > sparse["n_used"], is_defined).partition_by(
         "endpoint", maintain_order=True
     ):
-        terms = row_terms(own["whole"].to_numpy()[:, None], np.zeros((len(own), 1), np.int8), own["auc"].to_numpy())
+        terms = point_terms(own["whole"].to_numpy()[:, None], np.zeros((len(own), 1), np.int8), own["auc"].to_numpy())
         frame = own.select("id", "line", "taper", endpoint=0).with_columns(
             pl.Series(name, values[:, 0]) for name, values in terms.items()
         )

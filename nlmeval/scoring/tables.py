@@ -1,18 +1,16 @@
 """From rows to scores: every metric in every stratum, with its interval and the range that the model expects."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Floats, Ints, run_starts
+from nlmeval.base.arrays import Bools, Floats, Ints, run_starts
 from nlmeval.base.executor import in_threads
 from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import Resamples
 from nlmeval.scoring.expected import Ranges as Ranges
-from nlmeval.scoring.expected import Stratum as Stratum
-from nlmeval.scoring.expected import expected_ranges, meeting
+from nlmeval.scoring.expected import meeting
 from nlmeval.scoring.intervals import SHARES, Score, difference_interval, score_interval, spread
 from nlmeval.scoring.medians import weighted_quantiles
 from nlmeval.scoring.metrics import (
@@ -24,7 +22,7 @@ from nlmeval.scoring.metrics import (
     subject_totals,
 )
 from nlmeval.scoring.rows import Rows
-from nlmeval.scoring.stepwise import SimulatedSteps
+from nlmeval.scoring.strata import Stratum, strata_of
 from nlmeval.scoring.weights import level_weights
 from nlmeval.specs.metrics import METRICS
 
@@ -59,26 +57,6 @@ def _widened(name: str, ends: tuple[float, float], factor: float) -> tuple[float
     return max(lower - more, 0.0) if is_a_size else lower - more, upper + more
 
 
-def _strata(frame: pl.DataFrame) -> dict[Stratum, Ints]:
-    """Give the rows of each stratum, in the order of the table. Endpoints are never pooled."""
-    labels = frame.select(pl.lit("all").alias("whole"), "endpoint", pl.col("^stratum .*$"))
-    numbered = labels.with_row_index("row")
-    strata = {}
-    for column in labels.drop("endpoint").columns:
-        groups = numbered.drop_nulls(column).group_by("endpoint", column).agg("row")
-        members = {(endpoint, label): rows for endpoint, label, rows in zip(*groups, strict=True)}
-        for stratum in sorted(members, key=_natural_order):
-            strata[stratum] = np.sort(members[stratum].to_numpy()).astype(np.int64)
-    return strata
-
-
-def _natural_order(stratum: Stratum) -> list[str | float]:
-    """Give a sort key that reads the numbers in a label as numbers, so that n_used=2 comes before n_used=10."""
-    endpoint, label = stratum
-    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", label)  # text and numbers take turns
-    return [endpoint, *(float(part) if position % 2 else part for position, part in enumerate(parts))]
-
-
 @dataclass(frozen=True)
 class Scorer:
     """Scores on the same resamples of these subjects, so that any two are paired."""
@@ -105,18 +83,21 @@ class Scorer:
         if not frame["subject"].is_sorted():
             frame = frame.sort("subject", maintain_order=True)
 
-        def score_rows(rows: Ints) -> dict[str, Score]:
-            return self._score_stratum(frame if len(rows) == len(frame) else frame[rows])
-
-        strata = _strata(frame)
-        return dict(zip(strata, in_threads(score_rows, list(strata.values()), "resampling"), strict=True))
-
-    def _score_stratum(self, frame: pl.DataFrame) -> dict[str, Score]:
         subject = frame["subject"].to_numpy()
-        first_rows = run_starts(subject)
+        taper = frame["taper"].to_numpy()
         is_first_repeat = frame["line"].is_first_distinct().to_numpy()
         terms = {name: frame[name].to_numpy() for names in FAMILIES.values() for name in names if name in frame}
-        taper = frame["taper"].to_numpy()
+
+        def score_rows(rows: Ints) -> dict[str, Score]:
+            own = slice(None) if len(rows) == len(frame) else rows  # which spares the largest copies
+            own_terms = {name: values[own] for name, values in terms.items()}
+            return self._score_stratum(own_terms, subject[own], taper[own], is_first_repeat[own])
+
+        strata = strata_of(frame)
+        return dict(zip(strata, in_threads(score_rows, list(strata.values()), "resampling"), strict=True))
+
+    def _score_stratum(self, terms: Terms, subject: Ints, taper: Floats, is_first_repeat: Bools) -> dict[str, Score]:
+        first_rows = run_starts(subject)
         totals = subject_totals(terms, first_rows, self.weight, taper)
 
         # Each metric's values are the cohort's own, followed by the resamples'.
@@ -152,20 +133,15 @@ class Scorer:
                 medians[name] = np.append(estimate, self.resamples.medians(subject, values, weights))
         return medians
 
-    def expected(self, rows: Rows, frame: pl.DataFrame, steps: SimulatedSteps) -> Ranges:
-        """Give the central range of each metric over the simulated levels, in the strata where one holds."""
-        ranges = expected_ranges(rows, steps, _strata(frame), self.weight, self.confidence)
-        if not ranges or len(np.unique(rows.subject)) == len(np.unique(rows.person)):
-            return ranges
-        return self._allowing_for_courses(ranges, frame, rows.subject)
-
-    def _allowing_for_courses(self, ranges: Ranges, frame: pl.DataFrame, course: Ints) -> Ranges:
+    def allowing_for_courses(self, ranges: Ranges, frame: pl.DataFrame, rows: Rows) -> Ranges:
         """Widen the ranges, which simulate a person's courses as strangers, by the root of the design effect.
 
         That is a score's standard error when people are resampled, over the one when courses are (Kish 1965, Survey
         Sampling). No range is narrowed.
         """
-        courses = pl.Series("id", course).cast(pl.String)
+        if not ranges or len(run_starts(rows.subject)) == len(run_starts(rows.person)):
+            return ranges
+        courses = pl.Series("id", rows.subject).cast(pl.String)
         names = tuple(courses.unique(maintain_order=True))
         of_courses = replace(self, ids=names, resamples=Resamples.draw(len(names), _ANY_SEED, len(self.resamples)))
         by_course = of_courses.score(frame.with_columns(courses))

@@ -74,7 +74,7 @@ def _median(m: Medians, n: int) -> float:
             passed += up_to
             n = _keep_side(m, n, pivot, 1.0)
         elif passed + up_to < half * MEDIAN_SIDES[1]:
-            return (pivot + _least_above(m, n, pivot, ceiling)) / 2
+            return float(pivot + _least_above(m, n, pivot, ceiling)) / 2
         else:
             break
     return pivot
