@@ -50,7 +50,7 @@ class ClinicalAnswers:
                 labels = (pl.lit(name).alias("model"), pl.lit("individual_fit").alias("evidence"))
                 parts.setdefault("auc_agreement", []).append(own.auc_agreement.select(*labels, pl.all()))
         tables = {attribute: pl.concat(own, how="diagonal") for attribute, own in parts.items()}
-        remarks = list(_what_is_missing(spec, tables))
+        remarks = [*_what_is_missing(spec, tables), *_what_failed(models)]
         goals = Goals.of(spec, like.model.endpoints, like.data)
         if goals is None or not spec.range:
             return cls(tables, [], remarks)
@@ -95,6 +95,12 @@ def _what_is_missing(spec: Scoring, tables: Mapping[str, pl.DataFrame]) -> Itera
     if spec.part(Exposure).auc and "auc_agreement" not in tables:
         text = "No AUC is set against that from all levels: that needs drug in the window, and levels to leave out."
         yield note(text, shareable=True)
+
+
+def _what_failed(models: Models) -> Iterator[Remark]:
+    for name, (own, _) in models.items():
+        if reason := own.why_no_earlier_levels:
+            yield warning(f"The table of earlier levels is left out for model {name}: {reason}", shareable=False)
 
 
 def _doubts_about_the_range(like: Candidate, goals: Goals) -> Iterator[Remark]:

@@ -81,7 +81,7 @@ class ScoreTask:
         deciding = judged_rows(assessment, rows, spec)
         kept = assessment if self.keeps_assessment else None
         return ScoredModel(
-            scores.with_further_forecasts(ModelScores(rows, {}), engine, spec), deciding, forecasts, assessment=kept
+            scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec), deciding, forecasts, assessment=kept
         )
 
 
@@ -112,7 +112,7 @@ def in_full(candidate: Candidate, screened: ScoredModel, spec: CompareSpec, scor
     own = replace(screened.rows, scored=rows, expected=expected_ranges(scorer, assessment, rows))
     return replace(
         screened,
-        rows=scores.with_usual_earlier_levels(own, assessment.engine, spec),
+        rows=scores.with_usual_earlier_levels(own, assessment, spec),
         vpc=diagnostics.vpc_table(population),
         vpc_one_step=diagnostics.one_step_vpc_table(population),
     )

@@ -66,6 +66,7 @@ class ModelScores:
     exposure: pl.DataFrame | None = None
     auc_agreement: pl.DataFrame | None = None
     earlier_levels: pl.DataFrame | None = None
+    why_no_earlier_levels: str | None = None  # if a forecast for the usual table failed
 
 
 def score_model(engine: Engine, spec: Scoring, scorer: Scorer) -> tuple[Assessment, ModelScores]:
@@ -94,28 +95,31 @@ def model_scores(condensed: Condensed, spec: Scoring, scorer: Scorer) -> ModelSc
 
 def with_all_forecasts(own: ModelScores, assessment: Assessment, spec: Scoring) -> ModelScores:
     """Add the tables that take predictions of their own: those that were asked for, and the usual one."""
-    return with_usual_earlier_levels(with_further_forecasts(own, assessment.engine, spec), assessment.engine, spec)
+    return with_usual_earlier_levels(with_further_forecasts(own, assessment, spec), assessment, spec)
 
 
-def with_further_forecasts(own: ModelScores, engine: Engine, spec: Scoring) -> ModelScores:
+def with_further_forecasts(own: ModelScores, assessment: Assessment, spec: Scoring) -> ModelScores:
     """Add the tables that take predictions of their own, if the spec asks for any."""
+    engine = assessment.engine
     areas = spec.part(Exposure)
     if areas.auc:
         exposure, agreement = against_all_levels(engine, spec, areas, scorer_for(engine.data, spec))
         own = replace(own, exposure=exposure, auc_agreement=agreement)
     if most := spec.part(Accruing).earlier_levels:
-        own = replace(own, earlier_levels=by_earlier_levels(engine, spec, most, scorer_for(engine.data, spec)))
+        own = replace(own, earlier_levels=by_earlier_levels(assessment, most, scorer_for(engine.data, spec)))
     return own
 
 
-def with_usual_earlier_levels(own: ModelScores, engine: Engine, spec: Scoring) -> ModelScores:
+def with_usual_earlier_levels(own: ModelScores, assessment: Assessment, spec: Scoring) -> ModelScores:
     """Add the table of earlier levels that a model gets unless the spec states their number."""
     if spec.part(Accruing).earlier_levels is not None:
         return own
     try:
-        return replace(own, earlier_levels=by_earlier_levels(engine, spec, None, scorer_for(engine.data, spec)))
-    except NumericalError:  # a table that nobody asked for must not end the score; asking for it gives the reason
-        return own
+        return replace(
+            own, earlier_levels=by_earlier_levels(assessment, None, scorer_for(assessment.engine.data, spec))
+        )
+    except NumericalError as error:  # a table that nobody asked for must not end the score
+        return replace(own, why_no_earlier_levels=error.message)
 
 
 def score_table(

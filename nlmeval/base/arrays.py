@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
 Sides = NDArray[np.int8]  # of levels: 1 below a limit, −1 above one, 0 measured
 

@@ -189,6 +189,8 @@ def level_rows(engine: Engine, forecast: Forecast, request: Request | None = Non
     levels = forecast.levels
     if levels is None:
         return rows
+    if request and is_population:
+        rows = replace(rows, marginal=point_prediction(forecast.columns, request)[at])
     everything = len(at) == len(forecast.records)  # which spares copies of the largest arrays
     predictive = levels.predictive if everything else levels.predictive.take(at)
     return replace(

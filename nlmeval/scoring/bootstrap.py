@@ -3,7 +3,6 @@
 See Davison and Hinkley (1997), Bootstrap Methods and their Application, section 3.8.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
-from nlmeval.base.arrays import Floats, Ints, batches
+from nlmeval.base.arrays import Bytes, Floats, Ints, batches
+from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.simulation import stream
-from nlmeval.scoring.layout import MEDIAN_SIDES
+from nlmeval.scoring.layout import ResampledMedians
 
 _RESAMPLES = 2000  # fifty then lie beyond each end of a 95% interval
 _LARGE_COHORT = 500  # subjects; beyond this, intervals are narrow and resamples are costly
@@ -26,7 +26,7 @@ _FEWEST_AT_ONCE = 16  # resamples; single ones would be written to scattered byt
 class Resamples:
     """Cohorts drawn with replacement from one cohort's subjects."""
 
-    counts: NDArray[np.uint8]  # [subject, resample]: how often each is drawn
+    counts: Bytes  # [subject, resample]: how often each is drawn
 
     @classmethod
     def draw(cls, n_subjects: int, seed: int, number: int | None = None) -> "Resamples":
@@ -65,44 +65,45 @@ class Resamples:
         parts = batches(np.full(len(self.counts), len(self)), _CELLS_AT_ONCE)
         return np.concatenate([self.counts[part].astype(np.float64) @ centred for part in parts])
 
-    def medians(self, subject: Ints, values: Floats, weights: Floats) -> Floats:
-        """Give each resample's weighted median, where a row counts as often as its subject was drawn.
+    def medians(self, rows: "RankedRows", subjects: Ints, halves: Floats) -> Floats:
+        """Give each resample's weighted median, from the `sums` of the rows' `halves` over these subjects."""
+        medians = np.empty(len(self))
+        ResampledMedians(
+            n_resamples=len(self),
+            n_rows=len(rows.values),
+            middle=rows.middle,
+            counts=self.counts,
+            subject=subjects[rows.owner],
+            values=rows.values,
+            weights=rows.weights,
+            before=halves[0],
+            rest=halves[1],
+            medians=medians,
+        ).run(kernel("nlmeval.scoring.kernels.resampled", "medians"))
+        return medians
 
-        The rows are sorted once. A resample's median lies near the cohort's, so the search goes outwards from there.
-        """
+
+@dataclass(frozen=True)
+class RankedRows:
+    """The rows that have a weight, in the order of their values."""
+
+    owner: Ints  # a position among some subjects
+    values: Floats
+    weights: Floats
+    middle: int  # the row at which the cumulative weight reaches half the total
+
+    @classmethod
+    def of(cls, owner: Ints, values: Floats, weights: Floats) -> "RankedRows":
+        """Sort the rows."""
         order = np.flatnonzero(weights > 0)
-        if not len(order):
-            return np.full(len(self), np.nan)
         order = order[np.argsort(values[order])]
-        cumulative = np.cumsum(weights[order])
-        middle = int(np.searchsorted(cumulative, cumulative[-1] / 2))
-        downwards, upwards = order[:middle][::-1], order[middle:]
+        ordered = weights[order]
+        return cls(owner[order], values[order], ordered, int(np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)))
 
-        halves = np.column_stack(
-            [np.bincount(subject[rows], weights[rows], len(self.counts)) for rows in (downwards, upwards)]
-        )
-        present = np.flatnonzero(halves.any(axis=1))
-        below, above = self.sums(present, halves[present].astype(np.float64))
-        lacking = np.outer(MEDIAN_SIDES, (below + above) / 2) - below  # [side, resample]
-        n_up = self._rows_within(lacking, subject[upwards], weights[upwards])
-        n_down = self._rows_within(-lacking, subject[downwards], weights[downwards])
-        places = np.clip(np.where(lacking > 0, middle + n_up, middle - 1 - n_down), 0, len(order) - 1)
-        return np.where(below + above > 0, values[order[places]].mean(axis=0), np.nan)
-
-    def _rows_within(self, amounts: Floats, subject: Ints, weights: Floats) -> Ints:
-        """Count the leading rows that together weigh less than each of [anything, resample] amounts."""
-        n_within = np.zeros(amounts.shape, np.int64)
-        left = amounts.copy()
-        step = math.isqrt(len(weights)) + 1  # about the standard error of a median's rank
-        for first in range(0, len(weights), step):
-            unsettled = np.flatnonzero((left > 0).any(axis=0))
-            if not len(unsettled):
-                break
-            rows = slice(first, first + step)
-            cumulative = np.cumsum(self.counts[subject[rows]][:, unsettled] * weights[rows, None], axis=0)
-            n_within[:, unsettled] += (cumulative < left[:, None, unsettled]).sum(axis=1)
-            left[:, unsettled] -= cumulative[-1]
-        return n_within
+    def halves(self, n_subjects: int) -> Floats:
+        """Give the [subject, 2] weights of the rows before the middle one, and of the rest."""
+        is_later = np.arange(len(self.owner)) >= self.middle
+        return np.bincount(2 * self.owner + is_later, self.weights, 2 * n_subjects).astype(np.float64).reshape(-1, 2)
 
 
 def central_range(values: NDArray[Any], tail: float) -> tuple[float, float]:

@@ -1,5 +1,8 @@
 """The same later levels, each forecast from none, one, two and more of the subject's earlier ones."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,29 +11,35 @@ from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
-from nlmeval.prediction.information import what_is_known
-from nlmeval.prediction.targets import predict
-from nlmeval.scoring.assessment import level_rows
+from nlmeval.prediction.information import Information, lacks_covariates, what_is_known
+from nlmeval.scoring.assessment import Assessment, assess_records
 from nlmeval.scoring.intervals import difference, difference_interval, score_interval
+from nlmeval.scoring.parts import in_parts
+from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.request import Request
 
 _USUAL_MOST = 3  # earlier levels
 
 
-def by_earlier_levels(engine: Engine, request: Request, most: int | None, scorer: Scorer) -> pl.DataFrame | None:
+def by_earlier_levels(assessment: Assessment, most: int | None, scorer: Scorer) -> pl.DataFrame | None:
     """Score the levels that have `most` earlier ones, if any has, under `last:0` up to `last:most`.
 
     Each forecast is exactly what that rule gives, so it knows no covariate from after the last level that it uses.
     A request for `first:N` counts from the first level instead. With None, the data decide how many.
     """
+    engine = assessment.engine
+    request = assessment.request
     targets = list(filter(request.is_forecast, request.targets))
     if most == 0 or not targets or engine.model.is_bound or request.using.kind in ("before", "earlier"):
         return None
     kind = "first" if request.using.kind == "first" else "last"
     request = request.replace(targets=targets, using=f"{kind}:{most or _USUAL_MOST}")
-    levels = np.flatnonzero(engine.data.is_level)
-    n_earlier = what_is_known(engine, levels, request.using, request.lead, "known", individual=True).n_used
+    levels = assessment.primary_rows.records
+    n_earlier = assessment.rows[request.primary].n_used
+    assert n_earlier is not None
+    if assessment.request.using.kind != "previous":
+        n_earlier = np.concatenate([known.n_used for known in _known(engine, request, levels)])
     if most is None:
         most = _most_that_enough_have(engine.data, levels, n_earlier)
         records = _first_of_each_course(engine.data, levels[n_earlier >= most])
@@ -39,14 +48,56 @@ def by_earlier_levels(engine: Engine, request: Request, most: int | None, scorer
     if not most or not len(records):
         return None
     requests = [request.replace(using=f"{kind}:{count}") for count in range(most + 1)]
-    frames: dict[Target, list[pl.DataFrame]] = {target: [] for target in targets}
-    for each in requests:
-        for forecast in predict(engine, each, records, distributions=True):
-            frames[forecast.target].append(
-                level_rows(engine, forecast, each).frame().select(pl.exclude("^stratum .*$"))
-            )
+    found = [_forecasts(assessment, each, records) for each in requests]
     rules = [str(each.using) for each in requests]
-    return pl.concat(_table(own, rules, target, engine, scorer) for target, own in frames.items())
+    return pl.concat(
+        _table([rows[target].frame() for rows in found], rules, target, engine, scorer) for target in targets
+    )
+
+
+def _known(engine: Engine, request: Request, records: Ints) -> Iterator[Information]:
+    rule = request.covariate_rule(request.primary)
+    for part in in_parts(engine.data, records):
+        yield what_is_known(engine, part, request.using, request.lead, rule, individual=True)
+
+
+def _forecasts(assessment: Assessment, request: Request, records: Ints) -> dict[Target, Rows]:
+    """Forecast these levels by the request's rule, except where the assessment already has that forecast."""
+    engine = assessment.engine
+    at = np.searchsorted(assessment.primary_rows.records, records)
+    # The rules choose from one series, so as many levels are the same levels.
+    n_used = assessment.rows[request.primary].n_used
+    assert n_used is not None
+    is_known = n_used[at] == request.using.number
+    sources = {target: assessment.rows[target] for target in request.targets}
+    if not request.using.number and (prior := _before_any_level(assessment, request)):
+        lacks = np.concatenate([lacks_covariates(engine, known) for known in _known(engine, request, records)])
+        is_known = ~lacks & np.isfinite(prior.prediction[at])
+        sources = {request.primary: prior}
+
+    parts = {target: [_bare(rows.take(at[is_known]))] if is_known.any() else [] for target, rows in sources.items()}
+    for wanted in in_parts(engine.data, records[~is_known]):
+        for target, rows in assess_records(engine, request, wanted).rows.items():
+            parts[target].append(_bare(rows))
+    joined = {target: Rows.joined(own) for target, own in parts.items()}
+    return {target: rows.take(np.argsort(rows.records)) for target, rows in joined.items()}
+
+
+def _before_any_level(assessment: Assessment, request: Request) -> Rows | None:
+    """Give the population's rows as those of the posterior without levels, if that is all that the request wants."""
+    if request.targets != ("posterior",) or request.prior_weight != 1:
+        return None
+    for target, rows in assessment.rows.items():
+        if rows.marginal is not None and assessment.request.covariate_rule(target) == "recorded":
+            return replace(rows, prediction=rows.marginal)
+    return None
+
+
+def _bare(rows: Rows) -> Rows:
+    """Keep what the rows' terms need, and drop what would divide them into strata or give them a population's NPDE."""
+    return replace(
+        rows.without_distributions(), n_used=None, simulated=None, npde=None, marginal=None, is_population=False
+    )
 
 
 def _most_that_enough_have(data: Dataset, levels: Ints, n_earlier: Ints) -> int:

@@ -1,6 +1,6 @@
 """What the kernels of `scoring` read and write."""
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Bytes, Floats, Ints
 from nlmeval.engine.native.frames import Frame, LaneArray
 
 # A median is sought just short of half the weight and just past it, so that rounding error decides nothing.
@@ -20,3 +20,18 @@ class Medians(Frame):
     # Working memory: the members that may still be the median
     candidates: LaneArray
     candidate_weights: LaneArray
+
+
+class ResampledMedians(Frame):
+    """Rows in the order of their values, each of which counts as often as a resample has its subject."""
+
+    n_resamples: int
+    n_rows: int
+    middle: int  # the row that holds the cohort's own median
+    counts: Bytes  # [subject, resample]
+    subject: Ints  # [row]
+    values: Floats
+    weights: Floats
+    before: Floats  # [resample]: the weight of the rows before the middle one
+    rest: Floats  # and of the others
+    medians: Floats

@@ -4,18 +4,18 @@ A forecast's distribution takes a kilobyte for each level, and only a few number
 condensed to those before the next is predicted.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Ints, batches
+from nlmeval.base.arrays import Ints, batches, run_starts
 from nlmeval.base.progress import tracked
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
+from nlmeval.prediction.information import n_preceding
 from nlmeval.scoring.assessment import Assessment, SimulatedSteps, assess_records
 from nlmeval.scoring.expected import Ranges, Totals, added_totals, expected_ranges, simulated_totals
 from nlmeval.scoring.outputs import predictions_of
@@ -25,6 +25,7 @@ from nlmeval.scoring.strata import strata_of
 from nlmeval.specs.groups import Scoring
 
 _LEVELS_AT_ONCE = 40_000  # their distributions take about 100 MB
+_EARLIER_LEVELS_PER_LEVEL = 100  # listing so many for a forecast takes the memory of its distribution
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def assess_in_parts(engine: Engine, spec: Scoring, visit: Callable[[Assessment],
         is_stepwise.append(steps.is_stepwise)
         return _without_distributions(part)
 
-    parts = list(_parts(engine.data))
+    parts = in_parts(engine.data, np.flatnonzero(~engine.data.is_dose))
     whole = _joined(
         [condense(wanted) for wanted in tracked(parts, "forecasting" if len(parts) > 1 else "", len(parts))]
     )
@@ -69,13 +70,18 @@ def assess_in_parts(engine: Engine, spec: Scoring, visit: Callable[[Assessment],
     return Condensed(replace(whole, steps=steps), predictions, expected)
 
 
-def _parts(data: Dataset) -> Iterator[Ints]:
-    """Divide the records that are not doses between people, so that every part has levels."""
-    n_levels = np.add.reduceat(data.is_level, data.person_starts[:-1], dtype=np.int64)
-    having = np.flatnonzero(n_levels)
-    first_people = [having[batch[0]] for batch in batches(n_levels[having], _LEVELS_AT_ONCE)]
-    for first, stop in pairwise([0, *data.person_starts[first_people[1:]], len(data.time)]):
-        yield first + np.flatnonzero(~data.is_dose[first:stop])
+def in_parts(data: Dataset, records: Ints) -> list[Ints]:
+    """Divide records between people. If any of them is a level, every part has one."""
+    levels = records[data.is_level[records]]
+    if not len(levels):
+        return [records] if len(records) else []
+    first_rows = run_starts(data.person[data.subject[levels]])
+    costs = np.add.reduceat(_EARLIER_LEVELS_PER_LEVEL + n_preceding(data, levels), first_rows)
+    first_levels = levels[
+        [first_rows[batch[0]] for batch in batches(costs, _LEVELS_AT_ONCE * _EARLIER_LEVELS_PER_LEVEL)]
+    ]
+    first_records = data.person_starts[data.person[data.subject[first_levels[1:]]]]
+    return np.split(records, np.searchsorted(records, first_records))
 
 
 def _without_distributions(part: Assessment) -> Assessment:

@@ -42,6 +42,7 @@ class Rows:
     scores: Floats | None = None
     log_likelihood: Floats | None = None
     is_population: bool = False  # of a target that uses no levels
+    marginal: Floats | None = None  # of such a target: the point of its distribution that was asked for
     goals: Goals | None = None  # of every record
     distribution_terms: Terms | None = None  # see `without_distributions`
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from nlmeval.base.arrays import Bools, Floats, Ints, run_starts
+from nlmeval.base.arrays import Bools, Floats, Ints, owners, run_starts
 from nlmeval.base.executor import in_threads
 from nlmeval.model.choices import Weight
-from nlmeval.scoring.bootstrap import Resamples
+from nlmeval.scoring.bootstrap import RankedRows, Resamples
 from nlmeval.scoring.expected import Ranges as Ranges
 from nlmeval.scoring.expected import meeting
 from nlmeval.scoring.intervals import SHARES, Score, difference_interval, score_interval, spread
@@ -99,10 +99,8 @@ class Scorer:
     def _score_stratum(self, terms: Terms, subject: Ints, taper: Floats, is_first_repeat: Bools) -> dict[str, Score]:
         first_rows = run_starts(subject)
         totals = subject_totals(terms, first_rows, self.weight, taper)
-
-        # Each metric's values are the cohort's own, followed by the resamples'.
-        values = self._means(totals, subject[first_rows], int(is_first_repeat.sum()))
-        values |= self._medians(terms, subject, first_rows, taper)
+        ranked = self._ranked(terms, first_rows, taper)
+        values = self._values(totals, ranked, subject[first_rows], int(is_first_repeat.sum()))
 
         counts = {}
         for family, (leading_term, *_) in FAMILIES.items():
@@ -116,22 +114,26 @@ class Scorer:
             if name in values and (counts[metric.rows][1] or not metric.needs)  # an endpoint may have no goal
         }
 
-    def _means(self, totals: Terms, subjects: Ints, n_levels: int) -> Terms:
-        matrix = np.column_stack(list(totals.values()))
+    def _values(self, totals: Terms, ranked: dict[str, RankedRows], subjects: Ints, n_levels: int) -> Terms:
+        """Give each metric's value on the cohort, followed by the resamples'. One pass over those serves all."""
+        matrix = np.column_stack([*totals.values(), *(rows.halves(len(subjects)) for rows in ranked.values())])
         with np.errstate(invalid="ignore"):
             sums = np.column_stack([matrix.sum(axis=0), self.resamples.sums(subjects, matrix)])
-        return from_totals(dict(zip(totals, sums, strict=True)), n_levels)
+        values = from_totals(dict(zip(totals, sums, strict=False)), n_levels)
+        for (name, rows), halves in zip(ranked.items(), np.split(sums[len(totals) :, 1:], len(ranked)), strict=True):
+            estimate = weighted_quantiles(rows.values, rows.weights, np.array([0.5]))
+            values[name] = np.append(estimate, self.resamples.medians(rows, subjects, halves))
+        return values
 
-    def _medians(self, terms: Terms, subject: Ints, first_rows: Ints, taper: Floats) -> Terms:
-        medians = {}
+    def _ranked(self, terms: Terms, first_rows: Ints, taper: Floats) -> dict[str, RankedRows]:
+        """Sort the rows for each median-type metric."""
+        owner = owners(np.append(first_rows, len(taper)))
+        ranked = {}
         for family, names in medians_by_family().items():
             errors = terms[FAMILIES[family][0]]
             weights = level_weights(self.weight, taper, ~np.isnan(errors), first_rows)
-            for name in names:
-                values = MEDIANS[name](errors)
-                estimate = weighted_quantiles(values, weights, np.array([0.5]))
-                medians[name] = np.append(estimate, self.resamples.medians(subject, values, weights))
-        return medians
+            ranked |= {name: RankedRows.of(owner, MEDIANS[name](errors), weights) for name in names}
+        return ranked
 
     def allowing_for_courses(self, ranges: Ranges, frame: pl.DataFrame, rows: Rows) -> Ranges:
         """Widen the ranges, which simulate a person's courses as strangers, by the root of the design effect.

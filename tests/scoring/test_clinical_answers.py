@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 from desk import log_cohort
 from range_calibration import checks
+from scipy.special import ndtri
 from support import LOG
 
 import nlmeval
+from nlmeval.base.errors import NumericalError
 from nlmeval.report.sharing import without_individuals
 
 WITH_COVARIATE = LOG | {
@@ -122,3 +124,28 @@ def test_a_comparison_gives_each_model_its_heading_and_aucs_in_one_unit(tmp_path
     whole = 12 / 0.15 * (np.exp(-0.15) - np.exp(-0.9))
     assert dict(areas.rows()) == pytest.approx({LOG["name"]: whole, "in-ug": whole / 2})
     assert re.search(rf"\n  1\. {result.winner}\n  0 .*\n  1 ", str(result))
+
+
+@pytest.mark.parametrize("options", [{}, {"prior_weight": 0.5}, {"using": "last:1"}])
+def test_rows_that_are_taken_from_the_score_equal_those_of_their_own_rule(tmp_path, lean_scores, options):
+    """Half of the subjects have a covariate that changes, so that their population prediction knows too much."""
+    table = log_cohort(8, times=(1, 2, 4)).with_columns(X=1 + (pl.col("ID") % 2) * pl.col("TIME") / 10)
+    study = nlmeval.Study(tmp_path)
+    rows = study.score_frozen(WITH_COVARIATE, table, earlier_levels=2, **options).earlier_levels
+    for count in (0, 2):
+        asked = options | {"target": "posterior", "using": f"last:{count}", "earlier_levels": 0}
+        last = study.score_frozen(WITH_COVARIATE, table, **asked).predictions.filter(time=4)
+        errors = last["prediction"] - last["observed"]
+        assert rows.filter(metric="bias", n_used=count)["estimate"].item() == pytest.approx(errors.mean(), abs=1e-3)
+        scores = rows.filter(metric="npde_mean", n_used=count)["estimate"].item()
+        assert scores == pytest.approx(ndtri(last["quantile"].to_numpy()).mean(), abs=1e-3)
+
+
+def test_a_failure_in_the_usual_table_of_earlier_levels_is_reported(tmp_path, monkeypatch):
+    def fail(*_):
+        raise NumericalError("line 3: no posterior prediction (no-mode).")
+
+    monkeypatch.setattr("nlmeval.scoring.earlier_levels.assess_records", fail)
+    result = nlmeval.Study(tmp_path).score_frozen(LOG, log_cohort(6))
+    assert result.earlier_levels.is_empty()
+    assert any("earlier levels is left out" in text and "line 3" in text for text in result.warnings)

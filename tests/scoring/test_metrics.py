@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from support import IV, LOG
 
-from nlmeval.scoring.bootstrap import Resamples
+from nlmeval.scoring.bootstrap import RankedRows, Resamples
 from nlmeval.scoring.medians import weighted_medians, weighted_quantiles
 from nlmeval.specs.metrics import METRICS
 
@@ -107,7 +107,9 @@ def test_resampled_medians_equal_the_medians_of_the_resamples(n_rows):
     weights = 1 / np.bincount(subject)[subject] * (rng.random(n_rows) > 0.1)
     resamples = Resamples.draw(40, 1, 200)
     direct = [sorted_median(values, counts * weights) for counts in resamples.counts[subject].T]
-    assert_allclose(resamples.medians(subject, values, weights), direct)
+    rows = RankedRows.of(subject, values, weights)
+    everyone = np.arange(40)
+    assert_allclose(resamples.medians(rows, everyone, resamples.sums(everyone, rows.halves(40))), direct)
 
 
 @pytest.mark.parametrize("n_rows", [1, 2, 8, 9, 200])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from nlmeval.base.arrays import Floats
+from nlmeval.base.arrays import Bytes, Floats
 
 WIDTH = 8  # draws that are computed side by side: eight doubles fill a cache line, and the widest vector registers
 
@@ -53,6 +53,9 @@ else:
         """The address of compiled code."""
 
 
+_DTYPES: dict[object, type] = {Floats: np.float64, LaneArray: np.float64, Bytes: np.uint8}
+
+
 class Frame:
     """A kernel's argument. Subclasses annotate their fields, which kernels read and write as attributes.
 
@@ -66,8 +69,7 @@ class Frame:
         for position, (name, kind) in enumerate(fields.items()):
             value = values.pop(name, 0)
             if isinstance(value, np.ndarray):
-                dtype = np.float64 if kind in (Floats, LaneArray) else np.int64
-                value = np.ascontiguousarray(value, dtype)
+                value = np.ascontiguousarray(value, _DTYPES.get(kind, np.int64))
                 self._words[position] = value.ctypes.data
             elif kind is float:
                 self._words.view(np.float64)[position] = value

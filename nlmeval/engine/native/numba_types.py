@@ -20,7 +20,7 @@ from numba.extending import (
     type_callable,
 )
 
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Bytes, Floats, Ints
 from nlmeval.engine.native.frames import WIDTH, LaneArray, Routine
 from nlmeval.engine.native.vectors import ALIGNMENT, DOUBLES, TRUTHS
 
@@ -43,15 +43,17 @@ LANES = _LanesType("Lanes")
 MASK = _MaskType("Mask")
 FLOAT_ARRAY = _ArrayType("float64[]")
 _INT_ARRAY = _ArrayType("int64[]")
+_BYTE_ARRAY = _ArrayType("uint8[]")  # only for reading
 _LANE_ARRAY = _ArrayType("Lanes[]")
 
-_ELEMENT_TYPES = {FLOAT_ARRAY: types.float64, _INT_ARRAY: types.int64, _LANE_ARRAY: LANES}
+_ELEMENT_TYPES = {FLOAT_ARRAY: types.float64, _INT_ARRAY: types.int64, _BYTE_ARRAY: types.uint8, _LANE_ARRAY: LANES}
 _ANNOTATIONS = {
     int: types.int64,
     Routine: types.int64,
     float: types.float64,
     Floats: FLOAT_ARRAY,
     Ints: _INT_ARRAY,
+    Bytes: _BYTE_ARRAY,
     LaneArray: _LANE_ARRAY,
 }
 _frame_classes: dict[Any, type] = {}  # by numba type, as they are met
@@ -115,7 +117,8 @@ def _load_lane(context: Any, builder: Any, signature: Any, operands: Any) -> Any
 
 
 def _load_element(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
-    load = builder.load(element_address(context, builder, signature, operands), align=ALIGNMENT)
+    alignment = 1 if signature.args[0] == _BYTE_ARRAY else ALIGNMENT
+    load = builder.load(element_address(context, builder, signature, operands), align=alignment)
     return _mark_access(builder, load, _element_kind(signature.args[0]))
 
 
