@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from nlmeval.base.arrays import Ints, owners
+from nlmeval.base.arrays import Floats, Ints, owners
 from nlmeval.engine.core import Engine
+from nlmeval.engine.jobs import Jobs
+from nlmeval.prediction.information import lacks_changes
 from nlmeval.prediction.targets import Forecast
 from nlmeval.scoring.rows import Rows
 
@@ -23,7 +25,7 @@ def baselines(engine: Engine, forecast: Forecast, rows: Rows) -> dict[str, Rows]
     kept = np.flatnonzero(last >= 0)
     points = {
         forecast.target: rows.prediction[kept],
-        "population": engine.at_zero(jobs).mean[at[kept], 0],
+        "population": _typical(engine, jobs)[at[kept]],
         "last-level": data.level[last[kept]],
     }
     n_used = forecast.information.n_used[at[kept]]
@@ -32,3 +34,11 @@ def baselines(engine: Engine, forecast: Forecast, rows: Rows) -> dict[str, Rows]
         for name, point in points.items()
         if len(kept)
     }
+
+
+def _typical(engine: Engine, jobs: Jobs) -> Floats:
+    """Give each row's typical prediction. A job is solved from its subject's start, so only those that differ are."""
+    typical = engine.typical().mean[jobs.wanted]
+    if len(lacking := np.flatnonzero(lacks_changes(engine, jobs))):
+        typical[jobs.rows(lacking)] = engine.at_zero(jobs.take(lacking)).mean[:, 0]
+    return typical
