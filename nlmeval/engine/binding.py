@@ -140,6 +140,8 @@ class Binding:
             has_scales=len(set(method.routines["scales"])) > 1,  # that of the central compartment is 1
             scales=lane_array(n),
             rates=lane_array(len(method.routines["linear_rates"])),
+            constants=lane_array(layout.MOST_TERMS + 2 * len(pattern.entries)),  # with the modes and their gaps
+            exponentials=lane_array(2 * (1 + 2 * len(pattern.entries))),
             powers=lane_array(layout.MOST_POWERS * len(pattern.entries)),
             drive=lane_array(layout.FIRST_FEED + n),
             work=lane_array((n + 1) ** 2),

@@ -86,7 +86,8 @@ def compile_pattern(pattern: Pattern) -> dict[str, Routine]:
 
         return assembly(pattern)
 
-    names = ("series", "first_power", "square", "apply", "transit_terms")
+    of_paths = ("path_constants", "exponential", "product", "fed_exponential", "fed_product")
+    names = ("series", "first_power", "square", "apply", "transit_terms", *of_paths)
     return dict(zip(names, routines(repr(pattern), write_assembly, names), strict=True))
 
 

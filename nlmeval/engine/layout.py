@@ -115,6 +115,10 @@ SPEED = 0  # a bound on the fastest rate
 FASTEST_LOSS = 1  # of any compartment; NaN if a flow within a group is negative
 FIRST_SOURCE = 2
 
+# Places in `Linear.constants`.
+SERVES = 0  # 1 if the formula holds for these rates, and otherwise 0
+FIRST_CONSTANT = 1
+
 # Places in `Linear.drive`.
 CONTROL = 0  # a span, or the lanes to act on
 FIRST_INFLOW = 1
@@ -127,6 +131,7 @@ POWER = 1
 DECAY = 2
 FIRST_SHARE = 3
 
+MOST_TERMS = 1_000  # of an exponential's formula: enough for the longest chain, and quick to compile
 SHORT_STEP = 0.25  # times the fastest rate: about here, a shorter series saves what one more squaring costs
 MOST_POWERS = 180  # doublings of that step: from the fastest rate that is allowed to any span of time
 TRANSIT_TERMS = 8  # between two tests of convergence
@@ -266,6 +271,12 @@ class Linear(Frame):
     square: Routine
     apply: Routine
     transit_terms: Routine
+    # See `emitters.paths`
+    path_constants: Routine
+    exponential: Routine
+    product: Routine
+    fed_exponential: Routine  # these two also take the inflows
+    fed_product: Routine
     # Kernels, or 0 where they are not needed
     closed_form: Routine
     integrate: Routine
@@ -277,9 +288,12 @@ class Linear(Frame):
     has_scales: int
     # The state
     is_standard: int  # whether the closed form serves for the present rates
+    has_formula: int  # whether that of `emitters.paths` does
     scales: LaneArray
     rates: LaneArray
-    step: float
+    constants: LaneArray
+    exponentials: LaneArray
+    step: float  # 0 until powers are needed
     n_powers: int
     powers: LaneArray
     drive: LaneArray

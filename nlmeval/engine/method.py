@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from nlmeval.engine.pattern import LOST, Pattern
+from nlmeval.engine.pattern import LOST, NO_DECAY, Pattern
 from nlmeval.model.arithmetic import Arithmetic
 from nlmeval.model.linear import LinearSystem, find_linear_system
 from nlmeval.model.program import DOSING_DEFAULTS, Program
@@ -52,6 +52,7 @@ def choose_method(program: Program, infused: Collection[str]) -> Method:
         n_states=len(states),
         couplings=tuple(sorted((states.index(receiver), states.index(giver)) for receiver, giver in system.rates)),
         inputs=tuple(position for position, name in enumerate(states) if name in infused or name in system.sources),
+        twins=_twins(system, states, arithmetic),
         has_transits=bool(system.transits),
     )
     if pattern.products > _MOST_PRODUCTS:
@@ -65,6 +66,11 @@ def choose_method(program: Program, infused: Collection[str]) -> Method:
         routines["kinetics"] = standard.parameters if standard else ()
     transit_doses = tuple(shape.compartment for shape, _ in system.transits)
     return Method(_starting_with(extended, states), pattern, standard, routines, transit_doses)
+
+
+def _twins(system: LinearSystem, states: tuple[str, ...], arithmetic: Arithmetic) -> tuple[int, ...]:
+    losses = [arithmetic.simplified(system.rates.get((name, name), arithmetic.zero)) for name in states]
+    return tuple(NO_DECAY if loss == arithmetic.zero else losses.index(loss) for loss in losses)
 
 
 def _starting_with(program: Program, states: tuple[str, ...]) -> Program:

@@ -6,6 +6,7 @@ from functools import cached_property
 from nlmeval.model.flows import reachable
 
 LOST = -1  # the row that holds what has left the column's group
+NO_DECAY = -1  # the twin of a compartment that nothing leaves
 
 Entry = tuple[int, int]  # (row, column), or (receiver, giver)
 
@@ -20,6 +21,7 @@ class Pattern:
     n_states: int
     couplings: tuple[Entry, ...]  # of A
     inputs: tuple[int, ...]  # the compartments that may have a constant inflow
+    twins: tuple[int, ...]  # for each compartment, the first whose rate of loss is the same expression
     has_transits: bool
 
     @cached_property
@@ -33,6 +35,12 @@ class Pattern:
     def groups(self) -> list[list[int]]:
         """For each compartment, its group."""
         return [sorted(other for other in seen if own in self.reach[other]) for own, seen in enumerate(self.reach)]
+
+    @cached_property
+    def ordered_groups(self) -> list[list[int]]:
+        """Each group once, and after all that flow into it."""
+        distinct = [group for state, group in enumerate(self.groups) if group[0] == state]
+        return sorted(distinct, key=lambda group: -len(self.reach[group[0]]))
 
     @cached_property
     def rates(self) -> list[Entry]:

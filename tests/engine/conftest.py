@@ -16,10 +16,10 @@ def either_solver(request):
         request.getfixturevalue("ode_solver")
 
 
-@pytest.fixture(params=["closed form", "as ODEs", "by powers", "integrated"])
+@pytest.fixture(params=["closed form", "as ODEs", "as any linear system", "integrated"])
 def form(request, monkeypatch):
     """A function that rewrites a closed-form model, for each way in which the engine can solve it."""
-    if request.param == "by powers":
+    if request.param == "as any linear system":
         monkeypatch.setattr("nlmeval.engine.method.find_standard_form", lambda system, arithmetic: None)
     if request.param == "integrated":
         request.getfixturevalue("ode_solver")

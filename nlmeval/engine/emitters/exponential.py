@@ -11,14 +11,14 @@ from functools import reduce
 from llvmlite import ir
 
 from nlmeval.engine import layout
+from nlmeval.engine.emitters.groups import Matrix
+from nlmeval.engine.emitters.paths import add_paths
 from nlmeval.engine.emitters.writer import Writer, finished
 from nlmeval.engine.native.vectors import Vector
 from nlmeval.engine.pattern import LOST, Entry, Pattern
 
 _SPARE_TERMS = 10  # beyond the longest path: the next term is then under 1e-14 of an entry, for a `SHORT_STEP`
 _MOSTLY_KEPT = 0.5  # of a column: until this much is lost, the loss is known better than what is left
-
-Matrix = dict[Entry, Vector]
 
 
 def assembly(pattern: Pattern) -> str:
@@ -29,6 +29,8 @@ def assembly(pattern: Pattern) -> str:
     _add_square(Writer(module, "square"), pattern)
     _add_apply(Writer(module, "apply"), pattern)
     _add_transit_terms(Writer(module, "transit_terms"), pattern)
+    constants = Writer(module, "path_constants")
+    add_paths(module, constants, _load_rates(constants, pattern), pattern)
     return finished(module)
 
 

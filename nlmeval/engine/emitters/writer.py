@@ -66,6 +66,19 @@ class Writer:
         builder.position_at_end(done)
         return result
 
+    def if_any(self, lanes: Vector, compute: Callable[[], list[Vector]], otherwise: list[Vector]) -> list[Vector]:
+        """Emit a branch that computes the vectors anew if any lane is marked."""
+        builder = self.builder
+        before = builder.block
+        with builder.if_then(lanes.any_lane().value):
+            computed = compute()
+            branch = builder.block
+        joined = [builder.phi(DOUBLES) for _ in otherwise]
+        for variable, old, new in zip(joined, otherwise, computed, strict=True):
+            variable.add_incoming(old.value, before)
+            variable.add_incoming(new.value, branch)
+        return [Vector(builder, variable) for variable in joined]
+
     def _address(self, place: Place) -> ir.Value:
         array, position = place
         return self.builder.gep(self._arrays[array], [_WORD(position)])

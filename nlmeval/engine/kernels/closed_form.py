@@ -4,7 +4,7 @@ The amounts obey dA/dt = −K A + inflow. Along an eigenvector of K (a mode) wit
 becomes m exp(−λt) + u (1 − exp(−λt)) / λ.
 """
 
-from nlmeval.engine.kernels.common import fail
+from nlmeval.engine.kernels.common import fail, is_other_span
 from nlmeval.engine.kernels.modes import (
     INSTANT_RATE,
     MODES_SIZE,
@@ -48,7 +48,6 @@ _LENGTH, _DEPOT_LEFT, _DEPOT_FILLED = range(3)
 _LEFT, _FILLED, _ABSORBED, _PASSED = range(3, 15, ROW)
 _FACTORS_SIZE = 15
 
-_SAME = 1e-13  # spans that differ by this share are one, but for the rounding of the clock
 _APART = 0.125  # of a difference of rates x span: from here on, a difference of exponentials loses under a digit
 _SLOW = 1e-5  # of rate x span: below this a difference of exponentials loses more than a two-term series does
 _LEAST_LOSS = 1e-140  # stands for none, so that an unbounded amount is huge but its square is finite
@@ -131,8 +130,7 @@ def _advance(solver: Solver, n: int, n_depots: int) -> None:
     if n_depots and anywhere(solver.inflow[0] > 0.0):
         kind = _INFUSING_DEPOT
     factors = after(solver.scratch, _FIRST_FACTORS + kind * _FACTORS_SIZE)
-    span = solver.clock[SPAN]
-    if anywhere(abs(span - factors[_LENGTH]) > _SAME * span):
+    if is_other_span(solver.clock[SPAN], factors[_LENGTH]):
         _find_factors(solver, factors, kind, n, n_depots)
 
     sizes = temporary(after(solver.scratch, _SIZES), ROW)

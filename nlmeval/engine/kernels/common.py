@@ -13,6 +13,7 @@ from nlmeval.engine.native.lanes import anywhere, compiled, exp, greater, inline
 
 _TAIL_MIDPOINT = 4.0  # the distance that falls in the middle of the fitted interval
 _TAIL_DEGREE = 19  # leaves an error close to that of rounding
+_SAME = 1e-13  # spans that differ by this share are one, but for the rounding of the clock
 _SMALLEST_PIVOT = 1e-14  # a singular matrix then gives a huge step, which its caller rejects, and not NaN
 
 
@@ -70,6 +71,12 @@ def total(x: Lanes) -> float:
     for lane in range(WIDTH):
         result += x[lane]
     return result
+
+
+@inlined
+def is_other_span(span: Lanes, kept: Lanes) -> bool:
+    """Say whether what was computed for one span will not serve for another."""
+    return anywhere(abs(span - kept) > _SAME * span)
 
 
 @inlined

@@ -1,9 +1,9 @@
-"""ODEs that are linear, advanced exactly: by the closed form if they are a standard model, or else by `powers`."""
+"""ODEs that are linear, advanced exactly: by the closed form if they are a standard model, or by `propagation`."""
 
 from nlmeval.engine.kernels.closed_form import KA
 from nlmeval.engine.kernels.common import finite, note_peaks
 from nlmeval.engine.kernels.modes import RATES, is_valid
-from nlmeval.engine.kernels.powers import LEAST_LOSS, propagate, read_rates, require_finite, sum_intervals
+from nlmeval.engine.kernels.propagation import LEAST_LOSS, propagate, read_rates, require_finite, sum_intervals
 from nlmeval.engine.layout import SPAN, Solver
 from nlmeval.engine.native.lanes import anywhere, call, compiled, inlined
 

@@ -1,14 +1,14 @@
 """A linear system with inputs of gamma shape, b τⁿ exp(−kτ), where τ is the time since a dose.
 
 Let R(τ) be what such an input has brought to an empty system. The amounts less R obey the system without the input, so
-`powers` advances them. R comes from `transit_series` or `transit_panels`. The ODE solver takes over where n or k is out
-of range, or a flow is negative.
+`propagation` advances them. R comes from `transit_series` or `transit_panels`. The ODE solver takes over where n or k
+is out of range, or a flow is negative.
 """
 
 import math
 
 from nlmeval.engine.kernels.common import copy, finite, note_peaks
-from nlmeval.engine.kernels.powers import FASTEST, propagate, read_rates, require_finite, sum_intervals
+from nlmeval.engine.kernels.propagation import FASTEST, propagate, read_rates, require_finite, sum_intervals
 from nlmeval.engine.kernels.trains import history_of
 from nlmeval.engine.kernels.transit_panels import by_panels
 from nlmeval.engine.kernels.transit_series import by_series, shift_of, transit_of

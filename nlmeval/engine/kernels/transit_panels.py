@@ -9,7 +9,8 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.engine.kernels.common import copy, fail, largest
-from nlmeval.engine.kernels.powers import propagate
+from nlmeval.engine.kernels.powers import choose_step
+from nlmeval.engine.kernels.propagation import propagate
 from nlmeval.engine.kernels.transit_series import by_series, largest_share, shift_of, transit_of
 from nlmeval.engine.layout import DECAY, FIRST_SHARE, LOG_SIZE, MOST_POWERS, PANEL_NODES, POWER, SOLVER_GAVE_UP, Solver
 from nlmeval.engine.native.frames import LaneArray, Lanes, Mask
@@ -97,6 +98,7 @@ def _table(solver: Solver, transit: LaneArray, doublings: int, length: float) ->
 @inlined
 def _choose_shortest(solver: Solver, index: int, fastest: float) -> float:
     linear = solver.linear
+    choose_step(solver)
     length = float(linear.step)
     while length * fastest > _DECAYS:
         length *= 0.5

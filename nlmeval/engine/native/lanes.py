@@ -15,7 +15,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from nlmeval.base.arrays import Floats
-from nlmeval.engine.native.frames import WIDTH, Frame, LaneArray, Lanes, Mask, Routine
+from nlmeval.engine.native.frames import Frame, LaneArray, Lanes, Mask, Routine
 from nlmeval.engine.native.machine import ENTRY
 from nlmeval.engine.native.numba_types import FLOAT_ARRAY, LANES, MASK, WORD, convert, element_address, type_of
 from nlmeval.engine.native.vectors import DOUBLES, Vector
@@ -127,11 +127,6 @@ def _function(emit: Emitter, result_type: Any = LANES) -> Any:
     return intrinsic(typers[emit.__code__.co_argcount])
 
 
-def _any_lane(mask: Vector) -> Vector:
-    bits = mask.builder.bitcast(mask.value, ir.IntType(WIDTH))
-    return Vector(mask.builder, mask.builder.icmp_unsigned("!=", bits, bits.type(0)))
-
-
 Operand = Lanes | float
 splat: Callable[[float], Lanes] = _function(lambda x: x)  # the same number in every lane
 exp: Callable[[Operand], Lanes] = _function(Vector.exp)
@@ -143,7 +138,7 @@ where: Callable[[Mask, Operand, Operand], Lanes] = _function(Vector.choose)
 # Both give their second operand where either is NaN.
 lesser: Callable[[Operand, Operand], Lanes] = _function(lambda a, b: a.compare("<", b).choose(a, b))
 greater: Callable[[Operand, Operand], Lanes] = _function(lambda a, b: a.compare(">", b).choose(a, b))
-anywhere: Callable[[Mask], bool] = _function(_any_lane, types.boolean)  # whether any lane is true
+anywhere: Callable[[Mask], bool] = _function(Vector.any_lane, types.boolean)
 
 
 def _after(typing: Any, array: Any, skip: Any) -> Any:

@@ -99,6 +99,11 @@ class Vector:
         """Mark the lanes in which either side is NaN."""
         return self._of(self.builder.fcmp_unordered("uno", self.value, _raw(other)))
 
+    def any_lane(self) -> "Vector":
+        """Reduce this mask to a single truth value."""
+        bits = self.builder.bitcast(self.value, ir.IntType(WIDTH))
+        return self._of(self.builder.icmp_unsigned("!=", bits, bits.type(0)))
+
     def choose(self, yes: "Vector | float", no: "Vector | float") -> "Vector":
         """Take `yes` in the lanes where this mask is true, and `no` in the others."""
         return self._of(self.builder.select(self.value, _raw(yes), _raw(no)))
@@ -121,7 +126,7 @@ class Vector:
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return self.builder.call(function, arguments)
 
-    def _polynomial(self, coefficients: list[float]) -> "Vector":
+    def polynomial(self, coefficients: list[float]) -> "Vector":
         """Evaluate a polynomial, given from its lowest power up.
 
         This is Estrin's scheme: it joins neighbouring terms in pairs, so the processor can work on many at once.
@@ -148,7 +153,7 @@ class Vector:
         # 2^k is made by writing k into the exponent's bits.
         exponent = builder.add(builder.bitcast(rounded.value, INTEGERS), _integers(_EXPONENT_BIAS))
         scale = self._of(builder.bitcast(builder.shl(exponent, _integers(_MANTISSA_BITS)), DOUBLES))
-        return scale, r * r * r._polynomial(_EXP_SERIES) + r
+        return scale, r * r * r.polynomial(_EXP_SERIES) + r
 
     def exp(self) -> "Vector":
         """Return exp(x)."""
@@ -176,7 +181,7 @@ class Vector:
         m = self._of(builder.bitcast(mantissa_bits, DOUBLES))
         k = self._of(builder.sitofp(power, DOUBLES)) - subnormal.choose(_SUBNORMAL_SHIFT, 0.0)
         s = (m - 1.0) / (m + 1.0)
-        of_finite = s * (s * s)._polynomial(_LOG_SERIES) + k * _LN2_LOW + k * _LN2_HIGH
+        of_finite = s * (s * s).polynomial(_LOG_SERIES) + k * _LN2_LOW + k * _LN2_HIGH
         of_positive = self.compare("<", math.inf).choose(of_finite, self)
         is_positive = self.compare(">", 0.0)
         of_the_rest = self.compare("==", 0.0).choose(-math.inf, math.nan)
