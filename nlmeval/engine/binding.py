@@ -143,11 +143,14 @@ class Binding:
             constants=lane_array(layout.MOST_TERMS + 2 * len(pattern.entries)),  # with the modes and their gaps
             exponentials=lane_array(2 * (1 + 2 * len(pattern.entries))),
             powers=lane_array(layout.MOST_POWERS * len(pattern.entries)),
-            drive=lane_array(layout.FIRST_FEED + n),
+            drive=lane_array(layout.FIRST_FEED + 2 * n),
             work=lane_array((n + 1) ** 2),
             transits=lane_array(len(method.routines["transits"])),
             times=lane_array(2 * n_transits),
             responses=lane_array(2 * n_transits * (n + 1)),
+            reaches=lane_array(n_transits),
+            n_terms=np.zeros(n_transits, np.int64),
+            terms=lane_array(n_transits * (1 + layout.MOST_TRANSIT_TERMS) * n),
             tables=lane_array(layout.MOST_POWERS * layout.PANEL_NODES * n if n_transits else 0),
         )
 

@@ -122,8 +122,9 @@ FIRST_CONSTANT = 1
 # Places in `Linear.drive`.
 CONTROL = 0  # a span, or the lanes to act on
 FIRST_INFLOW = 1
-# The same, for the series of a transit input: τ, μτ, (μ − k) τ, n + 1, the terms so far, and b.
-SINCE, SHIFT, EXCESS, SHAPE, TAKEN, FIRST_FEED = range(6)
+# The same, for the series of a transit input: τ, μτ, (μ − k) τ, n + 1, the terms so far, b's weight in the last of
+# them, and then b and the sums.
+SINCE, SHIFT, EXCESS, SHAPE, TAKEN, WEIGHT, FIRST_FEED = range(7)
 
 # Places for each of `Linear.transits`: see `model.transit.GammaShape`. Each moving compartment has a share.
 LOG_SIZE = 0
@@ -135,6 +136,7 @@ MOST_TERMS = 1_000  # of an exponential's formula: enough for the longest chain,
 SHORT_STEP = 0.25  # times the fastest rate: about here, a shorter series saves what one more squaring costs
 MOST_POWERS = 180  # doublings of that step: from the fastest rate that is allowed to any span of time
 TRANSIT_TERMS = 8  # between two tests of convergence
+MOST_TRANSIT_TERMS = 4_000  # several times as many as are ever asked for
 PANEL_NODES = 10  # interpolation at so many Gauss nodes is good to 1e-9 of a transit input's peak
 EXTRAPOLATIONS = 8  # the implicit ODE method's order: that of the explicit one, so one step-size rule serves both
 
@@ -301,6 +303,10 @@ class Linear(Frame):
     transits: LaneArray
     times: LaneArray  # since each transit's dose, as the span starts and ends
     responses: LaneArray
+    # For each transit; see `kernels.transit_series`
+    reaches: LaneArray  # the τ whose terms are kept, or 0
+    n_terms: Ints
+    terms: LaneArray
     # See `kernels.transit_panels`
     tabled: int  # the transit whose tables are kept, or −1
     shortest_panel: float

@@ -128,24 +128,26 @@ def _add_apply(writer: Writer, pattern: Pattern) -> None:
 
 
 def _add_transit_terms(writer: Writer, pattern: Pattern) -> None:
-    """Add the next terms to the series of `kernels.transit`. The vector is the last term, its weight, and the sum."""
+    """Write the next terms of `kernels.transit_series` after the last one, and add them to the sums."""
     if not pattern.has_transits:
         return
     n = pattern.n_states
     states = range(n)
-    time, shift, excess, shape, taken = (writer.load(("results", place)) for place in range(layout.FIRST_FEED))
+    time, shift, excess, shape, taken, weight = (writer.load(("results", place)) for place in range(layout.FIRST_FEED))
     feed = [writer.load(("results", layout.FIRST_FEED + state)) for state in states]
+    sums = [writer.load(("results", layout.FIRST_FEED + n + state)) for state in states]
     shifted = {entry: rate * time for entry, rate in _load_rates(writer, pattern).items()}
     for state in states:
         shifted[state, state] = shifted.get((state, state), writer.number(0.0)) + shift
-    start = {place: writer.load(("amounts", place)) for place in range(2 * n + 1)}
-
-    def step(turn: Vector, before: dict[int, Vector]) -> dict[int, Vector]:
+    term = {state: writer.load(("amounts", state)) for state in states}
+    for turn in range(1, layout.TRANSIT_TERMS + 1):
         order = taken + turn
-        weight = before[n] * (excess / order)
+        weight *= excess / order
         share = writer.number(1.0) / (shape + order)
-        last = {state: before[state] for state in states}
-        term = {row: share * _sum(writer, [feed[row] * weight, *_row_times(shifted, row, last)]) for row in states}
-        return term | {n: weight} | {n + 1 + state: before[n + 1 + state] + term[state] for state in states}
-
-    _store(writer, writer.repeat(layout.TRANSIT_TERMS, start, step).values())
+        term = {row: share * _sum(writer, [feed[row] * weight, *_row_times(shifted, row, term)]) for row in states}
+        for state in states:
+            writer.store(term[state], ("amounts", turn * n + state))
+            sums[state] += term[state]
+    writer.store(weight, ("results", layout.WEIGHT))
+    for state in states:
+        writer.store(sums[state], ("results", layout.FIRST_FEED + n + state))

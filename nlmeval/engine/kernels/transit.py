@@ -31,6 +31,7 @@ from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater
 _TAIL_SDS = 9.0
 _TAIL_DECAYS = 40.0
 _LONGEST_SERIES = 600.0  # in terms; by then panels are quicker
+_AHEAD = 1.25  # times the τ at which a span ends: the series is to serve a somewhat longer dosing interval too
 _MOST_STAGES = 1e8  # beyond this, rounding shows in n log τ − kτ
 _ROUNDING = 0.01 * RELATIVE_TIME_RESOLUTION  # times since a dose that differ by this share of the clock are one
 
@@ -72,11 +73,14 @@ def _times(solver: Solver, index: int) -> tuple[Lanes, Lanes, bool]:
 def _find_response(solver: Solver, index: int, since: Lanes, response: LaneArray) -> None:
     """Compute R(τ)."""
     transit = transit_of(solver, index)
-    time = where(since > 0.0, lesser(_end_of(transit), since), 0.0)
-    if anywhere(shift_of(solver, transit) * time > _LONGEST_SERIES):
+    end = _end_of(transit)
+    time = where(since > 0.0, lesser(end, since), 0.0)
+    longest = _LONGEST_SERIES / shift_of(solver, transit)
+    if anywhere((time > 0.0) & (time > longest)):
         by_panels(solver, index, time, response)
     else:
-        by_series(solver, transit, time, response)
+        until = solver.linear.times[2 * index + 1]
+        by_series(solver, index, time, where(until > 0.0, lesser(lesser(end, longest), _AHEAD * until), 0.0), response)
     propagate(solver, response, since - time, False)
 
 
@@ -109,6 +113,7 @@ def advance(solver: Solver) -> None:
         linear.tabled = -1
         call(solver.model.transits, (solver.values, solver.on, linear.transits))
         for index in range(linear.n_transits):
+            linear.reaches[index] = 0.0
             for which in range(2):
                 _kept(solver, index, which)[solver.model.n_moving] = -math.inf
     if solver.stale:

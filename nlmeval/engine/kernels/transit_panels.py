@@ -135,7 +135,8 @@ def by_panels(solver: Solver, index: int, time: Lanes, response: LaneArray) -> N
     first = lesser(greater(head, _BY_SERIES / shift), time)
     left = floor((time - first) / length)
     now = first + (time - first - left * length)
-    by_series(solver, transit, where(head * shift > _BY_SERIES, 0.0, now), response)
+    start = where(head * shift > _BY_SERIES, 0.0, now)
+    by_series(solver, index, start, where(start > 0.0, first + length, 0.0), response)
     for doublings in range(MOST_POWERS):
         if not anywhere(left > 0.0):
             return

@@ -5,7 +5,8 @@ With μ at least k and every compartment's rate of loss, R(τ) = τⁿ⁺¹ exp(
     (n + 1 + j) wⱼ = τ (A + μI) wⱼ₋₁ + b ((μ − k) τ)ʲ / j!
 
 follows from the ODEs. This is the series of the incomplete gamma function (Abramowitz and Stegun, §6.5.29), shifted so
-that no term is negative. It takes about μτ terms.
+that no term is negative. It takes about μτ terms. Since wⱼ is a multiple of τʲ, the terms for one τ are kept while the
+rates hold, and give R at any earlier τ as a polynomial.
 """
 
 import math
@@ -17,21 +18,22 @@ from nlmeval.engine.layout import (
     FIRST_FEED,
     FIRST_SHARE,
     LOG_SIZE,
+    MOST_TRANSIT_TERMS,
     POWER,
     SHAPE,
     SHIFT,
     SINCE,
     TAKEN,
     TRANSIT_TERMS,
+    WEIGHT,
     Solver,
 )
-from nlmeval.engine.native.frames import LaneArray, Lanes, Mask
+from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import after, anywhere, call, compiled, exp, greater, inlined, log, splat, where
 
-_MOST_TERMS = 4_000  # several times as many as are ever asked for
 _CONVERGED = 1e-15  # of the sum: a term this small ends the series
-_HUGE = 2.0**400  # a sum beyond this is divided by it, long before it could overflow
-_LOG_HUGE = math.log(_HUGE)
+_SCALE = 2.0**-400  # of the terms, which grow to about exp(μτ)
+_LOG_SCALE = math.log(_SCALE)
 
 
 @compiled
@@ -56,48 +58,65 @@ def largest_share(solver: Solver, transit: LaneArray) -> Lanes:
 
 
 @inlined
-def _sum_series(solver: Solver, is_running: Mask) -> Lanes:
-    """Add terms until none matters. Return the logarithm of the factor by which the sum has been made smaller."""
-    linear = solver.linear
-    n = solver.model.n_moving
-    term = linear.work
-    total = after(term, n + 1)
-    shrunk = splat(0.0)
-    for taken in range(0, _MOST_TERMS, TRANSIT_TERMS):
-        linear.drive[TAKEN] = taken
-        call(linear.transit_terms, (linear.rates, term, linear.drive))
-        size = abs(term[n])
-        unconverged = False
-        for i in range(n):
-            unconverged |= anywhere(is_running & (abs(term[i]) > _CONVERGED * abs(total[i])))
-            size = greater(abs(total[i]), size)
-        if not unconverged:
-            break
-        if anywhere(size > _HUGE):
-            shrunk += where(size > _HUGE, _LOG_HUGE, 0.0)
-            for i in range(2 * n + 1):
-                term[i] *= where(size > _HUGE, 1.0 / _HUGE, 1.0)
-    return shrunk
+def _terms_of(solver: Solver, index: int) -> LaneArray:
+    """Return the terms that are kept, as [j, compartment]."""
+    return after(solver.linear.terms, index * (1 + MOST_TRANSIT_TERMS) * solver.model.n_moving)
 
 
 @compiled
-def by_series(solver: Solver, transit: LaneArray, time: Lanes, response: LaneArray) -> None:
-    """Compute R(τ)."""
+def _keep_terms(solver: Solver, index: int, reach: Lanes) -> None:
+    """Compute the terms for one τ, until none matters."""
+    linear = solver.linear
     n = solver.model.n_moving
-    drive = solver.linear.drive
-    term = solver.linear.work
-    total = after(term, n + 1)
-    is_running = time > 0.0
-    drive[SINCE] = time
-    drive[SHIFT] = shift_of(solver, transit) * time
-    drive[EXCESS] = drive[SHIFT] - transit[DECAY] * time
+    transit = transit_of(solver, index)
+    terms = _terms_of(solver, index)
+    drive = linear.drive
+    total = after(drive, FIRST_FEED + n)
+    drive[SINCE] = linear.reaches[index] = reach
+    drive[SHIFT] = shift_of(solver, transit) * reach
+    drive[EXCESS] = drive[SHIFT] - transit[DECAY] * reach
     drive[SHAPE] = transit[POWER] + 1.0
+    drive[WEIGHT] = _SCALE
     unit = largest_share(solver, transit)
     for i in range(n):
         drive[FIRST_FEED + i] = transit[FIRST_SHARE + i] / unit
-        term[i] = total[i] = drive[FIRST_FEED + i] / drive[SHAPE]
-    term[n] = 1.0
-    shrunk = _sum_series(solver, is_running)
-    size = exp(transit[LOG_SIZE] + log(unit) + drive[SHAPE] * log(time) - drive[SHIFT] + shrunk)
+        terms[i] = total[i] = drive[FIRST_FEED + i] * _SCALE / drive[SHAPE]
+    for taken in range(0, MOST_TRANSIT_TERMS, TRANSIT_TERMS):
+        drive[TAKEN] = taken
+        call(linear.transit_terms, (linear.rates, terms, drive))
+        terms = after(terms, TRANSIT_TERMS * n)
+        linear.n_terms[index] = taken + TRANSIT_TERMS
+        unconverged = False
+        for i in range(n):
+            unconverged |= anywhere((reach > 0.0) & (abs(terms[i]) > _CONVERGED * abs(total[i])))
+        if not unconverged:
+            return
+
+
+@inlined
+def _polynomial(terms: LaneArray, stride: int, degree: int, x: Lanes) -> Lanes:
+    """Sum by Horner's rule in x⁴, as four sums that need not wait for each other. The degree is a multiple of 4."""
+    fourth_power = (x * x) * (x * x)
+    first = second = third = fourth = splat(0.0)
+    for j in range(degree, 0, -4):
+        fourth = fourth * fourth_power + terms[j * stride]
+        third = third * fourth_power + terms[(j - 1) * stride]
+        second = second * fourth_power + terms[(j - 2) * stride]
+        first = first * fourth_power + terms[(j - 3) * stride]
+    return terms[0] + x * (first + x * (second + x * (third + x * fourth)))
+
+
+@compiled
+def by_series(solver: Solver, index: int, time: Lanes, ahead: Lanes, response: LaneArray) -> None:
+    """Compute R(τ). If the kept terms do not reach that far, make them reach as far `ahead` too."""
+    linear = solver.linear
+    n = solver.model.n_moving
+    transit = transit_of(solver, index)
+    if anywhere(time > linear.reaches[index]):
+        _keep_terms(solver, index, greater(greater(ahead, time), linear.reaches[index]))
+    log_size = transit[LOG_SIZE] + log(largest_share(solver, transit)) - _LOG_SCALE
+    size = exp(log_size + (transit[POWER] + 1.0) * log(time) - shift_of(solver, transit) * time)
+    share = time / linear.reaches[index]
     for i in range(n):
-        response[i] = where(is_running, size * total[i], 0.0)
+        total = _polynomial(after(_terms_of(solver, index), i), n, linear.n_terms[index], share)
+        response[i] = where(time > 0.0, size * total, 0.0)
