@@ -11,6 +11,7 @@ from workloads import load_workload
 
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
+from nlmeval.prediction.accuracy import FULL, SCREENING, at_accuracy
 from nlmeval.prediction.simulation import simulate
 from nlmeval.prediction.targets import predict
 from nlmeval.specs.request import Request
@@ -50,6 +51,16 @@ def log_densities_by_quadrature(engine, points):
     return on_a_grid(engine, points, lambda _, logs: np.diff(logsumexp(logs, axis=1)))
 
 
+def print_errors(label, result, means, log_densities):
+    errors = np.abs(result.prediction / means - 1)
+    ratio = np.sqrt(np.mean((result.prediction - means) ** 2) / np.mean(result.columns["mc_error"] ** 2))
+    print(f"{label}: error {np.percentile(errors, 99):.2%} at the 99th percentile, {errors.max():.2%} at worst;")
+    print(f"  RMS error / RMS mc_error {ratio:.2f}; mean error {np.mean(result.prediction / means - 1):.2%}")
+    errors = result.levels.log_likelihood - log_densities
+    print(f"  log scores err by {np.sqrt(np.mean(errors**2)):.4f} (RMS), {np.abs(errors).max():.3f} at worst,")
+    print(f"  and their mean over {len(errors):,} levels by {-errors.mean():.4f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=11)
@@ -58,15 +69,11 @@ def main():
         for name in ("tdm", "oral"):
             model, data = load_workload(Path(folder), name, 2000, seed)
             engine = Engine(model, data.take(np.arange(500)))
-            (result,) = predict(engine, Request(target="posterior"), distributions=True)
-            exact = by_quadrature(engine, 91)
-            errors = np.abs(result.prediction / exact - 1)
-            ratio = np.sqrt(np.mean((result.prediction - exact) ** 2) / np.mean(result.columns["mc_error"] ** 2))
-            print(f"{name}: error {np.percentile(errors, 99):.2%} at the 99th percentile, {errors.max():.2%} at worst;")
-            print(f"  RMS error / RMS mc_error {ratio:.2f}")
-            errors = result.levels.log_likelihood - log_densities_by_quadrature(engine, 91)
-            print(f"  log scores err by {np.sqrt(np.mean(errors**2)):.4f} (RMS), {np.abs(errors).max():.3f} at worst,")
-            print(f"  and by {-2 * errors.sum():.2f} in −2 log likelihood over {len(errors):,} levels")
+            exact = by_quadrature(engine, 91), log_densities_by_quadrature(engine, 91)
+            for label, accuracy in (("in full", FULL), ("screened", SCREENING)):
+                with at_accuracy(accuracy):
+                    (result,) = predict(engine, Request(target="posterior"), distributions=True)
+                print_errors(f"{name}, {label}", result, *exact)
             engine = Engine(model, data)
             levels = data.level.copy()
             simulated, _ = simulate(engine, engine.subject_jobs(wanted=data.is_level), 1, np.random.default_rng(seed))

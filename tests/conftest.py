@@ -1,12 +1,18 @@
 import gc
 import math
 import os
+from contextvars import ContextVar
+from dataclasses import replace
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does
 
 import pytest
 from desk import Desk
 from hypothesis import settings
+
+from nlmeval.prediction.accuracy import SCREENING
+
+ROUGH = replace(SCREENING, means=((256, math.inf),))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -34,7 +40,7 @@ def bare_reports(monkeypatch):
 @pytest.fixture
 def lean_scores(monkeypatch):
     """Scores are rough, and lack curves, earlier levels and an update's diagnostics, for tests of other things."""
-    monkeypatch.setattr("nlmeval.prediction.integration.ROUNDS", ((256, math.inf),))
+    monkeypatch.setattr("nlmeval.prediction.accuracy._current", ContextVar("rough", default=ROUGH))
     monkeypatch.setattr("nlmeval.scoring.assessment.SIMULATIONS", 80)
     monkeypatch.setattr("nlmeval.analyses.evaluate.diagnose", lambda _: None)
     monkeypatch.setattr("nlmeval.analyses.curves.forecast_curves", lambda *_: None)

@@ -9,15 +9,15 @@ import polars as pl
 
 from nlmeval.analyses import ranking, scores
 from nlmeval.analyses.clinical import ClinicalAnswers
-from nlmeval.analyses.compared_models import ScoredModel, ScoreTask, averaged, in_full, on_same_rows
+from nlmeval.analyses.compared_models import ScoredModel, in_full, on_same_rows
 from nlmeval.analyses.comparison_remarks import data_warnings, failure_warnings, far_off_warnings
 from nlmeval.analyses.comparison_tables import criteria_table, error_percentiles, judge_each, stacked
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.model_table import model_rows
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
+from nlmeval.analyses.screening import screen, screening_notes
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError
-from nlmeval.base.executor import repetitions
 from nlmeval.base.progress import tracked
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.engine.core import Engine
@@ -44,8 +44,6 @@ from nlmeval.updating.common_units import (
     with_same_endpoints,
 )
 from nlmeval.updating.selection import Candidate
-
-_MOST_LEVELS_KEPT = 200_000  # over all models, at about 5 kB each; with more, those shown in full are predicted again
 
 
 def with_model_defaults(spec: CompareSpec, models: Sequence[Model]) -> CompareSpec:
@@ -84,14 +82,12 @@ def compare(
     spec = _for_points_alone(with_model_defaults(spec, [each.model for each in candidates]), candidates)
     alike = with_same_endpoints(candidates)
     on_one_scale = {each.model.name: in_units_of(alike[0], each) for each in alike}
-    models, errors = _screen(on_one_scale, spec)
+    models, errors, unranked, deciding, pivotal = screen(on_one_scale, spec)
     usable = {each.model.name: each for each in candidates if each.model.name in models}
     first = on_one_scale[next(iter(usable))]
 
     scorer = scores.scorer_for(first.data, spec)
     endpoints = first.model.endpoints
-    contestants, unranked = ranking.contestants(models, spec)
-    deciding, pivotal = ranking.decide(contestants, scorer, endpoints, spec)
     standings = deciding[0].standings
     shown = {name: on_one_scale[name] for name in ranking.shown_in_full(standings)}
     models, not_simulated = _with_diagnostics(models, shown, spec, scorer)
@@ -142,6 +138,7 @@ def compare(
         criteria_by_model=judged,
         exit_code=exit_code(criteria),
         remarks=remarks
+        + screening_notes(models)
         + not_simulated
         + left_out
         + status_warnings(predictions, naming_models=True)
@@ -160,24 +157,6 @@ def compare(
         passes=criteria_table(judged, spec.primary),
         candidates=_selection([each.model for each in usable.values()], spec),
     )
-
-
-def _screen(
-    candidates: Mapping[str, Candidate], spec: CompareSpec
-) -> tuple[dict[str, ScoredModel], dict[str, NlmevalError]]:
-    """Score every model that can be, and their average if that was asked for. Give the others' errors too."""
-    n_levels = sum(int(each.data.is_level.sum()) for each in candidates.values())
-    task = ScoreTask(spec, keeps_assessment=n_levels <= _MOST_LEVELS_KEPT)
-    by_name = dict(zip(candidates, repetitions(task, list(candidates.values()), "models"), strict=True))
-    errors = {name: outcome for name, outcome in by_name.items() if isinstance(outcome, NlmevalError)}
-    models = {name: outcome for name, outcome in by_name.items() if isinstance(outcome, ScoredModel)}
-    if not models:
-        raise next(iter(errors.values()))
-    with_likelihood = {name: each for name, each in models.items() if each.has_likelihood}
-    if spec.average and len(with_likelihood) > 1:
-        engine = Engine(*candidates[next(iter(with_likelihood))])
-        models[AVERAGE] = averaged(engine, list(with_likelihood.values()), spec)
-    return models, errors
 
 
 def _with_optional_tables(

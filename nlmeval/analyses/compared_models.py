@@ -17,6 +17,7 @@ from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
+from nlmeval.prediction.accuracy import FULL, SCREENING, Accuracy, at_accuracy
 from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.prediction.targets import Forecast
@@ -42,6 +43,7 @@ class ScoredModel:
     deciding: pl.DataFrame | None  # see `judged_rows`; None if the model lacks the predictions that decide
     forecasts: dict[Target, tuple[Forecast, Floats]] = field(default_factory=dict)  # with their weights in an average
     has_likelihood: bool = True
+    is_rough: bool = False  # whether its integrals had the fewer draws of `SCREENING`
     assessment: Assessment | None = None  # kept so that `in_full` need not predict again
     vpc: pl.DataFrame | None = None
     vpc_one_step: pl.DataFrame | None = None
@@ -52,6 +54,7 @@ class ScoreTask:
     """Screens a model, in any process. A failure is returned, so that the other models go on."""
 
     spec: CompareSpec
+    accuracy: Accuracy = FULL
     keeps_assessment: bool = False
 
     def __call__(self, candidate: Candidate) -> ScoredModel | NlmevalError:
@@ -71,7 +74,8 @@ class ScoreTask:
         engine = Engine(*candidate)
         if lacks_residual_error(engine):
             return _score_points(engine, spec)
-        assessment = _screened(engine, spec)
+        with at_accuracy(self.accuracy):
+            assessment = _screened(engine, spec)
         rows = _tables(assessment, spec)
         forecasts = {
             target: (replace(forecast, inference=None), evidence_by_row(engine, forecast))
@@ -80,9 +84,8 @@ class ScoreTask:
         }
         deciding = judged_rows(assessment, rows, spec)
         kept = assessment if self.keeps_assessment else None
-        return ScoredModel(
-            scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec), deciding, forecasts, assessment=kept
-        )
+        own = scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec)
+        return ScoredModel(own, deciding, forecasts, is_rough=self.accuracy == SCREENING, assessment=kept)
 
 
 def _screened(engine: Engine, spec: CompareSpec) -> Assessment:

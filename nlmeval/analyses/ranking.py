@@ -22,7 +22,7 @@ from nlmeval.updating.selection import Contest, Standing, rank
 
 Found = dict[str, dict[Target, Scores]]  # by model
 
-_ALL_IN_FULL = 6  # up to so many models, all are shown in full
+ALL_IN_FULL = 6  # up to so many models, all are shown in full
 _FEWEST_IN_FULL = 3  # so that a clear winner has something to be seen against
 _MOST_IN_FULL = 9  # panels that fit a page
 
@@ -110,7 +110,7 @@ def decide(
 def shown_in_full(standings: Sequence[Standing]) -> list[str]:
     """Choose the models that get diagnostics: a few are all shown, and of many the best set, within limits."""
     singles = [each for each in standings if each.model != AVERAGE]
-    if len(singles) <= _ALL_IN_FULL:
+    if len(singles) <= ALL_IN_FULL:
         return [each.model for each in singles]
     best_set = [each.model for each in singles if each.in_best_set][:_MOST_IN_FULL]
     others = [each.model for each in singles if not each.in_best_set][: max(_FEWEST_IN_FULL - len(best_set), 0)]

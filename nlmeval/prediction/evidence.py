@@ -8,15 +8,11 @@ from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
+from nlmeval.prediction.accuracy import Rounds
 from nlmeval.prediction.modes import ExtraLevels, find_modes
 from nlmeval.prediction.proposal import Proposal
 from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Further, first_proposals, weigh
 
-EVIDENCE_GOAL = 0.008  # in log units: a difference of two is then within 0.05 by more than four standard errors
-# The draws of each round, which also place the next round's, and the error that ends it. A job that misses the goal at
-# first has uneven weights, and the estimate of its error is less sure, so it must then do better.
-_ROUNDS = ((512, EVIDENCE_GOAL), (1024, 0.006), (4096, 0.005), (16384, 0.005), (65536, np.inf))
-_QUICK_ROUNDS = 3  # the later ones hold 94% of the draws
 _BLOCKS = 200  # about the blocks of draws that one job's search and first rounds solve
 
 
@@ -29,25 +25,22 @@ class Evidence:
 
 
 def integrate_evidence(
-    engine: Engine, jobs: Jobs, seed: int, extra: ExtraLevels | None = None, quick: bool = False
+    engine: Engine, jobs: Jobs, seed: int, rounds: Rounds, extra: ExtraLevels | None = None
 ) -> Evidence:
-    """Integrate each job's likelihood over its random effects, with more draws until EVIDENCE_GOAL is met.
-
-    `quick` leaves out the costly rounds, and the errors show what that loses.
-    """
+    """Integrate each job's likelihood over its random effects, with more draws until a round's goal is met."""
     result = Evidence(*np.full((2, len(jobs)), np.nan))
 
     def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
-        count, goal = _ROUNDS[round_]
+        count, goal = rounds[round_]
         drawn = weigh(engine, jobs.take(batch), proposal, count, seed, extra and Further.one_each(extra.take(batch)))
         result.values[batch] = drawn.log_evidence
         result.errors[batch] = drawn.cautious_error
         again = np.flatnonzero(result.errors[batch] > goal)
-        if not len(again) or (quick and round_ + 1 == _QUICK_ROUNDS):
+        if not len(again) or round_ + 1 == len(rounds):
             return
         proposal = drawn.adapt(proposal, again)
         numbers_per_draw = 3 * jobs.dimensions[batch[again]] + 14
-        for part in batches(numbers_per_draw * _ROUNDS[round_ + 1][0], NUMBERS_AT_ONCE):
+        for part in batches(numbers_per_draw * rounds[round_ + 1][0], NUMBERS_AT_ONCE):
             refine(batch[again[part]], proposal.take(part), round_ + 1)
 
     def work(batch: Ints) -> None:

@@ -10,6 +10,7 @@ from nlmeval.base.errors import InputError
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
+from nlmeval.prediction.accuracy import current_accuracy
 from nlmeval.prediction.anchors import Series
 from nlmeval.prediction.effects import EffectMoments
 from nlmeval.prediction.modes import SEARCH_BLOCKS, Modes
@@ -18,7 +19,7 @@ from nlmeval.specs.request import Request
 if TYPE_CHECKING:
     from nlmeval.prediction.integration import Integrals, Integrator, Outcomes
 
-_INTEGRATION_BLOCKS = 30  # sizes a batch at a few hundred rows, which spreads the cost of its NumPy calls
+_DRAWS_PER_BLOCK = 32  # not 8: batches of a few hundred rows spread the cost of their NumPy calls
 _CLOSE_RIVAL = 3.0  # in F: a second mode with at least a twentieth of the best one's density is worth reporting
 NO_RESIDUAL_ERROR = "states no residual error, so it has no likelihood"
 WHAT_IS_MISSING = "forecasts, intervals, log score or verdict"
@@ -71,7 +72,7 @@ def infer_in_full(engine: Engine, jobs: Jobs, request: Request, outcomes: "Outco
     series = Series.of(engine, jobs, request.using.kind != "all")
     integrals = Integrals.blank(engine, jobs)
     result = replace(Inference.blank(jobs), moments=integrals.moments, integrals=integrals)
-    return _infer(series, result, Integrator(engine, series, integrals, request, outcomes))
+    return _infer(series, result, Integrator(engine, series, integrals, request, current_accuracy(), outcomes))
 
 
 def _infer(series: Series, result: Inference, integrator: "Integrator | None") -> Inference:
@@ -82,7 +83,8 @@ def _infer(series: Series, result: Inference, integrator: "Integrator | None") -
             integrator.integrate(batch, modes)
 
     label = "integrating" if integrator else "finding modes"
-    in_threads(work, series.batches(_INTEGRATION_BLOCKS if integrator else SEARCH_BLOCKS // 2), label)
+    blocks = integrator.accuracy.means[0][0] // _DRAWS_PER_BLOCK if integrator else SEARCH_BLOCKS // 2
+    in_threads(work, series.batches(blocks), label)
     return result
 
 

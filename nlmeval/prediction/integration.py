@@ -10,28 +10,28 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
+from nlmeval.prediction.accuracy import Accuracy
 from nlmeval.prediction.anchors import Series, rung_below
 from nlmeval.prediction.effects import EffectMoments
-from nlmeval.prediction.evidence import EVIDENCE_GOAL, Evidence
+from nlmeval.prediction.evidence import Evidence
 from nlmeval.prediction.layout import RowDraws, Summaries
 from nlmeval.prediction.modes import Modes
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.proposal import Proposal, moments
 from nlmeval.prediction.shared_solves import SharedSolves
-from nlmeval.prediction.tabulation import AtLevels, locate, tabulate
+from nlmeval.prediction.tabulation import AtLevels, locate, sensitivity, tabulate
 from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Weighted, first_proposals, has_rival, weigh
 from nlmeval.specs.request import Request
 
 # Gives some rows' levels on the scale of the uncalibrated error. A calibration may need those rows' tables for that.
 Outcomes = Callable[[Ints, Predictive], Floats]
 
-# The draws of each round, and the relative error in a row's mean that ends it there. Later rounds ask less, since
-# they cost more. Each round's draws also place the next round's.
-ROUNDS = ((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, np.inf))
 UNSTABLE_ERROR = 0.02  # a relative error, after the last round, that would show in a score
-_PILOT_DRAWS = 128  # enough to move a proposal from a skewed posterior's mode towards its mean
-_LADDERS = (1, 3, 5, 7, 60)  # the bits of `rung_below`: ever nearer anchors, and last the job itself
+# What a job tries in turn: the bits of `rung_below`, for ever nearer anchors and last itself, and the round of draws
+_ATTEMPTS = ((1, 0), (3, 0), (3, 1), (5, 0), (5, 1), (7, 0), (60, 0))
+_FEWEST_SHARERS = 16  # of a later round's draws, which then cost each far less than a first round of its own
+_USUAL_SCORE = 2.0  # a forecast cannot know its level's normal score, and takes this for it
 _NEAR_MODE = 2.0  # in posterior SDs; a skewed posterior's mean lies about one from its mode
 _IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less than the first round's error
 ROW_VALUES = ("latent_mean", "latent_median", "measured_mean", "mc_error", "latent_lower", "latent_upper", "eta_mean")
@@ -74,6 +74,7 @@ class Integrator:
     series: Series
     out: Integrals
     request: Request
+    accuracy: Accuracy
     outcomes: Outcomes | None  # where to fill `out.at_levels`
 
     def integrate(self, batch: Ints, modes: Modes) -> None:
@@ -82,16 +83,17 @@ class Integrator:
         may_borrow = self.series.is_complete[batch] & ~has_rival(modes)
         tried = np.full(len(batch), -1)
         left = np.flatnonzero(modes.found)
-        for bits in _LADDERS:
+        for bits, round_ in _ATTEMPTS:
             counts = np.where(may_borrow, rung_below(n_used, bits), n_used)
-            turn = left[counts[left] > tried[left]]
+            is_worthwhile = counts + 1 >= _FEWEST_SHARERS << (bits - 1) if round_ else counts > tried
+            turn = left[is_worthwhile[left]]
             tried[turn] = counts[turn]
             if len(turn):
-                self._from_anchors(batch[turn], counts[turn], modes.take(turn))
+                self._from_anchors(batch[turn], counts[turn], modes.take(turn), round_)
             left = left[self.out.unfinished[batch[left]] & (tried[left] < n_used[left])]
 
-    def _from_anchors(self, batch: Ints, counts: Ints, modes: Modes) -> None:
-        """Run the first round on draws about the posterior that so many of each job's levels give."""
+    def _from_anchors(self, batch: Ints, counts: Ints, modes: Modes, round_: int) -> None:
+        """Run a round on draws about the posterior that so many of each job's levels give."""
         anchors = self.series.anchors(batch, counts)
         anchor_modes = modes.take(anchors.starts[:-1])
         is_own = counts == self.series.n_used[batch]
@@ -102,17 +104,19 @@ class Integrator:
         for chosen, proposal in first_proposals(anchor_modes):
             own, members = anchors.take(chosen)
             solves = SharedSolves.of(self.engine, self.series.jobs.take(batch[members]), own)
-            self._refine(batch[members], solves, self._piloted(own.jobs, proposal), 0, modes.take(members))
+            for count in (self.accuracy.pilot_draws, *(count for count, _ in self.accuracy.means[:round_])):
+                self._pilot(own.jobs, proposal, count)
+            self._refine(batch[members], solves, proposal, round_, modes.take(members))
 
-    def _piloted(self, jobs: Jobs, proposal: Proposal) -> Proposal:
+    def _pilot(self, jobs: Jobs, proposal: Proposal, count: int) -> None:
+        """Move the proposal towards the posteriors, as so many draws show them."""
         informed = np.flatnonzero(np.diff(jobs.used_starts))
         if len(informed):
             pilot = proposal.take(informed)
-            drawn = weigh(self.engine, jobs.take(informed), pilot, _PILOT_DRAWS, self.request.seed)
+            drawn = weigh(self.engine, jobs.take(informed), pilot, count, self.request.seed)
             pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
             proposal.means[informed] = pilot.means
             proposal.covariances[informed] = pilot.covariances
-        return proposal
 
     def _refine(
         self, batch: Ints, solves: SharedSolves, proposal: Proposal, round_: int, modes: Modes | None = None
@@ -120,7 +124,8 @@ class Integrator:
         """Run one round for the rows that are waiting. Jobs that had their own draws go on to the next if need be."""
         out = self.out
         jobs = self.series.jobs.take(batch)
-        count, goal = ROUNDS[round_]
+        rounds = self.accuracy.means
+        count, goal = rounds[round_]
         drawn = weigh(self.engine, solves.jobs, proposal, count, self.request.seed, solves.further)
         mean, covariance = moments(drawn.draws, drawn.weights, drawn.solve)
         out.moments.store(self.engine, self.series.jobs, batch, mean, covariance)
@@ -129,7 +134,7 @@ class Integrator:
         trusted = ~(drawn.evidence_error > 10 * goal)
         borrows = np.diff(jobs.used_starts) > np.diff(solves.jobs.used_starts)[drawn.solve]
         if modes and borrows.any():
-            trusted &= ~borrows | ((drawn.cautious_error <= EVIDENCE_GOAL) & _is_near(modes, mean))
+            trusted &= ~borrows | _is_near(modes, mean)
 
         job = owners(jobs.wanted_starts)
         rows = self.series.jobs.rows(batch)
@@ -140,30 +145,34 @@ class Integrator:
         out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
         if (chosen := waiting & trusted[job]).any():
             draws = _row_draws(self.engine, jobs, solves, drawn)
-            done, undefined = self._summarise(rows, draws, chosen, goal, mean.shape[1])
+            doubts = np.where(borrows, drawn.cautious_error, 0.0)[job]
+            done, undefined = self._summarise(rows, draws, chosen, goal, doubts, mean.shape[1])
             undefined &= ~borrows[job]  # an anchor's draws may stray where the job's own do not
             out.waiting[rows[done | undefined]] = False
 
         out.unfinished[batch] = ~trusted & (np.diff(jobs.wanted_starts) == 0)
         out.unfinished[batch[job[out.waiting[rows]]]] = True
         again = np.flatnonzero(out.unfinished[batch] & ~borrows)
-        if len(again) and round_ + 1 < len(ROUNDS):
+        if len(again) and round_ + 1 < len(rounds):
             proposal = drawn.adapt(proposal, again)
             numbers_per_draw = 2 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
-            for part in batches(numbers_per_draw[again] * ROUNDS[round_ + 1][0], NUMBERS_AT_ONCE):
+            for part in batches(numbers_per_draw[again] * rounds[round_ + 1][0], NUMBERS_AT_ONCE):
                 alone = SharedSolves.unshared(jobs.take(again[part]))
                 self._refine(batch[again[part]], alone, proposal.take(part), round_ + 1)
 
     @np.errstate(all="ignore")
     def _summarise(
-        self, rows: Ints, draws: RowDraws, chosen: Bools, goal: float, dimensions: int
+        self, rows: Ints, draws: RowDraws, chosen: Bools, goal: float, doubts: Floats, dimensions: int
     ) -> tuple[Bools, Bools]:
-        """Store the chosen rows whose error meets the goal. Give those, and the ones that are undefined."""
+        """Store the chosen rows whose error meets the goal. Give those, and the ones that are undefined.
+
+        `doubts` are the errors in the weights of borrowed draws.
+        """
         lognormal = self.out.predictive.lognormal[rows]
         tail = (1 - self.request.confidence) / 2
         is_exposure = self.engine.window[1] > self.engine.window[0]
         probabilities = np.array([0.5, tail, 1 - tail] if is_exposure else [0.5])
-        by_row = ("solved", "unbounded", "latent_mean", "measured_mean", "mean_sd", "centre", "spread", "least_sd")
+        by_row = ("solved", "unbounded", "latent_mean", "measured_mean", "mean_sd", "centre", "spread")
         s = Summaries(
             draws=draws,
             chosen=chosen,
@@ -171,7 +180,7 @@ class Integrator:
             probabilities=probabilities,
             lane_errors=np.zeros((len(rows), EIGHTHS)),
             quantiles=np.zeros((len(rows), len(probabilities))),
-            **{name: np.zeros(len(rows)) for name in by_row},
+            **{name: np.zeros(len(rows)) for name in (*by_row, "least_sd", "leverage")},
         )
         s.run(kernel("nlmeval.prediction.kernels.summaries", "summarise"))
         mc_error = standard_error(np.asarray(s.lane_errors), dimensions)
@@ -181,7 +190,8 @@ class Integrator:
         has_mean = s.unbounded == 0
         error = np.where(has_mean, error, np.nan_to_num(mc_error))
         is_defined = chosen & (s.solved > 1 - _IGNORABLE_WEIGHT)
-        done = is_defined & (error <= goal)
+        is_doubtful = doubts * sensitivity(s.leverage, _USUAL_SCORE) > self.accuracy.evidence_goal
+        done = is_defined & (error <= goal) & ~is_doubtful
         found = {
             "latent_mean": np.where(has_mean, s.latent_mean, np.inf),
             "measured_mean": np.where(has_mean, s.measured_mean, np.inf),
@@ -195,7 +205,7 @@ class Integrator:
         if self.outcomes:
             outcomes = self.outcomes(rows[done], self.out.predictive)
             locate(s, done, rows[done], outcomes, dimensions, self.out.at_levels)
-        return done, chosen & ~done & ~(is_defined & (error > goal))
+        return done, chosen & ~done & ~(is_defined & (is_doubtful | (error > goal)))
 
 
 def _is_near(modes: Modes, means: Floats) -> Bools:

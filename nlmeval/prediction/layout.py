@@ -180,6 +180,7 @@ class Summaries(Frame):
     centre: Floats  # where to start tabulating, and with what step
     spread: Floats
     least_sd: Floats
+    leverage: Floats  # how far the draws differ in mean and SD, in residual SDs
 
 
 class Curves(Frame):

@@ -9,22 +9,19 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
-from nlmeval.prediction.evidence import EVIDENCE_GOAL
 from nlmeval.prediction.layout import AT
 from nlmeval.prediction.misfit import misses_grossly
 from nlmeval.prediction.patches import Patch
 from nlmeval.prediction.predictive import Predictive, as_outcomes
-from nlmeval.prediction.tabulation import AtLevels
+from nlmeval.prediction.tabulation import AtLevels, sensitivity
 from nlmeval.prediction.tails import SHORTEST_STEP, ExactPredictive
 from nlmeval.prediction.unbounded import among_bounded, log_bounded
 
-_LOG_LIKELIHOOD_GOAL = 0.015  # a standard error that keeps a log score within 0.05: see benchmarks/tail_accuracy.py
-_SCORE_GOAL = 0.012  # the same for a normal score within 0.04
-_FEWEST_DRAWS = 110  # behind a density: with fewer, one in a thousand erred by over 0.05 while meeting the goal
 _LONGEST_GAP = 2.5  # in normal score, from a table's edge to a level: a longer one gets knots in between
 _GROSS_SCORE = 12.0  # such a level is a mistake, as of units, and there may be thousands: it gets none in between
 _UNSTABLE_ERROR = 0.05  # in log units, after every round
 _MANY = 0.25  # of the levels: where fewer need integrals of their own, those are never worth saving
+_QUICK_ROUNDS = 3  # for a model that misses grossly; the later ones hold 94% of the draws
 _NEARLY_ALL = 0.99  # with a larger share of unbounded draws, too few are left to tabulate
 
 
@@ -63,7 +60,8 @@ def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels)
     ends = (scores > 0).astype(np.int64)
     unstable = np.zeros(len(records), np.bool_)
     if np.sum(outlying | rough_density) > _MANY * is_level.sum() and misses_grossly(exact.engine):
-        exact = replace(exact, quick=True)
+        quick = replace(exact.accuracy, evidence=exact.accuracy.evidence[:_QUICK_ROUNDS])
+        exact = replace(exact, accuracy=quick)
 
     rows = np.flatnonzero(outlying | untabulated | rough_score)
     found = exact.scores(rows, outcomes[rows], ends[rows])
@@ -80,22 +78,24 @@ def score_levels(exact: ExactPredictive, table: Predictive, estimates: AtLevels)
     rows = np.flatnonzero(outlying & ~untabulated & ~unstable & np.isfinite(in_table))
     before = Patch.of(table, rows)
     _add_knots(exact, table, rows, outcomes, in_table, log_densities - log_bounded(table.unbounded))
-    return LevelScores(scores, log_likelihood, exact.earlier.values, unstable, table), before
+    log_evidence = np.where(exact.informed, exact.from_draws.values, 0.0)
+    return LevelScores(scores, log_likelihood, log_evidence, unstable, table), before
 
 
 def _too_rough(exact: ExactPredictive, estimates: AtLevels, sides: Sides) -> tuple[Bools, Bools]:
     """Tell which levels' densities, and which levels' normal scores, the forecast's draws do not give well enough."""
+    goals = exact.accuracy
     scores = estimates.scores
     is_level = np.isfinite(scores)
-    rough_posterior = exact.from_draws.errors > EVIDENCE_GOAL
-    sparse = estimates.density_draws < _FEWEST_DRAWS
-    density = rough_posterior | sparse | (estimates.density_errors > _LOG_LIKELIHOOD_GOAL)
+    rough_posterior = exact.from_draws.errors * sensitivity(estimates.leverages, scores) > goals.evidence_goal
+    sparse = estimates.density_draws < goals.fewest_draws
+    density = rough_posterior | sparse | (estimates.density_errors > goals.log_likelihood)
     mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
-    score = rough_posterior | (estimates.tail_errors * mills_ratio > _SCORE_GOAL)
+    score = rough_posterior | (estimates.tail_errors * mills_ratio > goals.normal_score)
     # A posterior, unlike the prior, can be a curved ridge, whose ends the draws miss without showing it.
     score |= sparse & exact.informed
     # A censored level on the less likely side of its limit has the smaller tail for its likelihood.
-    score |= (sides * scores < 0) & (estimates.tail_errors > _LOG_LIKELIHOOD_GOAL)
+    score |= (sides * scores < 0) & (estimates.tail_errors > goals.log_likelihood)
     return is_level & density & (sides == AT), is_level & score
 
 

@@ -31,11 +31,20 @@ class AtLevels:
     log_densities: Floats  # on the scale of the error
     density_errors: Floats  # relative
     density_draws: Floats  # the effective number of draws behind the density; infinite if it needs none
+    leverages: Floats  # see `sensitivity`
 
     @classmethod
     def blank(cls, n_rows: int) -> "AtLevels":
         """Allocate rows of NaN."""
-        return cls(*np.full((5, n_rows), np.nan))
+        return cls(*np.full((6, n_rows), np.nan))
+
+
+def sensitivity(leverages: Floats, scores: Floats | float) -> Floats:
+    """Give the share of an error in the draws' weights that can reach a row's distribution at these normal scores.
+
+    Late in a long series every draw predicts nearly the same, and then it hardly matters how they are weighted.
+    """
+    return np.asarray(np.fmin(leverages * (1 + np.abs(scores)), 1.0))
 
 
 def _mixtures(summaries: Summaries, chosen: Bools, **fields: Floats | Ints) -> Mixtures:
@@ -102,5 +111,6 @@ def locate(summaries: Summaries, chosen: Bools, rows: Ints, outcomes: Floats, di
     out.scores[rows] = among_all(normal_scores(np.where(is_low, 1, -1) * tail.sum(axis=1)), unbounded)
     out.tail_errors[rows] = relative_error(tail)
     out.log_densities[rows] = np.log(density.sum(axis=1)) + log_bounded(unbounded)
+    out.leverages[rows] = summaries.leverage[chosen]
     out.density_errors[rows] = relative_error(density)
     out.density_draws[rows] = mixtures.density_draws[chosen] if dimensions else np.inf

@@ -14,7 +14,8 @@ from scipy.special import ndtri, ndtri_exp
 from nlmeval.base.arrays import Bools, Floats, Ints, owners
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.prediction.evidence import EVIDENCE_GOAL, Evidence, integrate_evidence
+from nlmeval.prediction.accuracy import Accuracy
+from nlmeval.prediction.evidence import Evidence, integrate_evidence
 from nlmeval.prediction.layout import ABOVE, AT, BELOW
 from nlmeval.prediction.modes import ExtraLevels
 from nlmeval.prediction.patches import Patch
@@ -44,7 +45,7 @@ class ExactPredictive:
     jobs: Jobs
     from_draws: Evidence  # [row]: of the earlier levels, as the forecast's own draws give it
     seed: int
-    quick: bool = False  # see `integrate_evidence`
+    accuracy: Accuracy
 
     def _jobs_for(self, job: Ints, wanted: Ints | None) -> Jobs:
         """Copy these jobs, each with one wanted record or with none."""
@@ -58,24 +59,30 @@ class ExactPredictive:
         """Whether each row has any earlier level."""
         return np.diff(self.jobs.used_starts)[owners(self.jobs.wanted_starts)] > 0
 
+    def _earlier(self, rows: Ints) -> Evidence:
+        """Give the marginal likelihood of these rows' earlier levels, integrated afresh where the goal was missed."""
+        job = owners(self.jobs.wanted_starts)[rows]
+        informed = self.informed[rows]
+        rough = informed & (self.from_draws.errors[rows] > self.accuracy.evidence_goal)
+        known = self._refined
+        due = np.unique(job[rough & np.isinf(known.errors[job])])
+        found = integrate_evidence(self.engine, self._jobs_for(due, None), self.seed, self.accuracy.evidence)
+        known.values[due], known.errors[due] = found.values, found.errors
+        values = np.where(rough, known.values[job], self.from_draws.values[rows])
+        errors = np.where(rough, known.errors[job], self.from_draws.errors[rows])
+        return Evidence(np.where(informed, values, 0.0), np.where(informed, errors, 0.0))
+
     @cached_property
-    def earlier(self) -> Evidence:
-        """The marginal likelihood of each row's earlier levels, integrated afresh where EVIDENCE_GOAL was missed."""
-        job = owners(self.jobs.wanted_starts)
-        values = np.where(self.informed, self.from_draws.values, 0.0)
-        errors = np.where(self.informed, self.from_draws.errors, 0.0)
-        rough = errors > EVIDENCE_GOAL
-        distinct, position = np.unique(job[rough], return_inverse=True)
-        refined = integrate_evidence(self.engine, self._jobs_for(distinct, None), self.seed, quick=self.quick)
-        values[rough] = refined.values[position]
-        errors[rough] = refined.errors[position]
-        return Evidence(values, errors)
+    def _refined(self) -> Evidence:
+        """What `_earlier` has integrated so far, for each job. The others have an infinite error."""
+        return Evidence(*np.full((2, len(self.jobs)), np.inf))
 
     def _log_ratio(self, rows: Ints, extra: ExtraLevels) -> Located:
         jobs = self._jobs_for(owners(self.jobs.wanted_starts)[rows], self.jobs.wanted[rows])
-        joint = integrate_evidence(self.engine, jobs, self.seed, extra, self.quick)
-        ratio = joint.values - self.earlier.values[rows]
-        return Located(np.where(np.isfinite(ratio), ratio, np.nan), np.hypot(joint.errors, self.earlier.errors[rows]))
+        joint = integrate_evidence(self.engine, jobs, self.seed, self.accuracy.evidence, extra)
+        earlier = self._earlier(rows)
+        ratio = joint.values - earlier.values
+        return Located(np.where(np.isfinite(ratio), ratio, np.nan), np.hypot(joint.errors, earlier.errors))
 
     def log_densities(self, rows: Ints, outcomes: Floats) -> Located:
         """Give the log densities."""

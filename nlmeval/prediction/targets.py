@@ -10,6 +10,7 @@ from nlmeval.engine.carry import require_carry_rule
 from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.choices import Target
+from nlmeval.prediction.accuracy import current_accuracy
 from nlmeval.prediction.inference import Inference, infer, infer_in_full, require_possible_levels
 from nlmeval.prediction.information import Information, what_is_known
 from nlmeval.prediction.patches import Patch, patched
@@ -244,7 +245,8 @@ def _with_tails(engine: Engine, request: Request, group: list[Forecast], scoring
 
     inference = group[0].inference
     assert inference is not None and inference.integrals is not None
-    exact = ExactPredictive(engine, group[0].information.jobs, inference.integrals.earlier, request.seed)
+    jobs = group[0].information.jobs
+    exact = ExactPredictive(engine, jobs, inference.integrals.earlier, request.seed, current_accuracy())
     is_exposure = engine.window[1] > engine.window[0]  # which is never measured, and has its latent interval
     unextended = Patch.of(table, np.zeros(0, np.int64)) if is_exposure else exact.extend(table, request.confidence)
     lower, upper = table.interval(request.confidence).T

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 from support import LOG
 
 import nlmeval
-from nlmeval.analyses import compare, ranking
+from nlmeval.analyses import ranking, screening
 from nlmeval.model.portrait import structure_in_brief
 from nlmeval.report import contents
 from nlmeval.report.figures import comparison as figures
@@ -52,9 +52,9 @@ def test_every_model_is_judged_and_the_exit_code_is_the_winners(desk):
 
 @pytest.mark.parametrize("most_kept", [0, 10**6])
 def test_a_model_in_full_has_its_frozen_score_and_the_rest_lack_only_simulations(desk, monkeypatch, most_kept):
-    monkeypatch.setattr(ranking, "_ALL_IN_FULL", 1)
+    monkeypatch.setattr(ranking, "ALL_IN_FULL", 1)
     monkeypatch.setattr(ranking, "_FEWEST_IN_FULL", 1)
-    monkeypatch.setattr(compare, "_MOST_LEVELS_KEPT", most_kept)
+    monkeypatch.setattr(screening, "_MOST_LEVELS_KEPT", most_kept)
     models = [variant("high", A=60), variant("right")]
     result = nlmeval.Study("together").compare(models, COHORT)
     high, right = (nlmeval.Study(model["name"]).score_frozen(model, COHORT) for model in models)

@@ -96,21 +96,24 @@ def _find_median_errors(s: Summaries, row: int, median: float) -> None:
 
 @compiled
 def _describe_mixture(s: Summaries, row: int, median: float) -> None:
-    """Store the centre and rough SD of the row's distribution on the scale of the error, and its least residual SD."""
+    """Store the centre and rough SD of the row's distribution on the scale of the error, and how its draws differ."""
     d = s.draws
     to_scale_of_error(d, row)
     centre = splat(median)
     if d.lognormal[row]:
         centre = log(greater(centre, 1e-300))
     furthest = abs(centre) + 3.0 * s.mean_sd[row] + 1.0  # so that a few huge draws do not set the scale
-    deviation, least_sd = splat(0.0), splat(math.inf)
+    deviation = sd_deviation = splat(0.0)
+    least_sd = splat(math.inf)
     for block in range(d.n_blocks):
         deviation += d.weights[block] * lesser(abs(d.means[block] - centre), furthest)
+        sd_deviation += d.weights[block] * abs(d.sds[block] - s.mean_sd[row])
         least_sd = lesser(where(d.weights[block] > 0.0, d.sds[block], math.inf), least_sd)
     s.least_sd[row] = 1.0 / largest(1.0 / greater(least_sd, SMALLEST_SD))
     s.centre[row] = centre[0]
     # A normal variance is about 1.5 times the square of the mean absolute deviation.
     s.spread[row] = math.sqrt(1.5 * total(deviation) ** 2 + s.mean_sd[row] ** 2)
+    s.leverage[row] = math.sqrt(1.5) * total(deviation + 2.0 * sd_deviation) / max(s.mean_sd[row], SMALLEST_SD)
 
 
 def summarise(s: Summaries) -> None:
