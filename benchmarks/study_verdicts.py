@@ -18,6 +18,7 @@ from nlmeval.base.executor import repetitions
 from nlmeval.data.reader import read_dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.integration import Precision, integrate
+from nlmeval.estimation.placement import place
 from nlmeval.model.loading import load_model
 from nlmeval.specs.commands import RecalibrateSpec
 from nlmeval.specs.groups import Refitting
@@ -62,7 +63,7 @@ def _listed(counts):
 def _objective_on_new_subjects(design, truth, text):
     model = load_model(parse_document(text, "model.yaml").content)
     engine = Engine(model, designs.cohort(design, truth, 10**6, NEW_SUBJECTS)[1])
-    return integrate(engine, engine.parameters, 1, Precision(2, ((64, math.inf),))).objective.sum()
+    return integrate(place(engine, engine.parameters, 1), Precision(2, ((64, math.inf),))).objective.sum()
 
 
 def gap_closed(design, truth, seed):

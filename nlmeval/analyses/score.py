@@ -23,7 +23,7 @@ from nlmeval.base.executor import side_by_side
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
-from nlmeval.estimation.objectives import ExactObjective, exact_objective
+from nlmeval.estimation.objectives import ExactObjective, posteriors
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.results.base import data_warnings, describe_inputs
@@ -155,10 +155,10 @@ def _assess(engine: Engine, spec: ScoreSpec) -> _Assessed:
 
 def _fit(engine: Engine, spec: ScoreSpec) -> _Fitted:
     replicates, population, vpc = _simulate(engine, spec)
-    fits = fit_individuals(population.engine, spec.seed)
-    exact = exact_objective(population.engine, spec.seed)
-    judgement = verdicts.judge(engine, spec.by, spec.margin, spec.seed)
-    return _Fitted(replicates, population, vpc, fits, exact, judgement)
+    found = posteriors(population.engine, spec.seed)
+    fits = fit_individuals(population.engine, found.inference)
+    judgement = verdicts.judge(engine, spec.by, spec.margin, spec.seed, found.placement)
+    return _Fitted(replicates, population, vpc, fits, found.objective, judgement)
 
 
 def _simulate(engine: Engine, spec: ScoreSpec) -> tuple[Replicates | None, Assessment, pl.DataFrame]:

@@ -22,7 +22,7 @@ from nlmeval.engine.native.loader import kernel
 from nlmeval.model.definition import Model
 
 PRECISE = 1e-8  # the ODE solver's relative tolerance, tight enough for differences between solves
-_FOR_MANY_DRAWS = 1e-6  # enough wherever Monte Carlo error dominates
+FOR_MANY_DRAWS = 1e-6  # enough wherever Monte Carlo error dominates
 
 _SHORTEST_INTERVAL = 100  # times the resolution of time, for a steady state
 _TYPICALLY = "at its typical values"
@@ -139,7 +139,7 @@ class Engine:
         sd = np.empty((len(jobs.wanted), padded))
         deviance = np.empty((len(jobs), padded))
         batch = layout.Batch(
-            solver=self.solver(_FOR_MANY_DRAWS if many and dimensions else PRECISE),
+            solver=self.solver(FOR_MANY_DRAWS if many and dimensions else PRECISE),
             jobs=self.job_list(jobs, parameters),
             n_blocks=blocks,
             draws_per_job=dimensions * blocks if n_sets > 1 else 0,

@@ -11,10 +11,12 @@ from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.estimation.integration import Precision, Rule, integrate, log_weights, normalised
+from nlmeval.estimation.integration import Precision, Rule, integrate
 from nlmeval.estimation.likelihood import Slopes
 from nlmeval.estimation.mixture import Draws
-from nlmeval.estimation.transport import Affine, Transport, guiding_jobs
+from nlmeval.estimation.placement import Placement, place
+from nlmeval.estimation.transport import Transport, guiding_jobs
+from nlmeval.estimation.weights import Weights, weigh
 
 # An estimate's numerical error, in standard errors, is about the relative error of one subject's score, however many
 # subjects there are. So a fit needs fewer draws than an objective that is reported.
@@ -25,8 +27,8 @@ _FOR_ODES = Precision(4, ((64, 0.02), *_FOR_A_FIT.rounds[1:]))
 _STALE_ON_AVERAGE = 0.9
 _STALE_FOR_ONE = 0.4
 _FEWEST_DRAWS = 4  # effective ones; draws that have missed a posterior have one
-_IMPOSSIBLE = 1e299  # the objective of a subject none of whose draws can be solved
 _NUMBERS_KEPT = 2_000_000  # more draws than fit in some 30 MB are made again for each pass
+_SETS_AT_ONCE = 32  # of parameters, each of which needs a map for each subject
 _WORK_IN_A_BATCH = 1_000_000  # draws times their effort: some milliseconds, so that threads can share the work
 
 
@@ -50,12 +52,18 @@ class ExactLikelihood:
     @classmethod
     def at(cls, engine: Engine, parameters: Floats, seed: int, precision: Precision | None = None) -> "ExactLikelihood":
         """Find each subject's posterior at these parameters, and place the draws there."""
+        return cls.placed(place(engine, parameters, seed), precision)
+
+    @classmethod
+    def placed(cls, placement: Placement, precision: Precision | None = None) -> "ExactLikelihood":
+        """Make the draws for posteriors that have been found."""
+        engine = placement.engine
         precision = precision or (_FOR_ODES if engine.integrates else _FOR_A_FIT)
-        return cls(engine, seed, parameters, integrate(engine, parameters, seed, precision).rules, precision)
+        return cls(engine, placement.seed, placement.parameters, integrate(placement, precision).rules, precision)
 
     def contributions(self, parameter_sets: Floats) -> Floats:
         """Return the objective as [set, subject]. Each set costs one pass over the draws."""
-        return self._summarise(parameter_sets, lambda logs: -2 * normalised(logs)[1])
+        return self._summarise(parameter_sets, lambda found: -2 * found.log_totals)
 
     @np.errstate(invalid="ignore")
     def slopes(self, parameters: Floats, lows: Floats, highs: Floats) -> Slopes:
@@ -68,8 +76,7 @@ class ExactLikelihood:
     def renewed(self, parameters: Floats) -> "ExactLikelihood":
         """Keep the draws if they still suit these parameters, and else make new ones."""
         sets = np.array([self.origin, parameters])
-        # The effective number of draws is 1 / Σ weight².
-        before, after = self._summarise(sets, lambda logs: (normalised(logs)[0] ** 2).sum(axis=1))
+        before, after = self._summarise(sets, lambda found: found.squares)
         kept = before[after > 0] / after[after > 0]
         if kept.size and kept.mean() > _STALE_ON_AVERAGE and kept.min() > _STALE_FOR_ONE:
             return self
@@ -78,14 +85,13 @@ class ExactLikelihood:
     def far_off(self, parameters: Floats) -> Floats:
         """Return each subject's objective at any parameters. One whose draws cannot follow is integrated afresh."""
 
-        def summary(logs: Floats) -> Floats:
-            weights, log_totals = normalised(logs)
-            return np.where((weights**2).sum(axis=1) * _FEWEST_DRAWS > 1, np.inf, -2 * log_totals)
+        def summary(found: Weights) -> Floats:
+            return np.where(found.squares * _FEWEST_DRAWS > 1, np.inf, -2 * found.log_totals)
 
         objective: Floats = self._summarise(parameters[None], summary, far=True)[0]
-        if len(lost := np.flatnonzero(~(objective < _IMPOSSIBLE))):
+        if len(lost := np.flatnonzero(~np.isfinite(objective))):
             theirs = Engine(self.engine.model, self.engine.data.take(lost))
-            objective[lost] = integrate(theirs, parameters, self.seed, self.precision or _FOR_A_FIT).objective
+            objective[lost] = integrate(place(theirs, parameters, self.seed), self.precision or _FOR_A_FIT).objective
         return objective
 
     def take(self, subjects: Ints) -> "ExactLikelihood":
@@ -113,33 +119,41 @@ class ExactLikelihood:
         for rule in self._merged_rules:
             work = effort[rule.subjects] * rule.mixture.count(rule.points)
             for part in map(rule.take, batches(work, _WORK_IN_A_BATCH)):
-                posterior = Affine(part.mixture.means[:, 0, :, None], part.mixture.axes[:, 0])
+                posterior = part.mixture.maps[:, 0]
                 transport = None
-                if posterior.matrix.size:
+                if posterior.size:
                     transport = Transport(engine, guiding.take(part.subjects), posterior, self.origin)
                 kept = part.draw() if n_numbers < _NUMBERS_KEPT else None
                 found.append(_Batch(part, used.take(part.subjects), transport, kept))
         return found
 
     def with_draws(self, work: Callable[[Ints, Draws], None]) -> None:
-        """Call `work` on all threads, with some subjects and their draws for the engine's own parameters."""
+        """Call `work` on all threads, with some subjects and their draws for the engine's own parameters.
 
+        There are twice the usual number, since a posterior mean's error does not cancel as that of a difference does.
+        Each subject's multipliers are right but for a common factor.
+        """
+
+        @np.errstate(all="ignore")
         def for_batch(batch: _Batch) -> None:
-            work(batch.rule.subjects, batch.moved(batch.draws(), self.engine.parameters))
+            draws = replace(batch.rule, points=2 * batch.rule.points).draw()
+            if batch.transport and not np.array_equal(self.engine.parameters, self.origin):
+                (maps,) = batch.transport.to(self.engine.parameters[None])
+                draws = replace(draws, points=maps[..., :1] + maps[..., 1:] @ draws.points)
+            work(batch.rule.subjects, draws)
 
         in_threads(for_batch, self._batches)
 
-    def _summarise(self, parameter_sets: Floats, summary: Callable[[Floats], Floats], far: bool = False) -> Floats:
-        """A summary of the [subject, draw] log weights, as [set, subject]. It is 0 for a subject without levels."""
+    def _summarise(self, parameter_sets: Floats, summary: Callable[[Weights], Floats], far: bool = False) -> Floats:
+        """A summary of the weights, as [set, subject]. It is 0 for a subject without levels."""
         result = np.zeros((len(parameter_sets), self.engine.data.n_subjects))
 
-        @np.errstate(all="ignore")
         def work(batch: _Batch) -> None:
             draws = batch.draws()
-            for row, parameters in zip(result, parameter_sets, strict=True):
-                moved = batch.moved(draws, parameters, far)
-                logs = log_weights(self.engine, batch.jobs, parameters, moved.points, moved.log_multipliers)
-                row[batch.rule.subjects] = summary(logs)
+            for sets in batches(np.ones(len(parameter_sets), np.int64), _SETS_AT_ONCE):
+                maps = batch.transport.to(parameter_sets[sets], far) if batch.transport else None
+                found = weigh(self.engine, batch.jobs, draws, parameter_sets[sets], maps)
+                result[sets[:, None], batch.rule.subjects] = summary(found)
 
         in_threads(work, self._batches)
         return result
@@ -154,11 +168,3 @@ class _Batch:
 
     def draws(self) -> Draws:
         return self.kept or self.rule.draw()
-
-    @np.errstate(all="ignore")
-    def moved(self, draws: Draws, parameters: Floats, far: bool = False) -> Draws:
-        if self.transport is None:
-            return draws
-        move = self.transport.to(parameters, far)
-        log_multipliers = draws.log_multipliers + np.linalg.slogdet(move.matrix)[1][:, None]
-        return replace(draws, points=move(draws.points), log_multipliers=log_multipliers)

@@ -4,24 +4,22 @@ With u the standard normal coordinates of the random effects, L = ∫ p(levels |
 with NONMEM's constant: it has no 2π for a level, and a lognormal level counts on the log scale.
 """
 
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
-from nlmeval.engine.core import Engine
-from nlmeval.engine.jobs import Jobs
-from nlmeval.estimation.mixture import Draws, Mixture
-from nlmeval.prediction.modes import find_modes
-from nlmeval.prediction.simulation import stream
+from nlmeval.engine.native.frames import WIDTH
+from nlmeval.estimation.mixture import Draws, Mixture, moments
+from nlmeval.estimation.placement import Placement
+from nlmeval.estimation.transport import has_lag
+from nlmeval.estimation.weights import weigh
 
-_PILOT_POINTS = 128  # these only place the first round's draws
-_RIVAL_MODE = 12.0  # a mode whose log density is this much lower holds no weight worth drawing for
-_BLOCKS = 200  # what one subject costs, roughly, in blocks of draws
-_NUMBERS_AT_ONCE = 200_000  # so that the arrays stay in the processor's cache
+_FEW_DIMENSIONS = 3
+_NUMBERS_AT_ONCE = 400_000  # so that the arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -63,110 +61,85 @@ class Rule:
         return self.mixture.draw(self.points, self.shifts)
 
 
+class Finished(NamedTuple):
+    """Some subjects whose last round was the same."""
+
+    rule: Rule
+    means: Floats  # [subject, dimension]: of the posterior of u
+    covariances: Floats
+
+
 @dataclass(frozen=True)
 class Integrals:
     """The objective of each subject, and what was found on the way to it."""
 
     objective: Floats  # [subject]: 0 without levels, and infinite where they are impossible
     error: Floats  # [subject]: its standard error
-    modes: Floats  # the best mode of each subject, end to end
-    rules: list[Rule]  # for the subjects that have levels
+    finished: list[Finished]  # the subjects that have levels
+
+    @property
+    def rules(self) -> list[Rule]:
+        """How to make those subjects' draws again."""
+        return [each.rule for each in self.finished]
 
 
-def integrate(engine: Engine, parameters: Floats, seed: int, precision: Precision) -> Integrals:
+def integrate(placement: Placement, precision: Precision) -> Integrals:
     """Integrate over each subject's random effects. A subject's result depends on no other subject."""
-    jobs = engine.subject_jobs(used=engine.data.is_level)
-    result = Integrals(np.zeros(len(jobs)), np.zeros(len(jobs)), np.zeros(jobs.dimensions.sum()), [])
+    jobs = placement.jobs
+    result = Integrals(np.zeros(len(jobs)), np.zeros(len(jobs)), [])
     if not jobs.dimensions.any():  # every draw is then the same
-        precision = Precision(2, ((4, np.inf),))
-
-    def work(batch: Ints) -> list[Rule]:
-        modes = find_modes(engine, jobs.take(batch), parameters)
-        result.modes[jobs.coordinates(batch)] = modes.points[:, 0]
-        # Where no mode was found, the draws start from the prior.
-        modes.curvatures[~modes.found, 0] = np.eye(modes.points.shape[2])
-        n_modes = np.maximum((modes.values < modes.values[:, :1] + _RIVAL_MODE).sum(axis=1), 1)
-        n_modes[np.diff(jobs.used_starts)[batch] == 0] = 0
-        streams = {subject: _own_stream(seed, engine.data.ids[subject]) for subject in batch.tolist()}
-        integrator = _Integrator(engine, jobs, parameters, precision, streams, result)
-        rules: list[Rule] = []
-        for count in np.unique(n_modes[n_modes > 0]):
-            alike = n_modes == count
-            mixture = Mixture.about_modes(modes.points[alike, :count], modes.curvatures[alike, :count])
-            rules += integrator.run(batch[alike], mixture)
-        return rules
-
-    rules = [rule for found in in_threads(work, jobs.batches(_BLOCKS), "integrating") for rule in found]
-    return replace(result, rules=rules)
-
-
-def log_weights(engine: Engine, jobs: Jobs, parameters: Floats, points: Floats, log_multipliers: Floats) -> Floats:
-    """Return the logarithm of each draw's term in the likelihood. A draw that cannot be solved has no weight."""
-    deviance = engine.run(jobs, points, many=True, parameters=parameters).deviance
-    return np.asarray(log_multipliers - 0.5 * (deviance + np.einsum("sdk,sdk->sk", points, points)))
-
-
-@np.errstate(divide="ignore")
-def normalised(logs: Floats) -> tuple[Floats, Floats]:
-    """From [subject, draw] logarithms, return weights that add up to 1, and the logarithm of their sum before."""
-    highest = np.maximum(logs.max(axis=1, keepdims=True), -1e300)
-    weights = np.exp(logs - highest)
-    total = weights.sum(axis=1, keepdims=True)
-    return weights / np.maximum(total, 1.0), (highest + np.log(total))[:, 0]
-
-
-def _own_stream(seed: int, subject_id: str) -> np.random.Generator:
-    """Subjects with the same shifts would err in the same direction, and their errors would add up."""
-    return stream(seed, "likelihood", zlib.crc32(subject_id.encode()))
+        precision = Precision(2, ((WIDTH, np.inf),))
+    integrator = _Integrator(placement, precision, result)
+    tasks = []
+    for subjects, mixture in placement.groups:
+        # In many dimensions, or with a lag's cliffs, the smallest lattice could pass only by missing something.
+        is_hard = mixture.means.shape[2] > _FEW_DIMENSIONS or has_lag(placement.engine)
+        tasks += integrator.divided(subjects, mixture, int(is_hard and len(precision.rounds) > 1))
+    found = in_threads(lambda task: list(integrator.refine(*task)), tasks, "integrating")
+    return replace(result, finished=[each for finished in found for each in finished])
 
 
 @dataclass(frozen=True)
 class _Integrator:
-    engine: Engine
-    jobs: Jobs
-    parameters: Floats
+    placement: Placement
     precision: Precision
-    streams: dict[int, np.random.Generator]
     result: Integrals
 
-    def run(self, subjects: Ints, mixture: Mixture) -> Iterator[Rule]:
-        """Store these subjects' integrals, and yield their rules."""
-        if mixture.means.size:
-            draws = mixture.draw(_PILOT_POINTS, self._shifts(subjects, mixture, 1))
-            mixture = mixture.adapted(draws, self._weigh(subjects, draws)[0])
-        return self._refine(subjects, mixture, 0)
+    def divided(self, subjects: Ints, mixture: Mixture, round_: int) -> list[tuple[Ints, Mixture, int]]:
+        """Divide the subjects into parts whose draws for this round take little memory."""
+        n_draws = self.precision.replicates * mixture.count(self.precision.rounds[round_][0])
+        numbers = np.full(len(subjects), n_draws * (2 + mixture.means.shape[2]))
+        return [(subjects[part], mixture.take(part), round_) for part in batches(numbers, _NUMBERS_AT_ONCE)]
 
-    def _shifts(self, subjects: Ints, mixture: Mixture, replicates: int) -> Floats:
-        _, n_modes, dimensions = mixture.means.shape
-        return np.array(
-            [self.streams[each].random((replicates, n_modes + 1, dimensions)) for each in subjects.tolist()]
-        )
-
-    def _weigh(self, subjects: Ints, draws: Draws) -> tuple[Floats, Floats]:
-        jobs = self.jobs.take(subjects)
-        return normalised(log_weights(self.engine, jobs, self.parameters, draws.points, draws.log_multipliers))
-
-    def _refine(self, subjects: Ints, mixture: Mixture, round_: int) -> Iterator[Rule]:
+    def refine(self, subjects: Ints, mixture: Mixture, round_: int) -> Iterator[Finished]:
+        """Store these subjects' integrals, from this round on."""
+        placement = self.placement
         points, accepted = self.precision.rounds[round_]
         replicates = self.precision.replicates
-        numbers = replicates * mixture.count(points) * (1 + mixture.means.shape[2])
-        for part in batches(np.full(len(subjects), numbers), _NUMBERS_AT_ONCE):
-            own = subjects[part]
-            shifts = self._shifts(own, mixture, replicates)
-            rule = Rule(own, mixture.take(part), points, shifts[:, :1])
-            draws = rule.mixture.draw(points, shifts)
-            weights, log_total = self._weigh(own, draws)
-            ratios = replicates * weights.reshape(len(own), replicates, -1).sum(axis=2)
-            error = 2 * ratios.std(axis=1, ddof=1) / replicates**0.5
-            self.result.objective[own] = -2 * (log_total - np.log(replicates))
-            self.result.error[own] = error
+        shifts = placement.shifts(subjects, mixture, 1 + round_, replicates)
+        draws = mixture.draw(points, shifts)
+        found = weigh(placement.engine, placement.jobs.take(subjects), draws, placement.parameters[None])
+        error, cautious_error = _errors(found.weights.reshape(len(subjects), replicates, -1))
+        self.result.objective[subjects] = -2 * (found.log_totals[0] - np.log(replicates))
+        self.result.error[subjects] = error
 
-            done = np.flatnonzero(error <= accepted)
-            again = np.flatnonzero(error > accepted)
-            if len(done):
-                yield rule.take(done)
-            if len(again):
-                theirs = Draws(draws.points[again], draws.log_multipliers[again], draws.shares[again])
-                yield from self._refine(
-                    own[again], rule.mixture.take(again).adapted(theirs, weights[again]), round_ + 1
-                )
+        if len(done := np.flatnonzero(cautious_error <= accepted)):
+            means, covariances = moments(draws.points, found.weights)
+            yield Finished(Rule(subjects, mixture, points, shifts[:, :1]).take(done), means[done], covariances[done])
+        if len(again := np.flatnonzero(cautious_error > accepted)):
+            adapted = mixture.take(again).adapted(draws.take(again), found.weights[again])
+            for task in self.divided(subjects[again], adapted, round_ + 1):
+                yield from self.refine(*task)
+
+
+def _errors(weights: Floats) -> tuple[Floats, Floats]:
+    """From [subject, replicate, draw] weights, give the objective's standard error, and a cautious one.
+
+    A few replicates may agree by chance. But a lattice's even and odd points are two lattices of half the size, whose
+    gap shows their error, and twice the points are trusted to do no more than halve it.
+    """
+    replicates = weights.shape[1]
+    even, odd = weights[..., 0::2].sum(axis=2), weights[..., 1::2].sum(axis=2)
+    error = 2 * replicates**0.5 * (even + odd).std(axis=1, ddof=1)
+    of_halves = 2 * np.linalg.norm(even - odd, axis=1)
+    return error, np.maximum(error, of_halves / 2)

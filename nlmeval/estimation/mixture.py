@@ -4,12 +4,16 @@ Each part of the mixture is a product of logistic distributions. Their tails are
 weights fade smoothly to zero at the faces of the unit cube. That makes the integrand periodic, as a lattice needs.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.engine.native.frames import WIDTH, lane_array, whole_blocks
+from nlmeval.engine.native.loader import kernel
 from nlmeval.estimation.lattice import lattice
+from nlmeval.estimation.layout import Drawing
 
 _PRIOR_SHARE = 4  # the prior has one point for this many about a mode
 _PRIOR_SCALE = 0.65  # of its logistic distribution, which is then a fifth wider than the prior
@@ -24,6 +28,10 @@ class Draws:
     points: Floats  # [subject, dimension, draw]
     log_multipliers: Floats  # [subject, draw]
     shares: Floats  # [subject, mode, draw]: how far each draw belongs to each mode
+
+    def take(self, subjects: Ints) -> "Draws":
+        """Return the draws of the subjects at these positions."""
+        return Draws(self.points[subjects], self.log_multipliers[subjects], self.shares[subjects])
 
 
 @dataclass(frozen=True)
@@ -43,11 +51,15 @@ class Mixture:
         """Return the mixture of the subjects at these positions."""
         return Mixture(self.means[subjects], self.axes[subjects])
 
+    @property
+    def maps(self) -> Floats:
+        """The same by [subject, mode], as affine maps of standard coordinates."""
+        return np.concatenate([self.means[..., None], self.axes], axis=3)
+
     def count(self, points: int) -> int:
         """Count the draws of one replicate that has so many points about each mode."""
-        return int(self.means.shape[1] * points + points // _PRIOR_SHARE)
+        return int(self.means.shape[1] * points + _prior_points(points))
 
-    @np.errstate(over="ignore", divide="ignore")
     def draw(self, points: int, shifts: Floats) -> Draws:
         """Draw one replicate after another, each with its `shifts`: [subject, replicate, part, dimension] in (0, 1).
 
@@ -56,38 +68,37 @@ class Mixture:
         where no mode reaches, and do not disturb the even spacing elsewhere.
         """
         n_subjects, n_modes, n = self.means.shape
-        counts = [*[points] * n_modes, points // _PRIOR_SHARE]
-        means = np.concatenate([self.means, np.zeros((n_subjects, 1, n))], axis=1)[..., None]
-        prior_axes = np.broadcast_to(_PRIOR_SCALE * np.eye(n), (n_subjects, 1, n, n))
-        axes = np.concatenate([_logistic_scale(n) * self.axes, prior_axes], axis=1)
-
-        parts = []
-        for part, count in enumerate(counts):
-            uniform = lattice(count, n)[:, None, :] + shifts[:, :, part].mT[..., None]
-            uniform -= uniform >= 1
-            logistic = np.log(uniform / (1 - uniform)).reshape(n_subjects, n, shifts.shape[1] * count)
-            drawn = means[:, part] + axes[:, part] @ logistic
-            parts.append(drawn.reshape(uniform.shape))
-        source = np.tile(np.repeat(np.arange(len(counts)), counts), shifts.shape[1])
-        draws = np.concatenate(parts, axis=3).reshape(n_subjects, n, len(source))
-
-        # The logistic density is 1 / (4 cosh²(x / 2)).
-        halves = (0.5 * np.linalg.inv(axes)) @ (draws[:, None] - means)
-        log_heights = np.log(counts) - np.linalg.slogdet(axes)[1] + n * np.log(np.sqrt(2 * np.pi) / 4)
-        log_densities = log_heights[..., None] - 2 * np.log(np.cosh(halves, out=halves).prod(axis=2))
-        highest = log_densities.max(axis=1)
-        squares = np.exp(np.maximum(2 * (log_densities - highest[:, None]), -500))
-        own = log_densities[:, source, np.arange(len(source))]
-        log_multipliers = own - 2 * highest - np.log(squares.sum(axis=1))
-        return Draws(draws, log_multipliers, squares[:, :-1] / squares[:, :-1].sum(axis=1, keepdims=True))
+        counts = np.array([*[points] * n_modes, _prior_points(points)])
+        of_prior = np.broadcast_to(_PRIOR_SCALE * np.eye(n, 1 + n, 1), (n_subjects, 1, n, 1 + n))
+        maps = np.concatenate([self.maps * [1, *[_logistic_scale(n, points)] * n], of_prior], axis=1)
+        n_draws = shifts.shape[1] * self.count(points)
+        drawing = Drawing(
+            n_jobs=n_subjects,
+            n=n,
+            n_parts=len(counts),
+            n_replicates=shifts.shape[1],
+            n_blocks=self.count(points) // WIDTH,
+            sources=np.repeat(np.arange(len(counts)), counts // WIDTH),
+            lattices=np.hstack([lattice(count, n) for count in counts.tolist()]),
+            shifts=shifts,
+            maps=maps,
+            inverse_maps=inverse_maps(maps),
+            log_heights=np.log(counts) - np.linalg.slogdet(maps[..., 1:])[1] + n / 2 * np.log(2 * np.pi),
+            standard=lane_array(n),
+            point=lane_array(n),
+            log_densities=lane_array(len(counts)),
+            points=np.empty((n_subjects, n, n_draws)),
+            log_multipliers=np.empty((n_subjects, n_draws)),
+            shares=np.empty((n_subjects, n_modes, n_draws)),
+        )
+        drawing.run(kernel("nlmeval.estimation.kernels.draws", "draw"))
+        return Draws(*(np.asarray(each) for each in (drawing.points, drawing.log_multipliers, drawing.shares)))
 
     def adapted(self, draws: Draws, weights: Floats) -> "Mixture":
         """Move each part toward the moments of its share of the posterior, as far as so many draws can be trusted."""
         own = weights[:, None] * draws.shares + 1e-300
         own /= own.sum(axis=2, keepdims=True)
-        means = own @ draws.points.mT
-        centred = draws.points[:, None] - means[..., None]
-        covariances = (centred * own[:, :, None]) @ centred.mT
+        means, covariances = moments(draws.points[:, None], own)
 
         effective = 1 / (own**2).sum(axis=2)
         trust = (effective / (effective + 2 + means.shape[2] ** 2))[..., None]
@@ -98,9 +109,27 @@ class Mixture:
         return Mixture(means, axes[..., ::-1])
 
 
-def _logistic_scale(dimensions: int) -> float:
-    """In SDs. About 0.57 is closest to a normal, but in few dimensions a wider part pays: the integrand is smoother.
+def moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and covariance of [..., dimension, draw] points, whose [..., draw] weights add up to 1."""
+    means = points @ weights[..., None]
+    centred = points - means
+    return means[..., 0], (centred * weights[..., None, :]) @ centred.mT
 
-    This fits the scales that gave the least error on simulated subjects with 2, 3, 4 and 12 random effects.
+
+def inverse_maps(maps: Floats) -> Floats:
+    """Invert affine maps, which are stored as [..., dimension, 1 + dimension]: the offset, and then the matrix."""
+    matrices = np.linalg.inv(maps[..., 1:])
+    return np.concatenate([-matrices @ maps[..., :1], matrices], axis=-1)
+
+
+def _prior_points(points: int) -> int:
+    return WIDTH * whole_blocks(points // _PRIOR_SHARE)
+
+
+def _logistic_scale(dimensions: int, points: int) -> float:
+    """In SDs. About 0.57 is closest to a normal, but with many points to a dimension, a wider part pays.
+
+    The integrand is then smoother. This fits the scales that gave the least error on simulated subjects with 2 to 12
+    random effects.
     """
-    return 0.55 + 1.4 / max(dimensions, 2)
+    return 0.55 + 0.28 * math.log2(min(max(points, 32), 512) / 4) / max(dimensions, 2)

@@ -1,18 +1,21 @@
 """Each subject's share of NONMEM's objective and of the exact one, at a model's own values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.engine.core import Engine
-from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.focei import Objective
 from nlmeval.estimation.integration import Precision, integrate
+from nlmeval.estimation.placement import Placement, place
+from nlmeval.prediction.effects import EffectMoments
+from nlmeval.prediction.inference import Inference
 
 # Errors of 0.005 come to 0.05 for 100 subjects, and most subjects end far below what is accepted. Later rounds accept
 # more, since the subjects that reach them gain least from each further draw.
-_REPORTED = Precision(8, ((128, 0.004), (256, 0.008), (1024, 0.02), (4096, 0.05), (16384, np.inf)))
+_REPORTED = Precision(4, ((160, 0.0055), (320, 0.008), (2048, 0.02), (8192, 0.05), (32768, np.inf)))
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,7 @@ class ExactObjective:
     """
 
     exact: Floats  # [subject]: 0 without levels, and infinite where the model makes them impossible
-    exact_error: Floats  # [subject]: the standard error of the integration
-    modes: Floats  # each subject's best mode in standard normal coordinates, end to end
-    likelihood: ExactLikelihood  # on an eighth of the same draws, for scores and for changes to nearby parameters
+    exact_error: Floats  # [subject]: the standard error of the integration, from four replicates
 
     @property
     def total(self) -> float:
@@ -46,18 +47,40 @@ class Objectives(ExactObjective):
     method: str  # of the approximation
 
 
+@dataclass(frozen=True)
+class Posteriors:
+    """All that one search and one integration tell of each subject, given all of its levels."""
+
+    placement: Placement
+    objective: ExactObjective
+    inference: Inference  # with the moments of the random effects
+
+
 def exact_objective(engine: Engine, seed: int) -> ExactObjective:
     """Integrate each subject's likelihood. The result depends on its ID and the seed, but on no other subject."""
-    integrals = integrate(engine, engine.parameters, seed, _REPORTED)
-    likelihood = ExactLikelihood(engine, seed, engine.parameters, integrals.rules)
-    return ExactObjective(integrals.objective, integrals.error, integrals.modes, likelihood)
+    integrals = integrate(place(engine, engine.parameters, seed), _REPORTED)
+    return ExactObjective(integrals.objective, integrals.error)
 
 
 def objectives(engine: Engine, seed: int) -> Objectives:
     """Compute both objectives from one search for modes."""
-    found = exact_objective(engine, seed)
+    placement = place(engine, engine.parameters, seed)
+    integrals = integrate(placement, _REPORTED)
     objective = Objective(engine)
-    evaluation = objective.evaluate(engine.parameters, found.modes)
-    return Objectives(
-        found.exact, found.exact_error, evaluation.modes, found.likelihood, evaluation.contributions, objective.method
-    )
+    evaluation = objective.evaluate(engine.parameters, placement.modes)
+    return Objectives(integrals.objective, integrals.error, evaluation.contributions, objective.method)
+
+
+def posteriors(engine: Engine, seed: int) -> Posteriors:
+    """Compute the `exact_objective`, and keep what its modes and draws show of the random effects."""
+    jobs = engine.subject_jobs(used=engine.data.is_level)
+    moments = EffectMoments.blank(jobs)
+    inference = replace(Inference.blank(jobs), moments=moments)
+    placement = place(engine, engine.parameters, seed, partial(inference.store_modes, engine, jobs))
+    integrals = integrate(placement, _REPORTED)
+    # Without levels, a posterior is the prior, which its mode and curvature describe in full.
+    moments.means[:] = inference.at_modes.means
+    moments.sds[:] = inference.at_modes.sds
+    for rule, means, covariances in integrals.finished:
+        moments.store(engine, jobs, rule.subjects, means, covariances)
+    return Posteriors(placement, ExactObjective(integrals.objective, integrals.error), inference)

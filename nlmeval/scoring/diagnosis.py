@@ -76,7 +76,7 @@ def diagnose(assessment: Assessment) -> Diagnosis | None:
         return None
     try:
         population = with_stepwise(of_population(assessment))
-        fits = None if engine.model.is_bound else fit_individuals(engine, assessment.request.seed, integrate=False)
+        fits = None if engine.model.is_bound else fit_individuals(engine)
     except NumericalError:  # the scores that were asked for stand
         return None
     return Diagnosis(residual_columns(population, fits), simulated_afresh(population), simulated_one_step(population))

@@ -20,9 +20,8 @@ from nlmeval.base.executor import in_threads
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.estimation.focei import Objective
-from nlmeval.prediction.inference import Inference, infer, infer_in_full
+from nlmeval.prediction.inference import Inference, infer
 from nlmeval.scoring.decorrelation import inverse_root, runs_by_length
-from nlmeval.specs.request import Request
 
 _STEP = 1e-4  # in SDs of a random effect; a central difference then errs by about its square
 _BLOCKS = 4  # of solutions for each subject, roughly; this sizes the batches
@@ -41,15 +40,11 @@ class IndividualFits:
     cwres: Floats
 
 
-def fit_individuals(engine: Engine, seed: int, integrate: bool = True) -> IndividualFits:
-    """Find each subject's posterior mode given all of its levels, and compute the residuals there.
-
-    Only the random effects' means and SDs need `integrate`.
-    """
+def fit_individuals(engine: Engine, known: Inference | None = None) -> IndividualFits:
+    """Compute the residuals at each subject's posterior mode given all of its levels, which may be `known`."""
     data = engine.data
     objective = Objective(engine)
-    jobs = objective.jobs
-    inference = infer_in_full(engine, jobs, Request(using="all", seed=seed)) if integrate else infer(engine, jobs)
+    inference = known or infer(engine, objective.jobs)
     evaluation = objective.evaluate(engine.parameters, np.nan_to_num(inference.modes))
     failed = ~inference.found | ~np.isfinite(evaluation.contributions)
     if failed.any():

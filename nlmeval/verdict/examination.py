@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nlmeval.base.progress import tracked
+from nlmeval.base.executor import in_threads
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.exact import ExactLikelihood
@@ -84,9 +84,8 @@ def examine(likelihood: ExactLikelihood, by: tuple[str, ...], known: Surprises |
     engine = likelihood.engine
     profiler = Profiler(likelihood)
     free = changeable(engine.model)
-    profiles = {
-        each: departure for each in tracked(free, "judging", len(free)) if (departure := profiler.departure(each))
-    }
+    departures = in_threads(profiler.departure, free, "judging")
+    profiles = {each: departure for each, departure in zip(free, departures, strict=True) if departure}
     found = trends(engine, known or surprises(likelihood), by)
     with_dose = [each for each in found if each.kind == "dose"]
     return Examination(profiler, by, free, profiles, [each for each in found if each not in with_dose], with_dose)

@@ -12,6 +12,7 @@ from nlmeval.estimation.early_levels import early_levels
 from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.free import with_neutral_calibration
 from nlmeval.estimation.integration import Precision
+from nlmeval.estimation.placement import Placement, place
 from nlmeval.results.frozen import CheckRow
 from nlmeval.results.records import Remark, reason
 from nlmeval.specs.advice import FEWEST_SUBJECTS, Advice, Verdict
@@ -26,7 +27,7 @@ from nlmeval.verdict.updates import Update, smallest_update
 # A departure's size is known to about ±3% from the first of these numbers of subjects, and ±1% from the second.
 _LOOKS = (500, 5000)
 # Draws that stay the same from one parameter to the next err by a small part of a departure's standard error.
-_ENOUGH_TO_JUDGE = Precision(2, ((64, 0.1), (128, 0.2), (256, np.inf)))
+_ENOUGH_TO_JUDGE = Precision(2, ((32, 0.3), (64, 0.2), (128, 0.2), (256, np.inf)))
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,11 @@ class Judgement:
     run_check: bool = False  # whether `check`, which looks at units and doses but not at single levels, can help
 
 
-def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Judgement:
-    """Judge whether the model is within a margin of so many `percent` of the data. `by` names columns with strata."""
+def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int, known: Placement | None = None) -> Judgement:
+    """Judge whether the model is within a margin of so many `percent` of the data. `by` names columns with strata.
+
+    `known` spares finding the posteriors again, if it is of this model and seed. It changes no result.
+    """
     margin = float(np.log1p(percent / 100))
     if engine.model.is_bound:
         return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.BOUND))
@@ -51,12 +55,15 @@ def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Jud
         return Judgement("inconclusive", "check-data", _about_cohort(*errors), run_check=True)
     # A zero that was typed in before any dose would pass for a flawless assay.
     blank = (engine.data.level == 0) & ~engine.data.censored & (engine.typical().mean == 0)
-    informative = replace(engine.data, level=np.where(blank, np.nan, engine.data.level))
+    informative = replace(engine.data, level=np.where(blank, np.nan, engine.data.level)) if blank.any() else engine.data
     data = early_levels(informative)
     if n_measured_subjects(data) < 2:
         return Judgement("inconclusive", "inconclusive", _about_cohort(sentences.TOO_FEW))
+    if known is None or known.engine.data is not data:
+        plain = engine if data is engine.data else Engine(engine.model, data)
+        known = place(plain, plain.parameters, seed)
     engine = Engine(with_neutral_calibration(engine.model, data), data)
-    likelihood = ExactLikelihood.at(engine, engine.parameters, seed, _ENOUGH_TO_JUDGE)
+    likelihood = ExactLikelihood.placed(replace(known, engine=engine, parameters=engine.parameters), _ENOUGH_TO_JUDGE)
     of_all = surprises(likelihood)
     strays = outliers(likelihood, of_all)
     about_strays = [reason(strays.describe(), shareable=False)] if strays else []
@@ -67,7 +74,8 @@ def judge(engine: Engine, by: tuple[str, ...], percent: float, seed: int) -> Jud
     for n_people in _LOOKS:
         looked_at = np.sort(people[:n_people])
         if len(looked_at) < data.n_people:
-            examination = examine(likelihood.take(data.courses_of(looked_at)), by)
+            subjects = data.courses_of(looked_at)
+            examination = examine(likelihood.take(subjects), by, of_all.take(data, subjects))
         else:
             examination = examine(likelihood, by, of_all)
         verdict = _verdict(examination, margin)

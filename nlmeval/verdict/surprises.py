@@ -6,11 +6,11 @@ That is Fisher's identity. Under a true model every one has a mean of zero, howe
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, softmax
 
 from nlmeval.base.arrays import Floats, Ints, owners
+from nlmeval.data.dataset import Dataset
 from nlmeval.estimation.exact import ExactLikelihood
-from nlmeval.estimation.integration import normalised
 from nlmeval.estimation.mixture import Draws
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -23,6 +23,11 @@ class Surprises:
     pulls: Floats  # [record]: the derivative by the logarithm of that level's prediction
     informations: Floats  # [record]: the share of a measured level's information that it holds; 1 unless censored
     excesses: Floats  # [subject]: by the logarithm of all SDs; in a linear model, a χ² less its degrees of freedom
+
+    def take(self, data: Dataset, subjects: Ints) -> "Surprises":
+        """Keep these subjects of the data, which must be distinct and in ascending order."""
+        records = np.isin(data.subject, subjects)
+        return Surprises(self.pulls[records], self.informations[records], self.excesses[subjects])
 
 
 def surprises(likelihood: ExactLikelihood) -> Surprises:
@@ -37,7 +42,9 @@ def surprises(likelihood: ExactLikelihood) -> Surprises:
         jobs = every_job.take(subjects)
         solution = engine.run(jobs, draws.points, many=True)
         squares = (draws.points**2).sum(axis=1)
-        weights, log_totals = normalised(draws.log_multipliers - 0.5 * (solution.deviance + squares))
+        weights = softmax(draws.log_multipliers - 0.5 * (solution.deviance + squares), axis=1)
+        possible = np.isfinite(weights[:, 0])
+        weights[~possible] = 0.0
         owner = owners(jobs.wanted_starts)
 
         logged = engine.lognormal[jobs.wanted, None]
@@ -58,7 +65,7 @@ def surprises(likelihood: ExactLikelihood) -> Surprises:
             found.informations[jobs.wanted[censored]] = curvatures[censored]
         of_errors = posterior_mean(by_location * z) - ~censored
         of_effects = (weights * squares).sum(axis=1) - draws.points.shape[1]
-        found.excesses[subjects] = np.where(log_totals > -1e299, np.bincount(owner, of_errors) + of_effects, np.inf)
+        found.excesses[subjects] = np.where(possible, np.bincount(owner, of_errors) + of_effects, np.inf)
 
     likelihood.with_draws(work)
     return found

@@ -14,21 +14,28 @@ from independent import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
+from scipy.special import softmax
 from support import LOG, as_odes, engine_for
 
 from nlmeval.base.executor import workers
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.focei import Objective
-from nlmeval.estimation.objectives import exact_objective, objectives
+from nlmeval.estimation.objectives import exact_objective, objectives, posteriors
 
 TIMES = [1.0, 6.0, 24.0]
 
 
-def assert_within_its_error(found, expected, largest):
-    """Each subject is within five of its standard errors, and these are small."""
-    assert (np.abs(found.exact - expected) < 5 * found.exact_error + 1e-4).all(), (found.exact, expected)
-    assert found.exact_error.max() < largest
+def assert_within_its_error(engine, expected, largest):
+    """With either of two seeds, each subject is within five of its standard errors, and these are small.
+
+    The errors are pooled, as one from four replicates is rough.
+    """
+    runs = [exact_objective(engine, seed) for seed in (1, 2)]
+    errors = np.sqrt(np.mean([run.exact_error**2 for run in runs], axis=0))
+    for run in runs:
+        assert (np.abs(run.exact - expected) < 5 * errors + 1e-4).all(), (run.exact, expected)
+        assert run.exact_error.max() < largest
 
 
 @pytest.mark.parametrize("design", monitoring.DESIGNS)
@@ -52,8 +59,8 @@ def test_the_error_is_the_scatter_between_seeds_and_cancels_between_subjects():
 @pytest.mark.parametrize("model", [BOLUS, as_odes(BOLUS)], ids=["closed form", "ODEs"])
 def test_censored_levels(model):
     levels = np.maximum(simulated_bolus_levels(2, 8, TIMES), 2.5)
-    found = exact_objective(engine_for(model, bolus_table(TIMES, levels, levels == 2.5)), 1)
-    assert_within_its_error(found, [bolus_on_grid(TIMES, own, own == 2.5) for own in levels], 0.004)
+    engine = engine_for(model, bolus_table(TIMES, levels, levels == 2.5))
+    assert_within_its_error(engine, [bolus_on_grid(TIMES, own, own == 2.5) for own in levels], 0.004)
 
 
 @pytest.mark.parametrize("level", [0.02, 12.0, 100.0])
@@ -61,18 +68,29 @@ def test_censored_levels(model):
 def test_a_level_far_out_in_a_tail(level, error):
     model = BOLUS | {"parameters": BOLUS["parameters"] | {"prop": error, "add": 0.001}}
     expected = bolus_on_grid([12], [level], values=[2, 20, error, 0.001, 0.4, 0.3], points=1501, reach=16)
-    assert_within_its_error(exact_objective(engine_for(model, bolus_table([12], [level])), 1), expected, 0.03)
+    assert_within_its_error(engine_for(model, bolus_table([12], [level])), expected, 0.03)
 
 
 def test_two_hundred_levels_and_none():
     times = np.linspace(0.1, 20, 200)
     levels = simulated_bolus_levels(3, 1, times)[0]
     only_a_dose = bolus_table([], []).with_columns(ID=pl.lit(1))
-    found = exact_objective(
-        engine_for(BOLUS, pl.concat([bolus_table(times, levels), only_a_dose], how="vertical_relaxed")), 1
-    )
-    assert_within_its_error(found, [bolus_on_grid(times, levels, points=241, reach=4.5), 0], 0.004)
-    assert found.exact[1] == 0
+    engine = engine_for(BOLUS, pl.concat([bolus_table(times, levels), only_a_dose], how="vertical_relaxed"))
+    assert_within_its_error(engine, [bolus_on_grid(times, levels, points=241, reach=4.5), 0], 0.004)
+    assert exact_objective(engine, 1).exact[1] == 0
+
+
+def test_posterior_moments_against_a_grid():
+    levels = np.maximum(simulated_bolus_levels(8, 4, TIMES), 2.5)
+    only_a_dose = bolus_table([], []).with_columns(ID=pl.lit(4))
+    table = pl.concat([bolus_table(TIMES, levels, levels == 2.5), only_a_dose], how="diagonal_relaxed")
+    moments = posteriors(engine_for(BOLUS, table), 1).inference.moments
+    u = np.array(np.meshgrid(*[np.linspace(-6, 6, 121)] * 2)).reshape(2, -1)
+    deviances = [deviance(own, *bolus_levels(u, TIMES), own == 2.5) for own in levels] + [np.zeros(u.shape[1])]
+    weights = softmax(-0.5 * (np.array(deviances) + (u**2).sum(axis=0)), axis=1)
+    effects = u.T * BOLUS_VALUES[-2:]
+    assert_allclose(moments.means, (weights @ effects).ravel(), atol=3e-4)
+    assert_allclose(moments.sds, np.sqrt(weights @ effects**2 - (weights @ effects) ** 2).ravel(), rtol=3e-3)
 
 
 def test_two_modes_against_quadrature():
@@ -82,10 +100,10 @@ def test_two_modes_against_quadrature():
     def density(eta):
         return stats.norm.pdf(eta) * stats.norm.pdf(2.25, (0.2 + eta) ** 2, 0.05) * np.sqrt(2 * np.pi)
 
-    found = objectives(engine_for(model, "TIME,DV 1,2.25"), 1)
+    engine = engine_for(model, "TIME,DV 1,2.25")
     expected = -2 * np.log(sum(integrate.quad(density, mode - 0.3, mode + 0.3)[0] for mode in (-1.7, 1.3)))
-    assert_within_its_error(found, expected, 0.001)
-    assert found.approximate[0] > expected + 0.5  # it counts one mode
+    assert_within_its_error(engine, expected, 0.001)
+    assert objectives(engine, 1).approximate[0] > expected + 0.5  # it counts one mode
 
 
 LAGGED = {
@@ -112,12 +130,13 @@ def lagged_on_grid(levels, lag=0.4):
 
 
 def test_a_random_lag_and_its_score():
-    found = exact_objective(engine_for(LAGGED, bolus_table(LAG_TIMES, LAG_LEVELS)), 1)
+    engine = engine_for(LAGGED, bolus_table(LAG_TIMES, LAG_LEVELS))
     earlier, later = (np.array([lagged_on_grid(own, lag) for own in LAG_LEVELS]) for lag in (0.39, 0.41))
-    assert_within_its_error(found, (earlier + later) / 2, 0.02)
-    parameters = found.likelihood.origin
+    assert_within_its_error(engine, [lagged_on_grid(own) for own in LAG_LEVELS], 0.02)
+    parameters = engine.parameters
     step = 1e-6 * np.eye(len(parameters))[[3]]
-    scores = found.likelihood.slopes(parameters, parameters - step, parameters + step).differences[:, 0] / 2e-6
+    likelihood = ExactLikelihood.at(engine, parameters, 1)
+    scores = likelihood.slopes(parameters, parameters - step, parameters + step).differences[:, 0] / 2e-6
     assert_allclose(scores, (later - earlier) / 0.02, atol=0.5)  # their SD is about 7
 
 
@@ -145,11 +164,11 @@ def test_a_dozen_effects_and_occasions_against_the_closed_form():
 
     columns = {"ID": np.arange(6).repeat(12), "TIME": np.tile(times, 6), "OCC": np.tile(occasions, 6)}
     engine = engine_for(model, pl.DataFrame(columns | {"DV": levels.ravel()}))
-    found = exact_objective(engine, 1)
-    assert_within_its_error(found, expected(1.0, 0.3), 0.02)
+    assert_within_its_error(engine, expected(1.0, 0.3), 0.02)
 
     # For a linear model the draws follow a change of the typical value exactly, however far it goes.
-    before, after = found.likelihood.contributions(np.array([engine.parameters, [4.0, *engine.parameters[1:]]]))
+    likelihood = ExactLikelihood.at(engine, engine.parameters, 1)
+    before, after = likelihood.contributions(np.array([engine.parameters, [4.0, *engine.parameters[1:]]]))
     assert_allclose(after - before, expected(4.0, 0.3) - expected(1.0, 0.3), rtol=1e-9)
 
 
@@ -163,10 +182,13 @@ def test_lognormal_levels_count_on_the_log_scale():
 def test_without_random_effects_it_is_the_deviance():
     model = BOLUS | {"random_effects": {"eta_CL": {"sd": 0}, "eta_V": {"sd": 0}}}
     levels = simulated_bolus_levels(1, 3, TIMES)
-    found = objectives(engine_for(model, bolus_table(TIMES, levels)), 1)
+    engine = engine_for(model, bolus_table(TIMES, levels))
+    found = objectives(engine, 1)
     expected = deviance(levels, *bolus_levels(np.zeros(2), TIMES))
     assert_allclose([found.exact, found.approximate], [expected, expected])
-    assert_allclose(found.likelihood.contributions(found.likelihood.origin[None])[0], expected)
+    assert_allclose(
+        ExactLikelihood.at(engine, engine.parameters, 1).contributions(engine.parameters[None])[0], expected
+    )
     assert (found.method, found.exact_error.max()) == ("maximum likelihood", 0)
 
 

@@ -76,7 +76,7 @@ def test_residuals_follow_hookers_formula(error):
         expected.append(by_hand(error, times, levels))
     ipred, iwres, cwres = np.concatenate(expected, axis=1)
 
-    fits = fit_individuals(engine_for(model(error), pl.DataFrame(records)), seed=1)
+    fits = fit_individuals(engine_for(model(error), pl.DataFrame(records)))
 
     assert_allclose(fits.ipred, ipred, rtol=1e-5)
     assert_allclose(fits.iwres, iwres, atol=1e-5)
