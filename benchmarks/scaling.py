@@ -1,15 +1,13 @@
-"""Time and memory of every command as cohorts grow and models get harder; workers; and the first run."""
+"""Time and memory of the main commands as cohorts grow and models get harder; workers; and the first run."""
 
-import argparse
-import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from bench import ANY_OUTCOME, main, print_header, print_row
 from timing import NLMEVAL, timed
-from workloads import scaled, workload, workload_model
+from workloads import workload, workload_model
 
 from nlmeval.base.documents import to_yaml
 
@@ -21,41 +19,42 @@ COMMANDS = {
     "simulate --replicates 100": "simulate model.yaml data.csv --replicates 100 --observations-only --out new.parquet",
     "score-frozen": "score-frozen model.yaml data.csv --study whole",
     "compare (two models)": "compare model.yaml other.yaml data.csv --holdout 0.3",
+    "recalibrate --estimator least-squares": "recalibrate model.yaml data.csv --estimator least-squares",
     "recalibrate": "recalibrate model.yaml data.csv",
+    "refit --free all --estimator focei": "refit model.yaml data.csv --free all --estimator focei",
     "refit --free all": "refit model.yaml data.csv --free all --out updated.yaml",
     "evaluate": "evaluate updated.yaml data.csv",
     "report": "report --study whole",
     "status": "status",
     "verify": "verify",
 }
-ON_THE_LARGEST = ("predict", "predict --target map", "score-frozen")
 
 
-def run(folder, command, **environment):
-    return timed(NLMEVAL, *command.split(), cwd=folder, env=os.environ | environment)
-
-
-def cell(timing):
-    return f"{timing.seconds:.1f} s, {timing.megabytes:,.0f} MB"
-
-
-def prepare(folder, model, table):
-    shutil.rmtree(folder)
-    folder.mkdir()
-    (folder / "model.yaml").write_text(to_yaml(model))
-    (folder / "other.yaml").write_text(to_yaml(scaled(model, lambda: 1.1) | {"name": "other"}))
-    table.write_csv(folder / "data.csv")
-
-
-def sizes(folder):
-    counts, columns = (50, 1000, 10_000, 100_000), []
+def sizes(bench):
+    counts, columns = bench.sizes(50, 1000, 10_000), []
     for n in counts:
-        prepare(folder, workload_model("tdm"), workload("tdm", n, SEED))
-        chosen = {name: line for name, line in COMMANDS.items() if n < 100_000 or name in ON_THE_LARGEST}
-        columns.append({name: cell(run(folder, line)) for name, line in chosen.items()})
-    print(f"| Subjects | {' | '.join(f'{n:,}' for n in counts)} |\n|---|{'--:|' * len(counts)}")
+        bench.prepare(workload_model("tdm"), workload("tdm", n, SEED))
+        # An estimator that is a release's default would leave nothing to do for the command without it.
+        runs = {name: bench.run(line, undo="--estimator" in line) for name, line in COMMANDS.items()}
+        columns.append({name: bench.cell(each) for name, each in runs.items()})
+    print_header("Subjects", *(f"{n:,}" for n in counts))
     for name in COMMANDS:
-        print(f"| `{name}` | {' | '.join(column.get(name, '') for column in columns)} |", flush=True)
+        print_row(f"`{name}`", *(column[name] for column in columns))
+
+
+def examples(bench):
+    bench.prepare(workload_model("tdm"), workload("tdm", 50, SEED))
+    for folder in ("configs", "sample_data"):
+        shutil.copytree(Path(__file__).parents[1] / folder, bench.inputs / folder)
+    timed(NLMEVAL, "export", "model.yaml", "--to", "nonmem", "--out", "run.mod", cwd=bench.inputs)
+    print_header("Command", "Time")
+    for command in (
+        "--help",
+        "models",
+        "import-nonmem run.mod --out imported.yaml",
+        "run configs/phenobarbital/plan.yaml",
+    ):
+        print_row(f"`{command.partition(' --out')[0]}`", bench.cell(bench.run(command, ANY_OUTCOME)))
 
 
 def hard_cases(n):
@@ -93,55 +92,50 @@ def hard_cases(n):
     yield "stiff target-mediated ODE", model | stiff, table
 
 
-def models(folder):
+def models(bench):
     commands = ("predict --target map", "score-frozen")
-    print(f"| Case | Subjects | {' | '.join(f'`{name}`' for name in commands)} |\n|---|--:|--:|--:|")
-    for n in (100, 1000):
+    print_header("Case", "Subjects", *(f"`{name}`" for name in commands))
+    for n in bench.sizes(100, 1000):
         for name, model, design in hard_cases(n):
             if "stiff" in name:
                 design = design.filter(pl.col("ID") <= n // 10)
-            prepare(folder, model, design)
-            run(folder, "simulate model.yaml data.csv --out data2.csv")
-            (folder / "data2.csv").replace(folder / "data.csv")
-            timings = [cell(run(folder, COMMANDS[command])) for command in commands]
-            print(f"| {name} | {design['ID'].n_unique():,} | {' | '.join(timings)} |", flush=True)
+            bench.prepare(model, design)
+            bench.simulate_levels()
+            print_row(
+                name, f"{design['ID'].n_unique():,}", *(bench.cell(bench.run(COMMANDS[each])) for each in commands)
+            )
 
 
-def workers(folder):
-    print("| Work | One worker, s | Two, s | Gain |\n|---|--:|--:|--:|")
+def workers(bench):
+    print_header("Work", "One worker", "Two", "Gain")
     for name, n, command in (
-        ("tdm", 5000, "score-frozen model.yaml data.csv"),
-        ("mm", 500, "predict model.yaml data.csv --target posterior"),
-        ("oral", 200, "refit model.yaml data.csv --free all --bootstrap 2000"),
+        ("tdm", bench.size(5000), "score-frozen model.yaml data.csv"),
+        ("mm", bench.size(500), "predict model.yaml data.csv --target posterior"),
+        ("oral", bench.size(200), "refit model.yaml data.csv --free all --bootstrap 2000"),
     ):
-        seconds = []
+        runs = []
         for count in (1, 2):
-            prepare(folder, workload_model(name), workload(name, n, SEED))
-            run(folder, "score-frozen model.yaml data.csv --target typical" if "refit" in command else "models")
-            seconds.append(run(folder, f"{command} --workers {count}").seconds)
+            bench.prepare(workload_model(name), workload(name, n, SEED))
+            if "refit" in command:
+                bench.run("score-frozen model.yaml data.csv --target typical")
+            runs.append(bench.run(f"{command} --workers {count}"))
         label = command.replace(" model.yaml data.csv", "")
-        one, two = seconds
-        print(f"| `{label}`, {n:,} {name} subjects | {one:.1f} | {two:.1f} | {one / two:.2f} |", flush=True)
+        gains = [f"{one.seconds / two.seconds:.2f}" for one, two in zip(*runs, strict=True)]
+        print_row(f"`{label}`, {n:,} {name} subjects", *map(bench.cell, runs), " / ".join(gains))
 
 
-def first_run(folder):
-    print("| Command | Empty cache, s | New model, s | Warm, s |\n|---|--:|--:|--:|")
+def first_run(bench):
+    print_header("Command", "Empty cache", "New model", "Warm")
     for name, command in (("tdm", "predict"), ("tdm", "score-frozen"), ("mm", "score-frozen")):
         model = workload_model(name)
-        prepare(folder, model, workload(name, 50, SEED))
-        (folder / "new.yaml").write_text(to_yaml(model | {"equations": model["equations"].replace("70", "71")}))
+        bench.prepare(model, workload(name, 50, SEED))
+        (bench.inputs / "new.yaml").write_text(to_yaml(model | {"equations": model["equations"].replace("70", "71")}))
         runs = [
-            run(folder, f"{command} {file}.yaml data.csv --study {study}", NLMEVAL_CACHE=str(folder / "cache"))
+            bench.run(f"{command} {file}.yaml data.csv --study {study}", NLMEVAL_CACHE="cache")
             for file, study in (("model", "a"), ("new", "b"), ("new", "c"))
         ]
-        print(f"| `{command}`, 50 {name} subjects | {' | '.join(f'{each.seconds:.2f}' for each in runs)} |", flush=True)
+        print_row(f"`{command}`, 50 {name} subjects", *map(bench.cell, runs))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (first_run, sizes, models, workers)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    for chosen in parser.parse_args().parts:
-        print(f"\n## {chosen}\n", flush=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[chosen](Path(scratch))
+    main(__doc__, [first_run, sizes, examples, models, workers], compares_releases=True)

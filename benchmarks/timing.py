@@ -14,6 +14,7 @@ class Timing:
     cpu_seconds: float
     megabytes: float
     stdout: str
+    stderr: str
 
 
 # A child starts with its parent's peak memory, so a small process has to stand between.
@@ -26,9 +27,9 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def timed(*command, cwd=None, env=None):
+def timed(*command, cwd=None, env=None, exits=(0,)):
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     result = subprocess.run(launcher, capture_output=True, text=True, cwd=cwd, env=env)
-    if result.returncode:
+    if result.returncode not in exits:
         raise RuntimeError(f"{command} exited {result.returncode}:\n{result.stderr[-2000:]}")
-    return Timing(*map(float, result.stderr.split()[-3:]), result.stdout)
+    return Timing(*map(float, result.stderr.split()[-3:]), result.stdout, result.stderr)
