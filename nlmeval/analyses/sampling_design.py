@@ -37,7 +37,7 @@ def _reports_a_covariate(model: Model, data: Dataset) -> Bools:
     computed = {name.upper() for name in model.computed.formulas}
     no_covariates = {*STANDARD_COLUMNS, *(name.upper() for name in model.occasion_columns)}
     reports = np.zeros(len(data.time), np.bool_)
-    for cells in data.table:
+    for cells in data.table.values():
         name = cells.name.upper()
         if name in computed:
             continue

@@ -86,8 +86,9 @@ class _Simulator:
         self.row_of[self.records] = np.arange(len(records))
         self.limits = _stated_limits(data).take(self.records)
         who = ["ID", "EPISODE"] if data.has_episodes else ["ID"]
-        columns = data.table.select(*who, "TIME") if spec.observations_only else data.table
-        design = columns[self.records].with_columns(DV=pl.lit(None, pl.String))
+        columns = data.table.take(self.records).frame()
+        columns = columns.select(*who, "TIME") if spec.observations_only else columns
+        design = columns.with_columns(DV=pl.lit(None, pl.String))
         design = (with_number_types(design) if spec.parquet else design).drop("REPLICATE", strict=False)
         self.replicates_at_once = WIDTH * max(1, _ROWS_AT_ONCE // (WIDTH * len(records)))
         self.designs = pl.concat([design] * min(self.replicates_at_once, spec.replicates), rechunk=True)

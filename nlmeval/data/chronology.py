@@ -51,7 +51,7 @@ class Chronology:
 
 
 def _from_column(data: Dataset, order: str | None, days_per_unit: float) -> tuple[Floats, bool]:
-    has_usual = _USUAL_DATE_COLUMN in map(str.upper, data.table.columns)
+    has_usual = _USUAL_DATE_COLUMN in map(str.upper, data.table)
     if order is None and not has_usual:
         raise _without_dates(data)
     column = order or _USUAL_DATE_COLUMN

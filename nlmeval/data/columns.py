@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -162,5 +163,5 @@ def _day_number(text: str, formula: Formula) -> float:
 
 
 def _as_table(data: Dataset) -> Table:
-    columns = {cells.name: cells.alias("cell") for cells in data.table.get_columns()}
+    columns = cast("dict[str, pl.Series]", data.table)  # it is only read, and unpacks a column when that is
     return Table(data.source, columns, data.line, Findings(guess=data.encoding_guess))

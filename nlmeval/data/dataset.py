@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, run_starts, select_lists
 from nlmeval.data.findings import Count, Intake
 from nlmeval.data.places import place_of_line
+from nlmeval.data.text_columns import TextColumns
 
 # NONMEM's codes for EVID.
 OBSERVATION = 0
@@ -64,8 +65,8 @@ class Dataset:
     covariates: Floats  # a column for each of the model's `covariate_inputs`; never NaN
     carried_back: Bools  # a measured covariate has the value that was first recorded at a later time
     occasions: Ints  # a column for each of the model's `occasion_columns`; equal values have equal codes
-    table: pl.DataFrame  # the same rows as trimmed text, null where missing, after mapping and deriving
-    as_written: pl.DataFrame  # likewise, but with the file's own columns before `recode` and `derive`
+    table: TextColumns  # the same rows as trimmed text, null where missing, after mapping and deriving
+    as_written: TextColumns  # likewise, but with the file's own columns before `recode` and `derive`
     # If a dose is divided: a column for each compartment, with the RATE of a share that enters it besides the one in
     # `compartment`, and otherwise NaN.
     share_rates: Floats | None = None
@@ -214,6 +215,8 @@ class Dataset:
 
     def take(self, subjects: Ints) -> "Dataset":
         """Return a dataset of these subjects, in this order. A subject may be taken more than once."""
+        if np.array_equal(subjects, np.arange(self.n_subjects)):
+            return self
         starts, records = select_lists(self.starts, subjects)
         return self.with_records(records, starts, tuple(self.ids[subject] for subject in subjects.tolist()))
 
@@ -222,6 +225,8 @@ class Dataset:
         columns: dict[str, Any] = {}
         for each in fields(self):
             value = getattr(self, each.name)
-            if each.name != "starts" and isinstance(value, np.ndarray | pl.DataFrame):
+            if each.name != "starts" and isinstance(value, np.ndarray):
                 columns[each.name] = value[records]
-        return replace(self, ids=ids, starts=starts, **columns)
+        table = self.table.take(records)
+        as_written = table if self.as_written is self.table else self.as_written.take(records)
+        return replace(self, ids=ids, starts=starts, table=table, as_written=as_written, **columns)

@@ -69,7 +69,7 @@ def described_columns(models: Sequence[Inputs], asked: Sequence[str], subjects: 
         return [read(name) for name in dict.fromkeys(asked)]
     covariates = Counter(name for each in models for name in columns_read(each.model) if _is_a_trait(each, name))
     most_read = [name for name, _ in covariates.most_common(_MOST_COVARIATES if len(models) > 1 else None)]
-    of_the_file = [name for name in models[0].data.table.columns if demographic(name)]
+    of_the_file = [name for name in models[0].data.table if demographic(name)]
     chosen: dict[str, Described] = {}
     for column in map(read, dict.fromkeys([*most_read, *of_the_file])):
         title = demographic(column.name)

@@ -31,7 +31,7 @@ class Grouping:
     def parse(cls, text: str, data: Dataset) -> "Grouping":
         """Read `WT`, `WT:50,80` or `SITE:each`. A column's own name may hold a colon."""
         column, colon, cuts = text.rpartition(":")
-        if not colon or text.upper() in map(str.upper, data.table.columns):
+        if not colon or text.upper() in map(str.upper, data.table):
             return cls(text)
         try:
             limits = () if cuts == _EACH else Limits().read(cuts)

@@ -34,6 +34,7 @@ from nlmeval.data.reserved import report_reserved_columns
 from nlmeval.data.source import DataSource
 from nlmeval.data.stop_times import use_stop_times
 from nlmeval.data.table import Table
+from nlmeval.data.text_columns import TextColumns, packed
 from nlmeval.data.text_table import TextTable, grid_of, read_in_file_order
 from nlmeval.data.timeline import read_timeline
 from nlmeval.data.units import Factors, scaled, unit_factor
@@ -76,8 +77,11 @@ def _read(described: DescribedTable, model: Model, findings: Findings) -> Datase
         warn_of_oddities(table, model, data)
         warn_of_joined_courses(table, described.description, model, data)
     findings.raise_errors()
+    kept_table, kept_as_written = packed(data.table, data.as_written)
     return replace(
         data,
+        table=kept_table,
+        as_written=kept_as_written,
         counts=tuple(findings.counts),
         warnings=tuple(findings.warnings),
         intake=intake_of(table, data.is_level, described.description.match_ids == "loose"),
@@ -183,8 +187,8 @@ def _interpret(
         covariates=read_covariates(table, model, factors, standard),
         carried_back=read_carried_back(table, model, time),
         occasions=read_occasions(table, model),
-        table=pl.DataFrame(table.columns),
-        as_written=as_written,
+        table=TextColumns(pl.DataFrame(table.columns)),
+        as_written=TextColumns(as_written),
         cohort=description.cohort,
         level_factors=tuple(map(float, factors.levels)),
         log_levels=log_levels,

@@ -69,10 +69,10 @@ def _measured_columns(model: Model, data: Dataset) -> list[str]:
         if text is None and not covariates[name].levels and covariates[name].changes != "planned"
         if not model.computed.is_bookkeeping(name)
     }
-    derives = bool(read - set(map(name_key, data.as_written.columns)))
+    derives = bool(read - set(map(name_key, data.as_written)))
     return [
         name
-        for name in data.table.columns
+        for name in data.table
         if name not in STANDARD_COLUMNS and (name_key(name) in read or (derives and first_word(name) in _BY_NAME))
     ]
 

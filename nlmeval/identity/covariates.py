@@ -42,7 +42,7 @@ class Covariates(NamedTuple):
     def of(cls, data: Dataset, first_levels: Floats) -> "Covariates":
         """Read the columns as the file has them. `first_levels` shows which of them only repeat the outcome."""
         columns = {}
-        for cells in data.as_written.get_columns():
+        for cells in data.as_written.values():
             records = _records_of(cells.name, data)
             if records is not None:
                 columns[name_key(cells.name)] = _first_values(cells, records, data)

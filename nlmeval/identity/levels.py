@@ -36,7 +36,7 @@ class Levels:
         """Take the levels before any `derive` or conversion. A censored or zero level says nothing of a person."""
         records = np.flatnonzero(data.is_level & ~data.censored)
         written = data.level[records]
-        if "DV" in data.as_written.columns:
+        if "DV" in data.as_written:
             in_file = to_numbers(data.as_written["DV"].gather(records))
             written = written if np.isnan(in_file).all() else np.nan_to_num(in_file)
         if _are_logs(written, data.level[records], data.log_levels):

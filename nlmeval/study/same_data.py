@@ -13,14 +13,18 @@ from nlmeval.data.opening import open_source
 
 _MOST_TABLES_COMBINED = 3  # each multiplies the combinations by up to nine
 _FORMS_OF_A_TABLE = 9  # as it is, and with each line end, byte-order mark and last line
+_ROWS_AT_ONCE = 200_000
 _TEXT_SAMPLE_BYTES = 4096  # a workbook or a Parquet file has a zero byte well within these
 
 
 def content_hash(inputs: Inputs) -> str:
     """Return a hash of the records that were kept and of the description's keys, whatever the files' layout."""
-    records = hashlib.sha256(inputs.data.table.write_csv().encode()).hexdigest()
+    records = hashlib.sha256()
+    for first in range(0, max(len(inputs.data.time), 1), _ROWS_AT_ONCE):
+        rows = inputs.data.table.take(slice(first, first + _ROWS_AT_ONCE)).frame()
+        records.update(rows.write_csv(include_header=not first).encode())
     keys = open_source(inputs.source).description.stated("json")
-    return digest([records, keys])
+    return digest([records.hexdigest(), keys])
 
 
 def hash_among(inputs: Inputs, known: Iterable[str]) -> str | None:

@@ -127,7 +127,7 @@ def test_the_sample_data():
 def test_the_table_as_written_has_the_rows_that_stay_before_any_arithmetic(tmp_path):
     description = "recode: {S: {a: b}}\nderive: {DV: DV * 2, X: 1}\nexclude: [TIME == 1]\nmissing: [-99]"
     data = load(tmp_path, "ID,TIME,DV,S / 1,0,>3,a / 1,1,4,a / 1,2,5,-99", description)
-    assert data.as_written.rows() == [("1", "0", ">3", "a"), ("1", "2", "5", None)]
+    assert data.as_written.frame().rows() == [("1", "0", ">3", "a"), ("1", "2", "5", None)]
     assert (levels(data), data.censoring.tolist()) == ([6, 10], [-1, 0])
 
 

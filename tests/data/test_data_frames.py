@@ -44,7 +44,7 @@ def assert_same_as_csv(frame, folder, model=PLAIN, index=False):
     data, expected = read(frame, model), read(path, model)
     assert (data.source, data.files) == ("data frame", ())
     assert data.warnings == tuple(text.replace(str(path), "data frame") for text in expected.warnings)
-    assert data.table.equals(expected.table)
+    assert data.table.frame().equals(expected.table.frame())
     for name in {field.name for field in fields(data)} - {"source", "files", "hash", "warnings", "table", "intake"}:
         assert_array_equal(getattr(data, name), getattr(expected, name), err_msg=name)
     return data

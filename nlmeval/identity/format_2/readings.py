@@ -33,7 +33,7 @@ def closest_reading(data: Dataset, roster: Roster) -> Dataset:
 
 def _versions_of_levels(data: Dataset) -> list[Floats]:
     """List the levels as they were read and, if they differ, as the file has them."""
-    if "DV" not in data.as_written.columns:
+    if "DV" not in data.as_written:
         return [data.level]
     written = to_numbers(data.as_written["DV"])
     if data.log_levels:

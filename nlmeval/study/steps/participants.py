@@ -51,7 +51,7 @@ def inherited_columns(labels: Labels) -> tuple[str, ...]:
     """Give the columns that the latest frozen score or comparison was asked to describe, if these data have them."""
     entries = labels.history.of("score-frozen", "compare")
     asked = Describing.from_stored(entries[-1].options).describe if entries else ()
-    present = {name.casefold() for name in labels.enrolment.inputs.data.table.columns}
+    present = {name.casefold() for name in labels.enrolment.inputs.data.table}
     return tuple(name for name in asked if name.casefold() in present)
 
 
