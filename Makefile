@@ -32,8 +32,9 @@ demo:
 	@test -x $(BIN)/nlmeval || { echo "Installing nlmeval into .venv"; $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet --editable .; }
 	@$(BIN)/nlmeval run configs/phenobarbital/plan.yaml --study demo-phenobarbital
 
+# PEERS gives the paths of those that you have built; see docs/performance.md.
 bench: $(READY)
-	$(BIN)/python benchmarks/compare_with_peer.py
+	$(BIN)/python benchmarks/compare_with_peer.py $(PEERS)
 
 simulation-study: $(READY)
 	$(BIN)/python benchmarks/study_verdicts.py

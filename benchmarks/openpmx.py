@@ -1,10 +1,9 @@
 """FOCEI beside OpenPMX (github.com/deleveld/OpenPMX), on that program's own five test problems.
 
-Give the folder of an OpenPMX that you have built. The models, the data and NONMEM's results are read from its tests.
+The models, the data and NONMEM's results are read from the tests of an OpenPMX that you have built.
 OpenPMX's objective differs from NONMEM's, so ours is checked against NONMEM's.
 """
 
-import argparse
 import json
 import os
 import re
@@ -16,15 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from floors import Agreement, Row, Side
 from timing import NLMEVAL, timed
 
 import nlmeval
 
 # problem: how many datasets are timed, and how many times faster the whole process must be
 PROBLEMS = {"sparse": (5, 1.5), "datasim": (5, 2.5), "schnider": (5, 3.5), "warfarin": (3, 12), "fentanyl": (1, 20)}
-API_GOAL = 10  # times faster than OpenPMX's estimation alone
+API_AIM = 10  # times faster than OpenPMX's estimation alone
 NO_HIGHER = 0.1
-COLUMNS = ("Task", "nlmeval, s", "MB", "Peer, s", "MB", "Times faster", "Floor", "Agreement")
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def agreement(excesses):
     """From our objective less NONMEM's on each dataset."""
     n_agreeing = sum(excess <= NO_HIGHER for excess in excesses)
     text = f"no higher than NONMEM's on {n_agreeing} of {len(excesses)} ({min(excesses):+.2f} to {max(excesses):+.2f})"
-    return text if n_agreeing == len(excesses) else f"DISAGREE: {text}"
+    return Agreement(n_agreeing == len(excesses), text)
 
 
 def measured(problem, dataset):
@@ -125,49 +124,15 @@ def measured(problem, dataset):
     }
 
 
-def rows(openpmx, names=tuple(PROBLEMS), first_dataset=1, n_datasets=None):
-    """Yield two rows of COLUMNS for each problem, as text: the whole process, and the API. Times are means."""
-    for name in names:
-        problem, (usual_count, floor) = Problem(openpmx.resolve() / "test" / name), PROBLEMS[name]
-        datasets = range(first_dataset, first_dataset + (n_datasets or usual_count))
-        runs = pl.DataFrame([measured(problem, dataset) for dataset in datasets])
+def rows(openpmx, is_asked):
+    """Yield two rows for each problem: the whole process, and the API. Times are means over its first datasets."""
+    for name, (n_datasets, floor) in PROBLEMS.items():
+        if not is_asked(task := f"focei_{name}"):
+            continue
+        problem = Problem(openpmx.resolve() / "test" / name)
+        runs = pl.DataFrame([measured(problem, dataset) for dataset in range(1, n_datasets + 1)])
         mean = runs.mean().row(0, named=True)
-        yield (
-            f"focei_{name}",
-            f"{mean['seconds']:.2f}",
-            f"{mean['megabytes']:.0f}",
-            f"{mean['peer_seconds']:.2f}",
-            f"{mean['peer_megabytes']:.0f}",
-            f"{mean['peer_seconds'] / mean['seconds']:.1f}",
-            f"{floor}",
-            agreement(runs["excess"].to_list()),
-        )
-        yield (
-            f"focei_{name}, API",
-            f"{mean['api_seconds']:.3f}",
-            "",
-            f"{mean['estimation_seconds']:.2f}",
-            "",
-            f"{mean['estimation_seconds'] / mean['api_seconds']:.1f}",
-            f"aim {API_GOAL}",
-            agreement(runs["api_excess"].to_list()),
-        )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("openpmx", type=Path, help="the folder that holds the `openpmx` script and test/")
-    parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=", ".join(PROBLEMS))
-    parser.add_argument("--first", type=int, default=1, help="the number of the first dataset")
-    parser.add_argument("--datasets", type=int, help="how many of each problem")
-    arguments = parser.parse_args()
-    print(f"| {' | '.join(COLUMNS)} |\n|---|--:|--:|--:|--:|--:|--:|---|")
-    agreed = True
-    for row in rows(arguments.openpmx, arguments.problems, arguments.first, arguments.datasets):
-        print(f"| {' | '.join(row)} |", flush=True)
-        agreed &= "DISAGREE" not in row[-1]
-    raise SystemExit(not agreed)
-
-
-if __name__ == "__main__":
-    main()
+        ours, peer = Side(mean["seconds"], mean["megabytes"]), Side(mean["peer_seconds"], mean["peer_megabytes"])
+        yield Row(task, ours, floor, "OpenPMX", peer, agreement(runs["excess"]))
+        ours, peer = Side(mean["api_seconds"]), Side(mean["estimation_seconds"])
+        yield Row(f"{task}, API", ours, API_AIM, "its estimation", peer, agreement(runs["api_excess"]), is_aim=True)

@@ -4,7 +4,6 @@ A linear model's peer is the nearest closed form. That of gamma-shaped transit i
 release, whose command you give.
 """
 
-import argparse
 import json
 import shlex
 import shutil
@@ -14,13 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from floors import Agreement, Row, Side
 from scaling import SEED, hard_cases
 from timing import NLMEVAL, timed
 from workloads import workload, workload_model
 
 from nlmeval.base.documents import to_yaml
 
-COLUMNS = ("Task", "nlmeval, s", "MB", "Peer, s", "MB", "Times faster", "Floor", "Agreement")
+SUBJECTS, REPEATS = 200, 3
 AS_ODES, ANY_LINEAR, THAN_EARLIER = 1 / 1.2, 1 / 3, 5  # how many times faster than its peer each must be
 FEW = {"gamma_transit": 10, "stiff": 20}  # subjects: an earlier release takes seconds for each
 SAME_MODEL, OTHER_DRAWS = 1e-3, 0.05  # how far 99% of forecasts may differ
@@ -133,7 +133,7 @@ def default_score(folder, repeats, program=(NLMEVAL,)):
 
 def agreement(ours, theirs, tolerance, whose):
     share = ((ours / theirs - 1).abs() < tolerance).sum() / len(ours)
-    return f"{'' if share >= 0.99 else 'DISAGREE: '}{share:.1%} within {tolerance:.1%} of {whose}"
+    return Agreement(share >= 0.99, f"{share:.1%} within {tolerance:.1%} of {whose}")
 
 
 def agreement_with_ode_solver(folder, model):
@@ -148,50 +148,32 @@ def agreement_with_ode_solver(folder, model):
     return agreement(exact, integrated, SAME_MODEL, "the ODE solver's")
 
 
-def measured(name, case, earlier, repeats, scratch):
+def measured(name, case, earlier, scratch):
     """Our timing, the peer's if there is one, and their agreement."""
     design = case.design.filter(pl.col("ID") <= FEW[name]) if name in FEW else case.design
     folder = prepared(scratch / "odes", case.model, design)
-    ours, forecasts = default_score(folder, repeats)
+    ours, forecasts = default_score(folder, REPEATS)
     if case.closed_form:
-        peer, theirs = default_score(prepared(scratch / "closed", case.closed_form, design), repeats)
+        peer, theirs = default_score(prepared(scratch / "closed", case.closed_form, design), REPEATS)
         if case.floor == AS_ODES:
-            return ours, peer, agreement(forecasts, theirs, SAME_MODEL, "the closed form's")
+            return ours, peer, agreement(forecasts, theirs, SAME_MODEL, "its forecasts")
         return ours, peer, agreement_with_ode_solver(folder, case.model)
     if not earlier:
-        return ours, None, ""
+        return ours, None, None
     peer, theirs = default_score(folder, 1, shlex.split(str(earlier)))
-    return ours, peer, agreement(forecasts, theirs, OTHER_DRAWS, "the earlier release's")
+    return ours, peer, agreement(forecasts, theirs, OTHER_DRAWS, "its forecasts")
 
 
-def rows(earlier=None, words=(), subjects=200, repeats=3):
-    """Yield a row of COLUMNS, as text, for each case whose name holds one of the words, or else for all.
-
-    `earlier` is the command of another release. Without it, the cases that it is the peer of are timed alone.
-    """
-    for name, case in cases(subjects):
-        if words and not any(word in name for word in words):
+def rows(earlier, is_asked):
+    """Yield a row for each case. Without the command of an `earlier` release, those that need it are timed alone."""
+    for name, case in cases(SUBJECTS):
+        if not is_asked(name):
             continue
         with tempfile.TemporaryDirectory() as scratch:
-            ours, peer, agreed = measured(name, case, earlier, repeats, Path(scratch))
-        beside = (f"{peer.seconds:.2f}", f"{peer.megabytes:.0f}", f"{peer.seconds / ours.seconds:.2f}") if peer else ()
-        yield (name, f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", *(beside or [""] * 3), f"{case.floor:.2g}", agreed)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", help="run only the cases whose names hold one of these")
-    parser.add_argument("--earlier", help="the command of an earlier release, with its whole path")
-    parser.add_argument("--subjects", type=int, default=200)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    print(f"| {' | '.join(COLUMNS)} |\n|---|--:|--:|--:|--:|--:|--:|---|")
-    agreed = True
-    for row in rows(arguments.earlier, arguments.words, arguments.subjects, arguments.repeats):
-        print(f"| {' | '.join(row)} |", flush=True)
-        agreed &= "DISAGREE" not in row[-1]
-    raise SystemExit(not agreed)
-
-
-if __name__ == "__main__":
-    main()
+            run, peer, agreed = measured(name, case, earlier, Path(scratch))
+        ours = Side(run.seconds, run.megabytes)
+        if peer:
+            whose = "closed form" if case.closed_form else "earlier release"
+            yield Row(name, ours, case.floor, whose, Side(peer.seconds, peer.megabytes), agreed)
+        else:
+            yield Row(name, ours, case.floor)

@@ -84,8 +84,8 @@ class ScoreTask:
         }
         deciding = judged_rows(assessment, rows, spec)
         kept = assessment if self.keeps_assessment else None
-        own = scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec)
-        return ScoredModel(own, deciding, forecasts, is_rough=self.accuracy == SCREENING, assessment=kept)
+        scored = scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec)
+        return ScoredModel(scored, deciding, forecasts, is_rough=self.accuracy == SCREENING, assessment=kept)
 
 
 def _screened(engine: Engine, spec: CompareSpec) -> Assessment:

@@ -48,7 +48,7 @@ def screening_notes(models: Mapping[str, ScoredModel]) -> list[Remark]:
     n_rough = sum(each.is_rough for each in models.values())
     text = (
         f"{counted(n_rough, 'trailing model')} had a quarter of the usual draws, "
-        "which leaves errors of up to 1% in single forecasts, and less in scores."
+        "which leaves errors of about 1% in single forecasts, and less in scores."
     )
     return [note(text, shareable=True)] if n_rough else []
 

@@ -40,7 +40,8 @@ class Placement:
         shape = (replicates, n_modes + 1, dimensions)
         keys = (f"{self.seed} {round_} {self.engine.data.ids[subject]}".encode() for subject in subjects.tolist())
         digests = b"".join(hashlib.shake_128(key).digest(4 * math.prod(shape)) for key in keys)
-        return (np.frombuffer(digests, "<u4").reshape(len(subjects), *shape) + 0.5) / 2**32
+        words = np.frombuffer(digests, np.dtype("<u4")).astype(np.float64)
+        return (words.reshape(len(subjects), *shape) + 0.5) / 2**32
 
 
 def place(

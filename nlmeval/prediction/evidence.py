@@ -32,7 +32,8 @@ def integrate_evidence(
 
     def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
         count, goal = rounds[round_]
-        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, extra and Further.one_each(extra.take(batch)))
+        further = Further.one_each(extra.take(batch)) if extra else None
+        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, further)
         result.values[batch] = drawn.log_evidence
         result.errors[batch] = drawn.cautious_error
         again = np.flatnonzero(result.errors[batch] > goal)

@@ -57,7 +57,8 @@ class Inference:
         if modes.found.any():
             best = modes.points[modes.found, 0]
             self.modes[jobs.coordinates(batch[modes.found])] = best
-            self.at_modes.store(engine, jobs, batch[modes.found], best, np.linalg.inv(modes.curvatures[modes.found, 0]))
+            covariances = np.asarray(np.linalg.inv(modes.curvatures[modes.found, 0]), np.float64)
+            self.at_modes.store(engine, jobs, batch[modes.found], best, covariances)
 
 
 def infer(engine: Engine, jobs: Jobs, are_forecasts: bool = False) -> Inference:

@@ -128,7 +128,7 @@ class Scorer:
     def _ranked(self, terms: Terms, first_rows: Ints, taper: Floats) -> dict[str, RankedRows]:
         """Sort the rows for each median-type metric."""
         owner = owners(np.append(first_rows, len(taper)))
-        ranked = {}
+        ranked: dict[str, RankedRows] = {}
         for family, names in medians_by_family().items():
             errors = terms[FAMILIES[family][0]]
             weights = level_weights(self.weight, taper, ~np.isnan(errors), first_rows)
