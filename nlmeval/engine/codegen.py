@@ -8,7 +8,7 @@ from nlmeval.engine.method import Method
 from nlmeval.engine.native.frames import Routine
 from nlmeval.engine.native.loader import routines
 from nlmeval.engine.pattern import Pattern
-from nlmeval.engine.routines import Body, Place
+from nlmeval.engine.routines import Body, Depots, Place
 from nlmeval.model.definition import CovariateInput, Model
 from nlmeval.model.program import Program
 
@@ -59,16 +59,18 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
     bodies = {"setup": Body(given, list(stored.items()))}
     for name, results in outputs.items():
         bodies[name] = Body(given | stored, [(root, ("results", position)) for position, root in enumerate(results)])
+    depots = Depots(method.depots, bodies.pop("depots", Body({}, [])))
+    stepping = depots if method.integrates else None
     hazards = find_hazards(program, program.kinetics if method.integrates else ())
 
     def write_assembly() -> str:
         from nlmeval.engine.emitters.routines import assembly  # a warm run need not import llvmlite's IR builder
 
-        return assembly(nodes, bodies, hazards)
+        return assembly(nodes, bodies, hazards, stepping)
 
     operations = [(index, nodes[index].operation, nodes[index].operands, nodes[index].number) for index in needed]
-    names = (*bodies, "slope_scales", "switches", "slope_bounds")
-    addresses = routines(repr((operations, bodies, hazards)), write_assembly, names)
+    names = (*bodies, "stages", "slope_scales", "switches", "slope_bounds")
+    addresses = routines(repr((operations, bodies, hazards, stepping)), write_assembly, names)
     return CompiledModel(
         routines=dict(zip(names, addresses, strict=True)),
         n_values=len(inputs) + len(derived),

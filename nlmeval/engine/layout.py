@@ -140,8 +140,21 @@ MOST_TRANSIT_TERMS = 4_000  # several times as many as are ever asked for
 PANEL_NODES = 10  # interpolation at so many Gauss nodes is good to 1e-9 of a transit input's peak
 EXTRAPOLATIONS = 8  # the implicit ODE method's order: that of the explicit one, so one step-size rule serves both
 
+# The first vectors of amounts in the ODE solver's scratch space, which the model's `stages` routine reads and writes.
+START_SLOPE = 0
+INFLOW = 1
+GAIN = 2  # a factor on the slope: 0 for a compartment that is held still
+STEP_LENGTH = 3  # this and the next use their first element alone
+STEP_ELAPSED = 4  # how far the equations' `t` moves on
+TRIAL = 5  # the amounts at the end of the step that is being tried
+END_SLOPE = 6
+STAGE_POINT = 7  # the amounts at the last stage before that, which has the same time
+STAGE_SLOPE = 8
+FINE_ERROR = 9  # per unit of time, by the embedded methods of orders 5 and 3
+COARSE_ERROR = 10
+
 # How many vectors of amounts the kernels keep in their scratch spaces, before their matrices.
-ODE_SCRATCH_VECTORS = 27
+ODE_SCRATCH_VECTORS = 30
 STEADY_SCRATCH_VECTORS = 9
 
 
@@ -180,6 +193,7 @@ class Equations(Frame):
     setup: Routine
     initial: Routine
     kinetics: Routine  # a closed form's parameters, or the derivatives
+    stages: Routine  # an explicit step of the ODE solver, with its scratch space for the results
     slope_scales: Routine  # the size of each derivative before cancellation
     switches: Routine  # 1 if a switch in time may turn; this and the next take a `Solver.box` for the amounts
     slope_bounds: Routine
@@ -366,6 +380,7 @@ class Solver(Frame):
     needs_search: int  # whether no sum of intervals gives it
     summing: int  # asks an exact method for the sum of all earlier intervals, rather than to advance
     step: float  # the ODE solver's next step size
+    step_after_dose: float  # the size that suited just after the last dose
     stiff: int  # whether it has changed to the implicit method
     patience: int  # how many steps it may take without real progress
     slack: float  # by how much time it may misplace a switch on amounts

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from nlmeval.engine.pattern import LOST, NO_DECAY, Pattern
 from nlmeval.model.arithmetic import Arithmetic
-from nlmeval.model.linear import LinearSystem, find_linear_system
+from nlmeval.model.linear import LinearSystem, find_linear_system, first_order_depots
 from nlmeval.model.program import DOSING_DEFAULTS, Program
 from nlmeval.model.standard_form import StandardForm, find_standard_form
 
 # The code for a linear system is written out in full, and beyond this it would take many seconds to compile. It is
 # enough for a chain of 38 compartments, or for 21 that all exchange with each other.
 _MOST_PRODUCTS = 10_000
+_SLOWEST_RATE = 1e-150  # stands for zero, by which a depot's formula would divide
+_LARGEST_SHARE = 1e4  # of a depot's outflow; a larger one would magnify its rounding errors
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Method:
     standard: StandardForm | None = None  # the closed form that serves while its parameters are valid
     routines: dict[str, tuple[int, ...]] = field(default_factory=dict)  # the nodes that each of them gives
     transit_doses: tuple[str, ...] = ()  # for each gamma-shaped input, the compartment whose doses start it
+    depots: tuple[int, ...] = ()  # the compartments whose exact amounts the ODE solver is given
 
     @property
     def kernel(self) -> str:
@@ -45,7 +48,7 @@ def choose_method(program: Program, infused: Collection[str]) -> Method:
     arithmetic = Arithmetic(extended.graph)
     system = find_linear_system(extended, arithmetic)
     if system is None:
-        return Method(program)
+        return _by_ode_solver(extended, arithmetic)
     standard = find_standard_form(system, arithmetic)
     states = standard.compartments if standard else system.states
     pattern = Pattern(
@@ -71,6 +74,25 @@ def choose_method(program: Program, infused: Collection[str]) -> Method:
 def _twins(system: LinearSystem, states: tuple[str, ...], arithmetic: Arithmetic) -> tuple[int, ...]:
     losses = [arithmetic.simplified(system.rates.get((name, name), arithmetic.zero)) for name in states]
     return tuple(NO_DECAY if loss == arithmetic.zero else losses.index(loss) for loss in losses)
+
+
+def _by_ode_solver(program: Program, arithmetic: Arithmetic) -> Method:
+    """Leave all but the first-order depots to the ODE solver.
+
+    The routine `depots` gives, for each in turn, its rate and then each derivative's share of its own.
+    """
+    graph = program.graph
+    depots = first_order_depots(program, arithmetic)
+    positions = tuple(map(program.compartments.index, depots))
+    nodes = []
+    for position, coefficients in zip(positions, depots.values(), strict=True):
+        rate, slowest = coefficients[position], graph.number(_SLOWEST_RATE)
+        nodes.append(arithmetic.choose(graph.apply("<", graph.apply("abs", rate), slowest), slowest, rate))
+        largest = arithmetic.times(graph.number(_LARGEST_SHARE), graph.apply("abs", rate))
+        for coefficient in coefficients:
+            is_moderate = graph.apply("<", graph.apply("abs", coefficient), largest)
+            nodes.append(arithmetic.choose(is_moderate, arithmetic.over(coefficient, rate), arithmetic.zero))
+    return Method(program, routines={"depots": tuple(nodes)}, depots=positions)
 
 
 def _starting_with(program: Program, states: tuple[str, ...]) -> Program:

@@ -20,3 +20,10 @@ class Body(NamedTuple):
     def roots(self) -> list[int]:
         """The nodes that it stores."""
         return [root for root, _ in self.stores if root is not None]
+
+
+class Depots(NamedTuple):
+    """The compartments whose exact amounts the ODE solver is given, and the body of `Method.routines["depots"]`."""
+
+    positions: tuple[int, ...]
+    body: Body

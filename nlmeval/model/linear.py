@@ -52,6 +52,24 @@ def find_linear_system(program: Program, arithmetic: Arithmetic) -> LinearSystem
     return LinearSystem(states, rates, sources, transits)
 
 
+def first_order_depots(program: Program, arithmetic: Arithmetic) -> dict[str, tuple[int, ...]]:
+    """Find the unobserved compartments that only doses fill, and whose flows are all in proportion to their amount.
+
+    Each comes with its coefficient in every compartment's derivative.
+    """
+    graph = program.graph
+    sums = _sums(program, arithmetic)
+    terms = [term for derivative in program.kinetics for term in sums.get(derivative, ())]
+    candidates = program.flows.solved - program.flows.read
+    candidates -= graph.inputs([term for term in terms if graph.nodes[term].operands])
+    depots = {}
+    for name, own in zip(program.compartments, program.derivatives, strict=True):
+        amount = graph.input(name)
+        if name in candidates and set(sums.get(own, ())) == {amount} and not any(map(dose_input, graph.inputs([own]))):
+            depots[name] = tuple(sums.get(each, {}).get(amount, arithmetic.zero) for each in program.derivatives)
+    return depots
+
+
 def _sums(program: Program, arithmetic: Arithmetic) -> dict[int, _Terms]:
     """Write each node that varies as a sum. One that cannot be taken apart is its own only term."""
     sums: dict[int, _Terms] = {}

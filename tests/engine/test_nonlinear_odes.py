@@ -126,3 +126,32 @@ def test_stiff_systems_of_each_size_whichever_amount_is_read(stages, observed):
     model = model_of("target-mediated") | {"observations": {"c": {"prediction": observed, "sd": 1}}}
     model["structure"]["odes"] = odes
     assert_allclose(typical(model, one_dose([1, 5, 11, 25, 29, 35], 20, II=24, ADDL=1)), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_depot_that_is_solved_exactly_feeds_a_nonlinear_system(seed):
+    rng = np.random.default_rng(seed)
+    ka = [0.0, 1e-9, 2e3][seed] if seed < 3 else 10 ** rng.uniform(-2, 2)
+    lost, vmax, km = rng.uniform(0, 0.5), 10 ** rng.uniform(0, 1.5), 10 ** rng.uniform(-1, 2)
+    hours = rng.choice([0, 1.5, 30])  # of an infusion into the depot
+    odes = {
+        "gut": "-KA * gut",
+        "x": "(1 - LOST) * KA * gut - VMAX * x / (KM + x) + 0.1",
+        "metabolite": "LOST * KA * gut + VMAX * x / (KM + x) - 0.2 * metabolite",
+    }
+    values = {"KA": ka, "LOST": lost, "VMAX": vmax, "KM": km}
+    model = model_of("saturable") | {"parameters": values, "structure": {"odes": odes}}
+    model["observations"]["c"]["prediction"] = "x + metabolite"
+    rate = 100 / hours if hours else 0
+    slopes = compile(f"[{', '.join(odes.values())}]", "odes", "eval")
+
+    def solved(start, span, inflow):
+        return solve_ivp(
+            lambda t, x: np.add(eval(slopes, values | dict(zip(odes, x, strict=True))), [inflow, 0, 0]),
+            span, start, "LSODA", dense_output=True, rtol=1e-11, atol=1e-12,
+        ).sol  # fmt: skip
+
+    during = solved([0, 0, 0], (0, hours), rate) if hours else None
+    afterwards = solved(during(hours) if hours else [100, 0, 0], (hours, TIMES[-1]), 0)
+    expected = [(during if time < hours else afterwards)(time)[1:].sum() for time in TIMES]
+    assert_allclose(typical(model, one_dose(TIMES, RATE=rate)), expected, rtol=2e-6)

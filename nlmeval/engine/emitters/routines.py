@@ -7,24 +7,28 @@ from llvmlite import ir
 from nlmeval.engine.emitters.bounds import emit_switching
 from nlmeval.engine.emitters.doubt import emit_doubt
 from nlmeval.engine.emitters.scales import emit_scales
+from nlmeval.engine.emitters.stages import add_stages
 from nlmeval.engine.emitters.values import emit_values, needed
 from nlmeval.engine.emitters.writer import Writer, finished
 from nlmeval.engine.hazards import Hazards
 from nlmeval.engine.layout import DOUBT, FIRST_AMOUNT_BOUND, SLOPE_BOUNDS_SIZE, TIME_BOUND, VARIATION
 from nlmeval.engine.native.intervals import Interval, point
 from nlmeval.engine.native.vectors import Vector, constant
-from nlmeval.engine.routines import TIME_PLACE, Body
+from nlmeval.engine.routines import TIME_PLACE, Body, Depots
 from nlmeval.model.equations import Node
 
 _NEARLY_HALF = 2**0.5 - 1  # irrational, so that two different functions do not meet there by symmetry
 
 
-def assembly(nodes: Sequence[Node], bodies: dict[str, Body], hazards: Hazards) -> str:
-    """Write a routine for each body, and the three that describe the body named `kinetics`."""
+def assembly(nodes: Sequence[Node], bodies: dict[str, Body], hazards: Hazards, depots: Depots | None) -> str:
+    """Write a routine for each body, and the four for the body named `kinetics`. Only the ODE solver has `depots`."""
     module = ir.Module()
     for name, body in bodies.items():
-        routine = Writer(module, name, runs_seldom=name == "setup")
+        routine = Writer(module, name, calls_functions=name == "setup")
         _store_results(routine, body, _values(routine, nodes, body))
+    stages = Writer(module, "stages", calls_functions=True)
+    if depots:
+        add_stages(stages, nodes, bodies["kinetics"], depots)
     _add_switches(Writer(module, "switches"), nodes, bodies["kinetics"], hazards)
     _add_slope_bounds(Writer(module, "slope_bounds"), nodes, bodies["kinetics"], hazards)
     _add_slope_scales(Writer(module, "slope_scales"), nodes, bodies["kinetics"], hazards)

@@ -16,10 +16,10 @@ _WORD = ir.IntType(64)
 class Writer:
     """Adds a routine to a module. Its instructions go through `builder`."""
 
-    def __init__(self, module: ir.Module, name: str, runs_seldom: bool = False) -> None:
+    def __init__(self, module: ir.Module, name: str, calls_functions: bool = False) -> None:
         signature = ir.FunctionType(ir.VoidType(), [DOUBLES.as_pointer()] * len(ARRAYS))
         function = ir.Function(module, signature, name)
-        if runs_seldom:  # LLVM then calls exp and log, where it would copy them in
+        if calls_functions:  # LLVM then calls exp and log, where it would copy them in
             function.attributes.add("optsize")
         self.builder = ir.IRBuilder(function.append_basic_block())
         self._arrays = dict(zip(ARRAYS, function.args, strict=True))
@@ -35,6 +35,10 @@ class Writer:
     def load_bounds(self, position: int) -> Interval:
         """Read a lower and an upper bound, which stand in place of the amounts."""
         return Interval(self.load(("amounts", position)), self.load(("amounts", position + 1)))
+
+    def call(self, name: str, *starts: Place) -> None:
+        """Call an earlier routine of the module, with arrays that start at these places."""
+        self.builder.call(self.builder.module.get_global(name), [self._address(place) for place in starts])
 
     def number(self, value: float) -> Vector:
         """Return a constant."""

@@ -4,22 +4,15 @@ from nlmeval.engine.kernels.common import copy, fail, finite, largest
 from nlmeval.engine.kernels.ode_bounds import next_switch
 from nlmeval.engine.kernels.ode_errors import lift_floor_limits, limit_floors
 from nlmeval.engine.kernels.ode_singular import cross_singular_start, refuse_singular_end
-from nlmeval.engine.kernels.ode_space import (
-    FORESEEN,
-    GAIN,
-    LEEWAY,
-    NEGLECTED,
-    SPAN_AMOUNTS,
-    SPAN_PEAK,
-    resolution,
-    vector,
-)
+from nlmeval.engine.kernels.ode_space import FORESEEN, LEEWAY, NEGLECTED, SPAN_AMOUNTS, SPAN_PEAK, resolution, vector
 from nlmeval.engine.kernels.ode_stepping import integrate
 from nlmeval.engine.kernels.trains import history_of
 from nlmeval.engine.layout import (
     ARRIVAL,
     AT_ZERO,
     BEGINNING,
+    GAIN,
+    INFLOW,
     INTERVAL,
     NOW,
     ORIGIN,
@@ -74,6 +67,8 @@ def _set_gain(solver: Solver, longest: float) -> None:
         solver.has_gain |= anywhere(~is_moving)
         for i in range(solver.model.n_compartments):
             vector(solver, GAIN)[i] = where(is_moving, solver.on[i], 0.0)
+    else:
+        copy(solver.on, vector(solver, GAIN), solver.model.n_compartments)
 
 
 @compiled
@@ -153,6 +148,7 @@ def advance(solver: Solver) -> None:
     longest = largest(solver.clock[SPAN])
     _set_clock(solver, longest)
     _set_gain(solver, longest)
+    copy(solver.inflow, vector(solver, INFLOW), n)
     copy(solver.amounts, vector(solver, SPAN_AMOUNTS), n)
     copy(solver.peak, vector(solver, SPAN_PEAK), n)
     solver.area[1] = solver.area[0]

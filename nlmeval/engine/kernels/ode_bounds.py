@@ -1,24 +1,18 @@
 """Bounds on the slopes over an interval of time, and what the solver learns from them. See `emitters.doubt`."""
 
 from nlmeval.engine.kernels.common import fail, finite
-from nlmeval.engine.kernels.ode_space import (
-    END_SLOPE,
-    FORESEEN,
-    GAIN,
-    INCREMENT,
-    START_SLOPE,
-    TRIAL,
-    resolution,
-    time_at,
-    vector,
-)
+from nlmeval.engine.kernels.ode_space import FORESEEN, INCREMENT, resolution, time_at, vector
 from nlmeval.engine.layout import (
     DOUBT,
+    END_SLOPE,
     FIRST_AMOUNT_BOUND,
+    GAIN,
     PACE,
     SLOPE_BOUNDS_SIZE,
+    START_SLOPE,
     TIME,
     TIME_BOUND,
+    TRIAL,
     UNDECIDED_SWITCH,
     Solver,
 )

@@ -9,19 +9,8 @@ import math
 
 from nlmeval.engine.kernels.common import finite
 from nlmeval.engine.kernels.ode_bounds import bound_amount, bound_slopes, bound_time, bound_trial_step, slope_bound
-from nlmeval.engine.kernels.ode_space import (
-    ALLOWED,
-    END_SLOPE,
-    EPSILON,
-    FLOOR_LIMIT,
-    FORESEEN,
-    LEEWAY,
-    NEGLECTED,
-    START_SLOPE,
-    TRIAL,
-    vector,
-)
-from nlmeval.engine.layout import DOUBT, VARIATION, Solver
+from nlmeval.engine.kernels.ode_space import ALLOWED, EPSILON, FLOOR_LIMIT, FORESEEN, LEEWAY, NEGLECTED, vector
+from nlmeval.engine.layout import DOUBT, END_SLOPE, START_SLOPE, TRIAL, VARIATION, Solver
 from nlmeval.engine.native.frames import Lanes
 from nlmeval.engine.native.lanes import anywhere, compiled, greater, inlined, lesser, splat, where
 

@@ -15,18 +15,23 @@ from nlmeval.engine.kernels.common import copy, factorise, substitute
 from nlmeval.engine.kernels.ode_errors import set_allowed_errors
 from nlmeval.engine.kernels.ode_space import (
     ALLOWED,
-    END_SLOPE,
+    FIRST_CROSSING,
     INCREMENT,
-    STAGE_POINT,
-    START_SLOPE,
     TIME_DERIVATIVE,
-    TRIAL,
     add_infusions,
     find_derivatives,
     find_slope,
     vector,
 )
-from nlmeval.engine.layout import EXTRAPOLATIONS, ODE_SCRATCH_VECTORS, Solver
+from nlmeval.engine.layout import (
+    END_SLOPE,
+    EXTRAPOLATIONS,
+    ODE_SCRATCH_VECTORS,
+    STAGE_POINT,
+    START_SLOPE,
+    TRIAL,
+    Solver,
+)
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import after, compiled, greater, inlined, splat, temporary, where
 
@@ -48,8 +53,8 @@ _ERROR_WEIGHTS = _WEIGHTS - np.append(0.0, _weights(_SUBSTEPS[1:]))
 
 @inlined
 def _crossing(solver: Solver, row: int, n: int) -> LaneArray:
-    """Return the amounts of the crossing in row + 1 substeps. They lie where the explicit method keeps its stages."""
-    return after(solver.scratch, (row + 1) * n)
+    """Return the amounts of the crossing in row + 1 substeps."""
+    return after(solver.scratch, (FIRST_CROSSING + row) * n)
 
 
 @inlined

@@ -10,9 +10,20 @@ import math
 from nlmeval.engine.kernels.common import fail, finite, largest
 from nlmeval.engine.kernels.ode_bounds import look_ahead
 from nlmeval.engine.kernels.ode_errors import scale_of
-from nlmeval.engine.kernels.ode_space import GAIN, START_SLOPE, find_slope, resolution, time_at, vector
+from nlmeval.engine.kernels.ode_space import find_slope, resolution, time_at, vector
 from nlmeval.engine.kernels.ode_stepping import integrate
-from nlmeval.engine.layout import BEGINNING, INFINITE_RATE, PACE, SPAN, TIME_PACE, Solver
+from nlmeval.engine.layout import (
+    BEGINNING,
+    COARSE_ERROR,
+    GAIN,
+    INFINITE_RATE,
+    PACE,
+    SPAN,
+    STAGE_POINT,
+    START_SLOPE,
+    TIME_PACE,
+    Solver,
+)
 from nlmeval.engine.native.frames import Lanes
 from nlmeval.engine.native.lanes import anywhere, compiled, exp, greater, log, splat, where
 
@@ -24,8 +35,8 @@ _LARGEST_ERROR = 1e-4  # of an amount, if the two measurements of b were both ta
 _LARGEST_SKIPPED = 1e-5  # of an amount, in the instant around a switch
 _LONG_STRETCH = 1e7  # such instants: after that long, no bounded slope brings so much in one
 
-# The slopes that are sampled, kept where the stages' slopes go.
-_AT_START, _AT_INNER, _AT_END, _BEYOND = range(1, 5)
+# The slopes that are sampled, kept where a step leaves what only its error needs.
+_AT_START, _AT_INNER, _AT_END, _BEYOND = range(STAGE_POINT, COARSE_ERROR + 1)
 
 
 @compiled

@@ -7,19 +7,23 @@ together.
 import sys
 
 from nlmeval.engine.kernels.common import largest
-from nlmeval.engine.layout import BEGINNING, ODE_SCRATCH_VECTORS, TIME, TIME_PACE, Solver
+from nlmeval.engine.layout import (
+    BEGINNING,
+    COARSE_ERROR,
+    EXTRAPOLATIONS,
+    GAIN,
+    ODE_SCRATCH_VECTORS,
+    TIME,
+    TIME_PACE,
+    Solver,
+)
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import after, call, compiled, inlined, where
 
 EPSILON = sys.float_info.epsilon
-STAGES = 12  # of the explicit method
 
-# Vectors in the scratch space. The stages' slopes come first, and the matrices follow the last vector.
-START_SLOPE = 0
-END_SLOPE = STAGES
+# Vectors in the scratch space, after those of `layout`. The matrices follow the last vector.
 (
-    TRIAL,  # the amounts at the end of the step that is being tried
-    STAGE_POINT,
     INCREMENT,
     TIME_DERIVATIVE,
     ALLOWED,  # the error that a step may make
@@ -27,15 +31,15 @@ END_SLOPE = STAGES
     FORESEEN,
     NEGLECTED,
     LEEWAY,
-    GAIN,  # a factor on the slope: 0 for a compartment that is switched off
     SPAN_AMOUNTS,  # the amounts and their peaks as the span began
     SPAN_PEAK,
     KEPT_TRIAL,  # an accepted step's results, while shorter ones are taken
     KEPT_SLOPE,
-) = range(STAGES + 1, ODE_SCRATCH_VECTORS)
+    FIRST_CROSSING,  # of the implicit method, which has one for each of its EXTRAPOLATIONS
+) = range(COARSE_ERROR + 1, ODE_SCRATCH_VECTORS - EXTRAPOLATIONS + 1)
 
 
-@compiled
+@inlined
 def vector(solver: Solver, which: int) -> LaneArray:
     """Return one of the vectors in the scratch space."""
     return after(solver.scratch, which * solver.model.n_compartments)

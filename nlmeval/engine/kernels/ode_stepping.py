@@ -13,20 +13,20 @@ from nlmeval.engine.kernels.observation import predict
 from nlmeval.engine.kernels.ode_bounds import look_ahead
 from nlmeval.engine.kernels.ode_errors import give_leeway, note_accepted
 from nlmeval.engine.kernels.ode_implicit import implicit_step
-from nlmeval.engine.kernels.ode_space import (
-    END_SLOPE,
-    EPSILON,
-    KEPT_SLOPE,
-    KEPT_TRIAL,
-    START_SLOPE,
-    TRIAL,
-    find_slope,
-    resolution,
-    time_at,
-    vector,
-)
+from nlmeval.engine.kernels.ode_space import EPSILON, KEPT_SLOPE, KEPT_TRIAL, find_slope, resolution, time_at, vector
 from nlmeval.engine.kernels.ode_steps import at_stability_limit, explicit_step
-from nlmeval.engine.layout import CHATTERING, PACE, SOLVER_GAVE_UP, SPAN, TIME, TIME_PACE, Solver
+from nlmeval.engine.layout import (
+    CHATTERING,
+    END_SLOPE,
+    PACE,
+    SOLVER_GAVE_UP,
+    SPAN,
+    START_SLOPE,
+    TIME,
+    TIME_PACE,
+    TRIAL,
+    Solver,
+)
 from nlmeval.engine.native.frames import Lanes
 from nlmeval.engine.native.lanes import anywhere, compiled, inlined, where
 
@@ -35,6 +35,8 @@ _SAFETY = 0.85  # aims below the tolerance, since a rejected step is wasted
 _LEAST_GROWTH = 0.2  # one error estimate is not trusted beyond these factors
 _MOST_GROWTH = 6.0
 _STRETCH_TO_END = 1.05  # a step may be this much longer if that spares a tiny last one
+_MOST_TREND = 1.5  # as a dose fades each step can be longer than the last, so that growth is carried on
+_LEAP = 2.0  # a slope that grows by this factor at once marks a dose
 _UNDEFINED_ERROR = 1e30  # stands for NaN, so that the step shrinks
 # Doubt comes all at once, so its size says nothing of how long a step may be. Steps are halved, and then grow warily.
 _AFTER_DOUBT = 0.5
@@ -127,18 +129,29 @@ def _widen_slack(solver: Solver, done: float, span: float) -> bool:
 
 
 @inlined
-def _start(solver: Solver, done: float) -> None:
+def _start(solver: Solver, done: float) -> bool:
+    """Find the first slope, and say whether it has leapt, as after a dose. Steps then start as they did last time."""
+    has_leapt = solver.step == math.inf  # at the start of a solve
+    if has_leapt:
+        solver.step_after_dose = math.inf
     start_slope = vector(solver, START_SLOPE)
-    find_slope(solver, time_at(solver, done), solver.amounts, start_slope)
+    new_slope = vector(solver, END_SLOPE)
+    find_slope(solver, time_at(solver, done), solver.amounts, new_slope)
     for i in range(solver.model.n_compartments):
+        has_leapt |= anywhere(new_slope[i] > _LEAP * abs(start_slope[i]))
+        start_slope[i] = new_slope[i]
         fail(solver, ~finite(start_slope[i]), SOLVER_GAVE_UP)
+    if has_leapt and not solver.model.has_bounds:  # the step after a switch may be too short for any other time
+        solver.step = min(solver.step, solver.step_after_dose)
     solver.slack = 0.0
+    return has_leapt
 
 
 @compiled
 def integrate(solver: Solver, done: float, end: float) -> None:
     """Take steps from `done` to `end`, between which there is no switch in time."""
-    _start(solver, done)
+    follows_dose = _start(solver, done)
+    last_ideal = math.inf  # the size that would have suited the last step
     span = largest(solver.clock[SPAN])
     least_progress = _LEAST_PROGRESS * (end - done)
     milestone = done + least_progress
@@ -162,8 +175,16 @@ def integrate(solver: Solver, done: float, end: float) -> None:
 
         if error <= 1.0 and not is_doubted:
             most_growth *= _RECOVERY
-            # A step that was cut short to reach the end says nothing against the longer one.
-            solver.step = max(step * growth, solver.step) if is_last else step * growth
+            ideal = step * growth
+            if is_last:  # a step that was cut short to reach the end says nothing against the longer one
+                solver.step = max(ideal, solver.step)
+            else:
+                trend = min(max(ideal / last_ideal, 1.0), _MOST_TREND)
+                solver.step = min(ideal * trend, step * min(most_growth, _MOST_GROWTH))
+                if follows_dose:
+                    solver.step_after_dose = ideal
+            follows_dose = False
+            last_ideal = ideal
             has_far_to_go = end - done > _WORTH_SWITCHING * step
             if not solver.stiff and has_far_to_go and at_stability_limit(solver, step * solver.clock[PACE]):
                 steps_at_limit += 1

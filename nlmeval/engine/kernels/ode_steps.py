@@ -8,59 +8,45 @@ The sources are Hairer, Nørsett and Wanner, Solving Ordinary Differential Equat
 and Wanner, Solving Ordinary Differential Equations II (2nd edition, 1996).
 """
 
-import numpy as np
-from scipy.integrate import DOP853
-
 from nlmeval.engine.kernels.common import largest
 from nlmeval.engine.kernels.ode_errors import set_allowed_errors
-from nlmeval.engine.kernels.ode_space import (
-    ALLOWED,
+from nlmeval.engine.kernels.ode_space import ALLOWED, vector
+from nlmeval.engine.layout import (
+    COARSE_ERROR,
     END_SLOPE,
+    FINE_ERROR,
     STAGE_POINT,
-    STAGES,
+    STAGE_SLOPE,
+    STEP_ELAPSED,
+    STEP_LENGTH,
+    TIME,
     TRIAL,
-    find_slope,
-    vector,
+    Solver,
 )
-from nlmeval.engine.layout import Solver
 from nlmeval.engine.native.frames import Lanes
-from nlmeval.engine.native.lanes import compiled, splat, sqrt
+from nlmeval.engine.native.lanes import call, compiled, inlined, splat, sqrt
 
-# The explicit method's Butcher tableau. Its weights are appended as one more stage, which gives the step's result.
-_A = np.vstack([DOP853.A, DOP853.B]).ravel()
-_C = np.append(DOP853.C, 1.0)
-_E5 = np.array(DOP853.E5)  # the weights of its error estimates, of orders 5 and 3
-_E3 = np.array(DOP853.E3)
 _STABILITY_LIMIT = 4.0  # of step x fastest rate; the explicit method turns unstable near 6
 
 
-@compiled
+@inlined
 def explicit_step(solver: Solver, time: Lanes, elapsed: Lanes, h: Lanes) -> tuple[Lanes, Lanes]:
-    """Take a step of DOP853, Dormand and Prince's Runge-Kutta method of order 8 (volume I, §II.10).
+    """Take a step of DOP853 (volume I, §II.10), whose stages `emitters.stages` writes out for each model.
 
     Its error is e5² / √(e5² + 0.01 e3²), from the embedded estimates of orders 5 and 3.
     """
-    n = solver.model.n_compartments
-    slopes = solver.scratch
-    for stage in range(1, STAGES + 1):
-        point = vector(solver, TRIAL if stage == STAGES else STAGE_POINT)
-        for i in range(n):
-            change = splat(0.0)
-            for earlier in range(stage):
-                change += _A[stage * STAGES + earlier] * slopes[earlier * n + i]
-            point[i] = solver.amounts[i] + h * change
-        find_slope(solver, time + _C[stage] * elapsed, point, vector(solver, stage))
-
+    solver.values[TIME] = time
+    vector(solver, STEP_LENGTH)[0] = h
+    vector(solver, STEP_ELAPSED)[0] = elapsed
+    call(solver.model.stages, (solver.values, solver.amounts, solver.scratch))
     missed = set_allowed_errors(solver, time, elapsed, h)
     e5_squared = e3_squared = splat(0.0)
-    for i in range(n):
-        e5 = e3 = splat(0.0)
-        for stage in range(STAGES + 1):
-            e5 += _E5[stage] * slopes[stage * n + i]
-            e3 += _E3[stage] * slopes[stage * n + i]
+    for i in range(solver.model.n_compartments):
         scale = h / vector(solver, ALLOWED)[i]
-        e5_squared += (e5 * scale) * (e5 * scale)
-        e3_squared += (e3 * scale) * (e3 * scale)
+        e5 = scale * vector(solver, FINE_ERROR)[i]
+        e3 = scale * vector(solver, COARSE_ERROR)[i]
+        e5_squared += e5 * e5
+        e3_squared += e3 * e3
     return e5_squared / sqrt(e5_squared + 0.01 * e3_squared + 1e-300), missed  # the last term avoids 0 / 0
 
 
@@ -73,6 +59,6 @@ def at_stability_limit(solver: Solver, h: Lanes) -> bool:
     slope_difference = point_difference = splat(1e-300)  # avoids 0 / 0
     for i in range(solver.model.n_compartments):
         allowed = vector(solver, ALLOWED)[i]
-        slope_difference += abs(vector(solver, END_SLOPE)[i] - vector(solver, END_SLOPE - 1)[i]) / allowed
+        slope_difference += abs(vector(solver, END_SLOPE)[i] - vector(solver, STAGE_SLOPE)[i]) / allowed
         point_difference += abs(vector(solver, TRIAL)[i] - vector(solver, STAGE_POINT)[i]) / allowed
     return largest(h * slope_difference / point_difference) > _STABILITY_LIMIT
