@@ -1,10 +1,11 @@
 """What a frozen score sets beside each forecast: its random effects, simpler predictions, and later covariates."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import polars as pl
 
 from nlmeval.analyses.covariate_cost import with_recorded_covariates
+from nlmeval.base.immutable import immutable
 from nlmeval.model.choices import Target
 from nlmeval.prediction.tables import effect_table
 from nlmeval.scoring.assessment import Assessment
@@ -14,7 +15,7 @@ from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
 
-@dataclass(frozen=True)
+@immutable
 class BesideForecasts:
     """Each list has an entry for every part of the cohort that has any such rows."""
 

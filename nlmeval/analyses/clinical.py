@@ -1,7 +1,6 @@
 """The answers to a clinician's questions, for one model or several."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 from nlmeval.analyses.scores import ModelScores, labelled
 from nlmeval.base import spelling
 from nlmeval.base.errors import counted
+from nlmeval.base.immutable import immutable
 from nlmeval.data.assay import assay_limits
 from nlmeval.results.clinical import RangeBin, RangeCheck
 from nlmeval.results.records import Remark, note, warning
@@ -29,7 +29,7 @@ _MOST_WITH_BINS = 3  # models; the bins' intervals are costly, and no figure has
 _MISTAKEN_UNIT = 5  # a range that is this many times beyond every level was probably meant in another unit
 
 
-@dataclass(frozen=True)
+@immutable
 class ClinicalAnswers:
     """Whichever of the tables were asked for."""
 

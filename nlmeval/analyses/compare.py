@@ -8,6 +8,7 @@ from itertools import combinations
 import polars as pl
 
 from nlmeval.analyses import ranking, scores
+from nlmeval.analyses.bands import band_disagreement
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.compared_models import ScoredModel, in_full, on_same_rows
 from nlmeval.analyses.comparison_remarks import data_warnings, failure_warnings, far_off_warnings
@@ -22,7 +23,6 @@ from nlmeval.base.progress import tracked
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
-from nlmeval.prediction.exposure import band_disagreement
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.results.base import describe_inputs
 from nlmeval.results.comparison import AVERAGE, Comparison, ModelRow, RankRow

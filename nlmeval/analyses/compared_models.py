@@ -5,7 +5,7 @@ their expected ranges, NPDE and predictive checks.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import polars as pl
 from numpy.linalg import LinAlgError
@@ -15,6 +15,7 @@ from nlmeval.analyses.scores import ModelScores
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.prediction.accuracy import FULL, SCREENING, Accuracy, at_accuracy
@@ -35,7 +36,7 @@ from nlmeval.specs.request import INDIVIDUAL_TARGETS
 from nlmeval.updating.selection import Candidate
 
 
-@dataclass(frozen=True)
+@immutable
 class ScoredModel:
     """One model's rows for each target that it has."""
 
@@ -49,7 +50,7 @@ class ScoredModel:
     vpc_one_step: pl.DataFrame | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class ScoreTask:
     """Screens a model, in any process. A failure is returned, so that the other models go on."""
 

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from nlmeval.analyses import scores
+from nlmeval.analyses.bands import band_disagreement
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.curves import with_curves
@@ -18,11 +19,11 @@ from nlmeval.analyses.scores import ModelScores
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import counted
 from nlmeval.base.executor import side_by_side
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
-from nlmeval.prediction.exposure import band_disagreement
 from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.evaluation import EndpointConclusion, Evaluation, FoldRow
 from nlmeval.results.records import warning
@@ -43,7 +44,7 @@ from nlmeval.updating.folds import Edit, Fold, FoldResult, cross_validate, score
 from nlmeval.updating.selection import Candidate
 
 
-@dataclass(frozen=True)
+@immutable
 class Side:
     """The frozen or the updated model, with its data and the label that it has earned on them."""
 
@@ -52,7 +53,7 @@ class Side:
     evidence: Evidence
 
 
-@dataclass(frozen=True)
+@immutable
 class Pool:
     """The update's own subjects, on which the frozen model is scored too, together with the tested ones."""
 
@@ -61,7 +62,7 @@ class Pool:
     evidence: Evidence
 
 
-@dataclass(frozen=True)
+@immutable
 class _Variation:
     """What shows how much the update varies between folds."""
 

@@ -1,6 +1,6 @@
 """The frozen score: how the untouched model fares, and what to do about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
@@ -20,6 +20,7 @@ from nlmeval.analyses.remarks import (
     status_warnings,
 )
 from nlmeval.base.executor import side_by_side
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -47,7 +48,7 @@ from nlmeval.updating.selection import Candidate
 from nlmeval.verdict import judgement as verdicts
 
 
-@dataclass(frozen=True)
+@immutable
 class _Fitted:
     """What takes no forecast, and so is found while those are made."""
 
@@ -59,7 +60,7 @@ class _Fitted:
     judgement: verdicts.Judgement
 
 
-@dataclass(frozen=True)
+@immutable
 class _Assessed:
     condensed: Condensed
     beside: BesideForecasts

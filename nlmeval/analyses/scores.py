@@ -1,6 +1,6 @@
 """What every analysis with scores does alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypedDict, TypeVar
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from nlmeval.base.errors import NumericalError, counted
 from nlmeval.base.executor import side_by_side
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.grouping import with_cuts
 from nlmeval.data.inputs import Inputs
@@ -56,7 +57,7 @@ def scorer_for(data: Dataset, spec: Scoring) -> Scorer:
     return Scorer.of(ids, spec.weight, spec.confidence, spec.seed)
 
 
-@dataclass(frozen=True)
+@immutable
 class ModelScores:
     """One model's rows, ready to be scored alone or beside another's."""
 

@@ -1,7 +1,7 @@
 """Array types, and helpers for ragged lists stored as one array with start offsets."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -76,3 +76,13 @@ def batches(costs: Ints, budget: float) -> list[Ints]:
         return []
     group = starts_of(costs)[:-1] // max(int(budget), 1)
     return np.split(np.arange(len(costs), dtype=np.int64), np.flatnonzero(np.diff(group)) + 1)
+
+
+def log_shares(logs: ArrayLike, axis: int) -> Floats:
+    """Return the logarithm of each number's share of their sum, from their logarithms.
+
+    >>> np.exp(log_shares(np.log([1.0, 3.0]) - 1000, axis=0)).round(9).tolist()
+    [0.25, 0.75]
+    """
+    shifted = np.subtract(logs, np.max(logs, axis=axis, keepdims=True))
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True)))

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
@@ -13,6 +12,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 
 if TYPE_CHECKING or not yaml.__with_libyaml__:
     from yaml import SafeDumper
@@ -53,7 +53,7 @@ class Section(BaseModel):
 S = TypeVar("S", bound=Section)
 
 
-@dataclass(frozen=True)
+@immutable
 class Document:
     """The content of a YAML file, with the line of every key so that an error can point to it."""
 

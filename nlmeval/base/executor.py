@@ -9,13 +9,14 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from ctypes import c_int64
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Semaphore
 from time import monotonic
 from typing import Generic, TypeVar
 
 from nlmeval.base import interruption
 from nlmeval.base.blas import one_blas_thread
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import tracked
 from nlmeval.base.settings import Settings, adopt, settings, usable_cores, using
 
@@ -124,7 +125,7 @@ def _awaited(future: Future[R]) -> R:
         return future.result()
 
 
-@dataclass(frozen=True)
+@immutable
 class _InWorker(Generic[T, R]):
     task: Callable[[T], R]
     settings: Settings

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from nlmeval.base.immutable import immutable
 
 
 def usable_cores() -> int:
@@ -12,7 +13,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@dataclass(frozen=True)
+@immutable
 class Settings:
     """The resources of one call, and how its messages are worded."""
 

@@ -1,12 +1,10 @@
 """The commands. Each hands its arguments to the Python API, whose specs declare the options."""
 
-import atexit
 import gc
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +12,7 @@ import typer
 
 from nlmeval import __version__
 from nlmeval.base.blas import ONE_THREAD
-from nlmeval.cli import inputs, steps
+from nlmeval.cli import inputs, startup, steps
 from nlmeval.cli.interrupts import end_soon_after_ctrl_c
 from nlmeval.cli.parameters import Data, Json, Model, command_of, reporting_errors
 from nlmeval.specs import commands
@@ -23,6 +21,7 @@ from nlmeval.specs.spec import Spec
 _STEPS = "Steps, in order"
 _STUDY = "The whole study"
 _INPUTS = "Models and data"
+_SCORING = {"score-frozen", "compare", "recalibrate", "refit", "evaluate", "monitor", "run"}
 _MODEL_AND_DATA = {"model": Model, "data": Data}
 _MODELS = Annotated[
     list[str], typer.Argument(metavar="MODEL...", help="Model files, folders of them, or built-in models.")
@@ -86,46 +85,17 @@ def _imports_and_exports() -> list[Callable[..., None]]:
     return [nonmem.import_nonmem, importing.import_nlmixr2, importing.import_mrgsolve, exporting.export]
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands each batch's arrays back to the system, and faulting them in again is a quarter of a long run."""
-    import ctypes
-
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
-    if mallopt:
-        megabyte = 2**20
-        mallopt(-1, 128 * megabyte)  # M_TRIM_THRESHOLD
-        mallopt(-2, 32 * megabyte)  # M_TOP_PAD
-        mallopt(-3, 16 * megabyte)  # M_MMAP_THRESHOLD
-
-
-@contextmanager
-def _without_teardown() -> Iterator[None]:
-    """If the block exits the program, let threads and exit handlers finish, but do not free the objects one by one."""
-    code: object = None
-
-    @atexit.register  # handlers run in reverse, so those that the command's libraries add come first
-    def end() -> None:
-        if isinstance(code, int):
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(code)
-
-    try:
-        yield
-    except SystemExit as request:
-        code = request.code
-        raise
-
-
 def main() -> None:
-    """The `nlmeval` program. The process is its own, so unlike the API it may tune that."""
+    """The `nlmeval` program."""
     os.environ.update(ONE_THREAD)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads a file of every installed package
     logging.getLogger("distributed.client").disabled = True  # we report a cluster's faults ourselves, in a sentence
     end_soon_after_ctrl_c()
-    _keep_freed_memory()
+    startup.keep_freed_memory()
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
+    if set(sys.argv[1:2]) & _SCORING and "--help" not in sys.argv:
+        startup.load_special_functions()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    with _without_teardown():
+    with startup.without_teardown():
         application(*sys.argv[1:2])()

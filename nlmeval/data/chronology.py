@@ -1,13 +1,12 @@
 """The order in which a cohort's levels became known: by the calendar, or by a column that the user names."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.data.columns import dates_or_numbers
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.zones import SECONDS_PER_DAY
@@ -17,7 +16,7 @@ FILE_ORDER = "file"
 _USUAL_DATE_COLUMN = "DATE"
 
 
-@dataclass(frozen=True)
+@immutable
 class Chronology:
     """When each record's level was known. A level counts as known no sooner than those above it in its course."""
 

@@ -1,6 +1,5 @@
 """Who the subjects are, and whether the model was developed in such people."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import listing
+from nlmeval.base.immutable import immutable
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT, Dataset
 from nlmeval.model.definition import Model
@@ -25,7 +25,7 @@ class OutsideRange(NamedTuple):
     share: float  # of all subjects
 
 
-@dataclass(frozen=True)
+@immutable
 class Characteristic:
     """One row of the table that describes a cohort."""
 

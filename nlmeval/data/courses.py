@@ -1,12 +1,13 @@
 """Dividing each person's records into courses of treatment: by EPISODE, or at the long pauses between doses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, run_starts
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import canonical, choose, flags, to_numbers
 from nlmeval.data.clock import read_clock
 from nlmeval.data.dataset import DOSE, RESET_AND_DOSE
@@ -47,7 +48,7 @@ def with_courses(
     return table
 
 
-@dataclass(frozen=True)
+@immutable
 class _Rows:
     """What the division needs of each row. Each person's rows are together."""
 
@@ -184,7 +185,7 @@ def _divided_at_pauses(episodes: pl.Series, rows: _Rows, gap: float) -> pl.Serie
     return choose(number == 1, episodes, episodes + " (" + numerals + ")").fill_null(numerals)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Pauses:
     """The stretches of time between some of each person's rows."""
 

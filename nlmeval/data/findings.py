@@ -7,9 +7,10 @@ import polars as pl
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError, listing
+from nlmeval.base.immutable import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Count:
     """How many records, cells or subjects were excluded or adjusted in one way."""
 

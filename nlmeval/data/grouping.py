@@ -1,6 +1,5 @@
 """Dividing records by a column: by each of its values or, for a number, at cuts."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +7,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import to_numbers
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import Dataset
@@ -20,7 +20,7 @@ _MOST_GROUPS = 4
 _PEOPLE_IN_A_GROUP = 15  # with fewer, a group's intervals say little
 
 
-@dataclass(frozen=True)
+@immutable
 class Grouping:
     """A column, and the cuts between its groups. A value on a cut belongs to the group above it."""
 

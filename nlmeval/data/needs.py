@@ -1,12 +1,12 @@
 """What a model still needs of a data description."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from nlmeval.base.errors import InputError, listing
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import to_numbers
 from nlmeval.data.description import name_key
 from nlmeval.data.directions import USUAL_ENDPOINT
@@ -19,7 +19,7 @@ from nlmeval.model.definition import Model
 from nlmeval.model.units import is_known, unit_factor
 
 
-@dataclass(frozen=True)
+@immutable
 class Need:
     """One thing for the description to state. `unit` and `definition` are the model's own.
 

@@ -1,12 +1,12 @@
 """Whether one dataset doses several models alike, although they number their compartments in their own ways."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from nlmeval.base.errors import listing
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import canonical, to_numbers
 from nlmeval.data.dataset import MODELLED_DURATION, MODELLED_RATE
 from nlmeval.data.description import Description
@@ -21,7 +21,7 @@ from nlmeval.model.inlets import ROUTES, Route, inlet, route_of
 from nlmeval.model.schema import Dosing
 
 
-@dataclass(frozen=True)
+@immutable
 class Doses:
     """The doses that have one CMT."""
 

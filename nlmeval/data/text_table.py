@@ -1,12 +1,13 @@
 """The records as text under their final names, before the description's formulas act on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.broken_cells import refuse_broken_cells
 from nlmeval.data.decimals import use_decimal_points
 from nlmeval.data.decoded import decoded
@@ -22,7 +23,7 @@ from nlmeval.data.table import Table
 from nlmeval.model.definition import Model
 
 
-@dataclass(frozen=True)
+@immutable
 class TextTable:
     """One file's records in its own order, or those of several in the order of subject and time."""
 

@@ -1,7 +1,6 @@
 """The engine for one model on one dataset."""
 
 import threading
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from nlmeval.base.arrays import Bools, Floats, Ints, starts_of
 from nlmeval.base.errors import InputError, NumericalError, listing
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.base.interruption import stop_flag
 from nlmeval.data.dataset import OBSERVATION, Dataset
 from nlmeval.engine import layout
@@ -33,7 +33,7 @@ _STEADY_STATE_EFFORT = 12  # the search solves a dosing interval several times
 _BLOCKS_PER_POINT = 4  # one point is one block; counting more makes smaller batches for the threads to share
 
 
-@dataclass(frozen=True)
+@immutable
 class Solution:
     """What the engine computed for some jobs and draws."""
 
@@ -45,7 +45,7 @@ class Solution:
     failed_record: Ints
 
 
-@dataclass(frozen=True)
+@immutable
 class Typical:
     """One value per record, with every random effect at zero. A dose record has NaN."""
 

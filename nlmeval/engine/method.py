@@ -1,8 +1,9 @@
 """How a model's amounts are advanced: by a closed form, as a linear system, or by the ODE solver."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.pattern import LOST, NO_DECAY, Pattern
 from nlmeval.model.arithmetic import Arithmetic
 from nlmeval.model.linear import LinearSystem, find_linear_system, first_order_depots
@@ -16,7 +17,7 @@ _SLOWEST_RATE = 1e-150  # stands for zero, by which a depot's formula would divi
 _LARGEST_SHARE = 1e4  # of a depot's outflow; a larger one would magnify its rounding errors
 
 
-@dataclass(frozen=True)
+@immutable
 class Method:
     """The program that the engine runs, and what an exact solution of its ODEs needs, if they have one."""
 

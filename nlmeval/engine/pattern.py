@@ -1,8 +1,8 @@
 """Which entries of a linear system's matrix, and of its exponential, can differ from zero."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
+from nlmeval.base.immutable import immutable
 from nlmeval.model.flows import reachable
 
 LOST = -1  # the row that holds what has left the column's group
@@ -11,7 +11,7 @@ NO_DECAY = -1  # the twin of a compartment that nothing leaves
 Entry = tuple[int, int]  # (row, column), or (receiver, giver)
 
 
-@dataclass(frozen=True)
+@immutable
 class Pattern:
     """The shape of dx/dt = A x + u. Column `n_states + k` of the exponential is the response to the k-th input.
 

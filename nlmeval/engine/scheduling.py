@@ -1,9 +1,8 @@
 """Whether all of a job's draws take the same steps, so that `kernels.schedule` can list them once."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine import dosing_rules, layout
 from nlmeval.model.definition import Model
@@ -14,7 +13,7 @@ _STEPS_PER_RECORD = 12  # the most are those of a steady state
 _MOST_STEPS = 100_000  # a few megabytes
 
 
-@dataclass(frozen=True)
+@immutable
 class Scheduling:
     """What the schedules of one model on one dataset depend on. By default, there are none."""
 

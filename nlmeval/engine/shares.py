@@ -1,14 +1,13 @@
 """Divided doses as the kernels read them: each further share is a row after the dataset's records."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 
 
-@dataclass(frozen=True)
+@immutable
 class DoseRows:
     """The dataset's records, and then the further shares."""
 

@@ -1,11 +1,10 @@
 """Repeating a fit on resampled subjects, with the same estimator and prior."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.executor import repetitions
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.descent import SETTLED, descend, first_metric
 from nlmeval.estimation.fit import Fit
@@ -29,7 +28,7 @@ def bootstrap(fit: Fit, number: int, seed: int) -> Floats:
     return np.concatenate(repetitions(task, groups, "bootstrap"))
 
 
-@dataclass(frozen=True)
+@immutable
 class _Resampler:
     """Each fit starts from the estimates, with their modes or draws. A subject that is drawn twice counts twice."""
 

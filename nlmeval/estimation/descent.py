@@ -5,11 +5,10 @@ eleven FOCEI fits with 7 to 13 free values, L-BFGS-B needed 255 evaluations for 
 Importing scipy.optimize also took 0.12 s, which is as long as a whole small fit.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import tracked
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.problem import Point, Problem
@@ -26,7 +25,7 @@ _FAR = 20.0  # while a step promises more, the curvature changes faster than BFG
 _LEAST_CURVATURE = 0.2  # Powell's usual share of the expected curvature
 
 
-@dataclass(frozen=True)
+@immutable
 class Descent:
     """Where a descent ended."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.estimation.integration import Precision, Rule, integrate
@@ -159,7 +160,7 @@ class ExactLikelihood:
         return result
 
 
-@dataclass(frozen=True)
+@immutable
 class _Batch:
     rule: Rule
     jobs: Jobs

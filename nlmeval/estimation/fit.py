@@ -1,15 +1,14 @@
 """The result of a refit."""
 
-from dataclasses import dataclass
-
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.free import Free
 from nlmeval.estimation.problem import Minimum, Problem
 
 _ILL_CONDITIONED = 1000.0  # the field's usual limit
 
 
-@dataclass(frozen=True)
+@immutable
 class Fit:
     """The estimates, with an account of how well the data determine them."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches, select_lists
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.base.settings import settings
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
@@ -31,7 +32,7 @@ _SIDES = lane_array(1)
 _SIDES[:3] = -1.0, 0.0, 1.0
 
 
-@dataclass(frozen=True)
+@immutable
 class Evaluation:
     """The objective at one set of parameters."""
 

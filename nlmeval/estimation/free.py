@@ -1,7 +1,6 @@
 """The parameters that a refit may change: choosing them by name, reading their values and writing new ones."""
 
 import copy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine import layout
 from nlmeval.engine.core import Engine
@@ -20,7 +20,7 @@ _VARIANCE_TO_START_FROM = 0.05  # a CV of 23%, which is usual between occasions
 _LARGEST_CV = 5.0  # a model file takes a larger one for a percentage, and refuses it
 
 
-@dataclass(frozen=True)
+@immutable
 class Free:
     """A parameter, a random effect's variance, a covariance, or one of the numbers of a calibration."""
 

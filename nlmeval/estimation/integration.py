@@ -5,13 +5,14 @@ with NONMEM's constant: it has no 2π for a level, and a lognormal level counts 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.native.frames import WIDTH
 from nlmeval.estimation.mixture import Draws, Mixture, moments
 from nlmeval.estimation.placement import Placement
@@ -22,7 +23,7 @@ _FEW_DIMENSIONS = 3
 _NUMBERS_AT_ONCE = 400_000  # so that the arrays stay in the processor's cache
 
 
-@dataclass(frozen=True)
+@immutable
 class Precision:
     """A subject goes from round to round until the standard error of its objective is small enough."""
 
@@ -30,7 +31,7 @@ class Precision:
     rounds: tuple[tuple[int, float], ...]  # the points about each mode, and the error that is accepted
 
 
-@dataclass(frozen=True)
+@immutable
 class Rule:
     """All that is needed to make one replicate of some subjects' draws again, in far less memory than the draws."""
 
@@ -69,7 +70,7 @@ class Finished(NamedTuple):
     covariances: Floats
 
 
-@dataclass(frozen=True)
+@immutable
 class Integrals:
     """The objective of each subject, and what was found on the way to it."""
 
@@ -99,7 +100,7 @@ def integrate(placement: Placement, precision: Precision) -> Integrals:
     return replace(result, finished=[each for finished in found for each in finished])
 
 
-@dataclass(frozen=True)
+@immutable
 class _Integrator:
     placement: Placement
     precision: Precision

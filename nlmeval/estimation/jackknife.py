@@ -1,18 +1,18 @@
 """A calibration's estimates without each subject, and the covariance that their scatter gives."""
 
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.fit import Fit
 
 _STEP = 0.01  # about 1% of a level: the objective is still quadratic, and an ODE solver's noise does not show
 _LEAST_SHARE = 1e-3  # of the curvature; if the other subjects hold less, they alone determine nothing
 
 
-@dataclass(frozen=True)
+@immutable
 class Jackknife:
     """In the order of the fit's values, with a dispersion on the log scale."""
 

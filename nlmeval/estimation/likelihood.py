@@ -1,13 +1,13 @@
 """What a search needs of an objective. The exact likelihood and FOCEI both provide it."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 
 
-@dataclass(frozen=True)
+@immutable
 class Slopes:
     """Each subject's objective at one set of parameters, and how it changes across some brackets about that set."""
 

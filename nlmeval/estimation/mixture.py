@@ -5,11 +5,11 @@ weights fade smoothly to zero at the faces of the unit cube. That makes the inte
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.native.frames import WIDTH, lane_array, whole_blocks
 from nlmeval.engine.native.loader import kernel
 from nlmeval.estimation.lattice import lattice
@@ -21,7 +21,7 @@ _LEAST_CURVATURE = 0.5  # a nearly flat mode must not send draws much further th
 _LEAST_VARIANCE = 1e-14  # below this, an eigenvalue is lost in rounding
 
 
-@dataclass(frozen=True)
+@immutable
 class Draws:
     """Points u with multipliers, such that Σ multiplier × f(u) estimates ∫ f(u) du / (2π)^(d/2)."""
 
@@ -34,7 +34,7 @@ class Draws:
         return Draws(self.points[subjects], self.log_multipliers[subjects], self.shares[subjects])
 
 
-@dataclass(frozen=True)
+@immutable
 class Mixture:
     """The parts about the modes, for subjects that have as many modes and dimensions as each other."""
 

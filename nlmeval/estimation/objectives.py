@@ -1,11 +1,12 @@
 """Each subject's share of NONMEM's objective and of the exact one, at a model's own values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.focei import Objective
 from nlmeval.estimation.integration import Precision, integrate
@@ -18,7 +19,7 @@ from nlmeval.prediction.inference import Inference
 _REPORTED = Precision(4, ((160, 0.0055), (320, 0.008), (2048, 0.02), (8192, 0.05), (32768, np.inf)))
 
 
-@dataclass(frozen=True)
+@immutable
 class ExactObjective:
     """−2 log marginal likelihood, with the same constant as NONMEM's objective.
 
@@ -39,7 +40,7 @@ class ExactObjective:
         return float(np.linalg.norm(self.exact_error))
 
 
-@dataclass(frozen=True)
+@immutable
 class Objectives(ExactObjective):
     """The exact objective, and NONMEM's beside it."""
 
@@ -47,7 +48,7 @@ class Objectives(ExactObjective):
     method: str  # of the approximation
 
 
-@dataclass(frozen=True)
+@immutable
 class Posteriors:
     """All that one search and one integration tell of each subject, given all of its levels."""
 

@@ -3,12 +3,12 @@
 import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH
@@ -20,7 +20,7 @@ _PILOT_POINTS = 128  # these only place the first round's draws
 _RIVAL_MODE = 12.0  # a mode whose log density is this much lower holds no weight worth drawing for
 
 
-@dataclass(frozen=True)
+@immutable
 class Placement:
     """The start of any integration at these parameters, however precise."""
 

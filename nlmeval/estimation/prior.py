@@ -1,19 +1,18 @@
 """A prior that shrinks a refit toward the frozen values."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.free import Free, frozen_values
 from nlmeval.model.definition import Model
 
 _CORRELATION_WIDTH = 0.3  # a model file has no place for the standard error of a covariance
 
 
-@dataclass(frozen=True)
+@immutable
 class Prior:
     """Independent normal distributions about the frozen values; for variances, on the log scale."""
 

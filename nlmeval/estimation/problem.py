@@ -1,16 +1,15 @@
 """The function that a refit minimises: the subjects' objectives, weighted, and any prior's penalty."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.likelihood import Likelihood
 from nlmeval.estimation.prior import Prior
 
 
-@dataclass(frozen=True)
+@immutable
 class Point:
     """A place in the search, with the objective and its gradient there."""
 
@@ -22,7 +21,7 @@ class Point:
     likelihood: Likelihood  # for the places nearby
 
 
-@dataclass(frozen=True)
+@immutable
 class Minimum:
     """Where a search ended."""
 

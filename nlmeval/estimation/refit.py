@@ -134,7 +134,7 @@ def _require_residual_error(engine: Engine, coordinates: Coordinates, point: Poi
 
 def intervals(model: Model, fit: Fit, confidence: float) -> tuple[Floats, Floats]:
     """Return Wald intervals, on the log scale for what must be positive. A sandwich takes a t quantile."""
-    from scipy.special import ndtri, stdtrit  # slow to import
+    from nlmeval.base.special import ndtri, stdtrit  # slow to import
 
     probability = (1 + confidence) / 2
     n_people = fit.minimum.point.likelihood.engine.data.n_people

@@ -1,10 +1,9 @@
 """How well the data determine the estimates at a minimum."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.problem import Minimum, Problem
 from nlmeval.specs.advice import FEWEST_SUBJECTS
 
@@ -14,7 +13,7 @@ _FLAT = 1e-4  # an eigenvalue of the Hessian scaled to a unit diagonal
 _INVOLVED = 0.05  # the share of a value's gradient in the flat directions that leaves it unidentified
 
 
-@dataclass(frozen=True)
+@immutable
 class Uncertainty:
     """The standard errors of the free values, and why some have none."""
 

@@ -1,10 +1,9 @@
 """Each draw's term in a subject's likelihood."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import FOR_MANY_DRAWS, PRECISE, Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH
@@ -13,7 +12,7 @@ from nlmeval.estimation.layout import Weighing
 from nlmeval.estimation.mixture import Draws
 
 
-@dataclass(frozen=True)
+@immutable
 class Weights:
     """A subject none of whose draws can be solved has no weights, and a total of zero."""
 

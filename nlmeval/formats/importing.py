@@ -1,13 +1,13 @@
 """Import a model of nlmixr2 or mrgsolve. The file is parsed, and never run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nlmeval.base import spelling
 from nlmeval.base.destinations import require_safe
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.loading import IMPORTED_SUFFIXES
 from nlmeval.formats.model_file import write_all
 from nlmeval.formats.source import Source
@@ -23,7 +23,7 @@ class Imported(NamedTuple):
     notes: list[str]
 
 
-@dataclass(frozen=True)
+@immutable
 class ImportedFile:
     """The model file that an import wrote, the covariates that it needs, and what the user should know about it."""
 

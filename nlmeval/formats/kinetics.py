@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.terms import ONE, Term, bare, leaf, named, substitute, total
 from nlmeval.model.program import DISPOSITION
 
 DOSING_PREFIXES = {"lag": "ALAG", "bioavailability": "F", "duration": "D", "rate": "R"}  # as in ALAG1, or ALAG_GUT
 
 
-@dataclass(frozen=True)
+@immutable
 class Kinetics:
     """A closed form or derivatives, with initial amounts and dosing. Compartments are numbered from 1."""
 

@@ -1,13 +1,14 @@
 """A model whose expressions are terms, as the content of a model file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError
 from nlmeval.base.files import replacing
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.kinetics import Kinetics
 from nlmeval.formats.printing import Equations
 from nlmeval.formats.terms import TIME, Term, item, leaf, substitute
@@ -21,7 +22,7 @@ def stated(**entries: Any) -> Entries:
     return {key: value for key, value in entries.items() if value is not False and value not in (None, "", [], {})}
 
 
-@dataclass(frozen=True)
+@immutable
 class Endpoint:
     """An entry of `observations`."""
 
@@ -43,7 +44,7 @@ class Endpoint:
         return replace(self, prediction=substitute(self.prediction, replacements), sd=sd)
 
 
-@dataclass(frozen=True)
+@immutable
 class ModelTerms:
     """Everything in a model file but its heading. `names` names each parameter and random effect."""
 

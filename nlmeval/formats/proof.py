@@ -1,15 +1,14 @@
 """Compare a translated model's predictions with those that they must reproduce."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 
 _NEGLIGIBLE = 1e-6  # of the largest prediction: below this, a solver's absolute error dominates
 
 
-@dataclass(frozen=True)
+@immutable
 class Agreement:
     """How closely two programs' predictions agree."""
 

@@ -1,13 +1,13 @@
 """From an observation that is written with EPS to its mean and its standard deviation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import combinations
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.terms import ONE, TWO, ZERO, Term, apply, bare, constant, derivative, leaves, substitute, total
 
 
-@dataclass(frozen=True)
+@immutable
 class Normal:
     """An observation to first order in EPS."""
 

@@ -1,11 +1,12 @@
 """The syntax tree that R and C++ are both read into. As in R, every operator and statement is a call."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from nlmeval.base.immutable import immutable
 
-@dataclass(frozen=True)
+
+@immutable
 class Name:
     """A variable."""
 
@@ -13,7 +14,7 @@ class Name:
     line: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Number:
     """A number. In C++ it matters whether it is written as an integer."""
 
@@ -22,7 +23,7 @@ class Number:
     is_integer: bool = False
 
 
-@dataclass(frozen=True)
+@immutable
 class Text:
     """A quoted string, without its quotes and escapes."""
 
@@ -30,7 +31,7 @@ class Text:
     line: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Call:
     """A function or an operator with its arguments. `{` is a block, `if` a branch, and `=` any assignment."""
 

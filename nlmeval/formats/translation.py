@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 
 from nlmeval.base.documents import Document, Key
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.development import development_record
 from nlmeval.formats.kinetics import Kinetics
 from nlmeval.formats.legend import read_legend, with_legend
@@ -41,7 +42,7 @@ class Declarations:
         return self.covariances.get(frozenset((first, second)), 0.0)
 
 
-@dataclass(frozen=True)
+@immutable
 class Heading:
     """What a file says about its model."""
 
@@ -51,7 +52,7 @@ class Heading:
     units: Entries
 
 
-@dataclass(frozen=True)
+@immutable
 class Translation:
     """A model as terms, with the names and lines of its source."""
 

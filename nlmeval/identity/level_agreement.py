@@ -4,13 +4,13 @@ Evidence is a log likelihood ratio, of one person against two (Fellegi and Sunte
 −log of the chance that a stranger's is as near, and a level that is not shared counts against.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, select_lists
+from nlmeval.base.immutable import immutable
 from nlmeval.identity.chance import log_choose
 from nlmeval.identity.levels import GRID, Levels
 from nlmeval.identity.pairs import Pairs
@@ -29,7 +29,7 @@ _OWN_RECURRENCES = 3  # the level itself, a copy of its subject, and one for luc
 _LOG_RANGE = 128  # wider than any two logs are apart, so that one sorted array keeps subjects apart
 
 
-@dataclass(frozen=True)
+@immutable
 class Scale:
     """A guess at how the levels here were made from those there: multiplied by `factor`, and rounded."""
 
@@ -53,7 +53,7 @@ class LevelAgreement(NamedTuple):
     comparable: Bools  # both have levels
 
 
-@dataclass(frozen=True)
+@immutable
 class LevelComparison:
     """The levels of a dataset's subjects, and those of a roster's entries."""
 

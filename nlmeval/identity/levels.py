@@ -1,12 +1,13 @@
 """Each subject's measured levels as the file has them, and how finely they are written."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints, owners, select_lists
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import to_numbers
 from nlmeval.data.dataset import Dataset
 from nlmeval.identity.hashing import Hashes, leading_digits, mix
@@ -23,7 +24,7 @@ _MOST_MULTIPLES = 50  # these are enough to find the spacing
 _PROPORTIONAL = 1e-6  # the largest difference between log ratios that arithmetic alone leaves
 
 
-@dataclass(frozen=True)
+@immutable
 class Levels:
     """Lists of positive levels, in the order of time but without times, which exports change too freely."""
 

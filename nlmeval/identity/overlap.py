@@ -4,12 +4,13 @@ Pairs are ranked by their evidence. Two cohorts overlap if, for some k, stranger
 good partners. What strangers give follows from the evidence itself, and is checked on pairs within each cohort.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.identity.chance import log_binomial_tail
 from nlmeval.identity.covariate_agreement import CovariateComparison
 from nlmeval.identity.factors import likely_factors, middle_factor
@@ -32,7 +33,7 @@ _OVERSTATED = np.log(4)  # the evidence may overstate what strangers give by abo
 _PLAUSIBLE_LOG_FACTORS = 2  # the range in which a search for a factor finds strangers' levels alike
 
 
-@dataclass(frozen=True)
+@immutable
 class Overlap:
     """What one guess at the scale makes of the two cohorts."""
 

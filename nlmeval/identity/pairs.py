@@ -1,12 +1,12 @@
 """Which pairs of a subject and a roster's entry are worth comparing: all, unless there are too many."""
 
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Floats, Ints, ranges
+from nlmeval.base.immutable import immutable
 from nlmeval.identity.hashing import Hashes, mix
 from nlmeval.identity.levels import Levels
 from nlmeval.identity.roster import Roster
@@ -18,7 +18,7 @@ _MOST_COMPARISONS = 1_000_000  # of a level with an entry, for each way of findi
 _MOST_WITH_ONE_KEY = 4  # entries; a key that more have tells little, and would make the work quadratic
 
 
-@dataclass(frozen=True)
+@immutable
 class Pairs:
     """Positions in a dataset, and positions on a roster."""
 

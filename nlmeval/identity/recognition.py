@@ -1,10 +1,9 @@
 """Which of a dataset's subjects are on a roster, whatever they are called in it. This module shows the order."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.identity.assignment import assign
 from nlmeval.identity.covariate_agreement import CovariateComparison
 from nlmeval.identity.doubts import could_be_missing, lookalikes
@@ -20,7 +19,7 @@ from nlmeval.identity.roster import AnyRoster, Roster
 from nlmeval.identity.traits import SubjectTraits
 
 
-@dataclass(frozen=True)
+@immutable
 class Recognition:
     """For each subject; an entry is a position on the roster, or NO_ENTRY."""
 

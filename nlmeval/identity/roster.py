@@ -4,13 +4,14 @@ import base64
 import hashlib
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Ints, starts_of
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.identity.courses import CourseHashes
 from nlmeval.identity.covariates import CovariateHashes
 from nlmeval.identity.format_2.roster import Roster as OldRoster
@@ -21,7 +22,7 @@ from nlmeval.identity.traits import SALT_BYTES, SubjectTraits
 _PREFIX = "3:"  # the format; earlier ones are base 64 alone, which has no colon
 
 
-@dataclass(frozen=True)
+@immutable
 class Roster:
     """Some subjects' `SubjectTraits` under one salt."""
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.identity.courses import Courses
 from nlmeval.identity.covariates import Covariates
@@ -17,7 +18,7 @@ _MOST_SPACING = 10  # between counted IDs, on average, in a subset of the cohort
 _NUMBER = re.compile(r"0*([0-9]+)")
 
 
-@dataclass(frozen=True)
+@immutable
 class SubjectTraits:
     """The people of one dataset, ready to be hashed with any roster's salt."""
 

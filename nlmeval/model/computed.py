@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from nlmeval.base.documents import Document
 from nlmeval.base.errors import near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.model.equations import Origin
 from nlmeval.model.formula import Formula
 from nlmeval.model.schema import ModelFile
@@ -18,7 +18,7 @@ _OUTCOMES = ("DV", "CENS")
 _CALL_OF_PREVIOUS = re.compile(r"\bprevious\s*\(\s*(\w+)\s*\)")
 
 
-@dataclass(frozen=True)
+@immutable
 class ComputedCovariates:
     """The formula of each covariate that has one, in the order in which a record computes them."""
 

@@ -1,15 +1,15 @@
 """Which compartments bear on which, as the differential equations show."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeVar
 
+from nlmeval.base.immutable import immutable
 from nlmeval.model.equations import Graph
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@immutable
 class Flows:
     """The compartments of a model, by the part that they play."""
 

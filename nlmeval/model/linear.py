@@ -1,7 +1,6 @@
 """Differential equations that are linear in the amounts, with rates that stay constant between records."""
 
-from dataclasses import dataclass
-
+from nlmeval.base.immutable import immutable
 from nlmeval.model.arithmetic import Arithmetic
 from nlmeval.model.dose_history import LAST_DOSE, DoseInput, dose_input
 from nlmeval.model.program import Program
@@ -11,7 +10,7 @@ from nlmeval.model.transit import GammaShape, gamma_shape
 _Terms = dict[int, int]
 
 
-@dataclass(frozen=True)
+@immutable
 class LinearSystem:
     """dx/dt = A x + sources + inputs of gamma shape, for the compartments that are solved. The values are nodes."""
 

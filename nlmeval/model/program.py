@@ -2,11 +2,11 @@
 
 import keyword
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 from nlmeval.base.documents import Document, Key
 from nlmeval.base.errors import near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.model.dose_history import TIME_SINCE_DOSE, DoseInput, dose_input, is_time
 from nlmeval.model.equations import Graph, Origin, Scope
 from nlmeval.model.flows import Flows, trace_flows
@@ -18,7 +18,7 @@ DISPOSITION = {1: ("CL", "V"), 2: ("CL", "V1", "Q", "V2"), 3: ("CL", "V1", "Q2",
 DOSING_DEFAULTS = {"lag": 0.0, "bioavailability": 1.0, "duration": math.nan, "rate": math.nan}
 
 
-@dataclass(frozen=True)
+@immutable
 class Program:
     """The graph of a model, and the index of the node that gives each of its values."""
 

@@ -4,15 +4,14 @@ An amount may be in a unit of its own, such as a concentration, and part of what
 then multiplied by a scale, which is what the central compartment gains for each unit that leaves it.
 """
 
-from dataclasses import dataclass
-
+from nlmeval.base.immutable import immutable
 from nlmeval.model.arithmetic import Arithmetic
 from nlmeval.model.linear import LinearSystem
 
 _MOST_PERIPHERALS = 2
 
 
-@dataclass(frozen=True)
+@immutable
 class StandardForm:
     """A linear system in the terms of a closed form whose central volume is 1. The values are nodes."""
 

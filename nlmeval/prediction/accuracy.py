@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+
+from nlmeval.base.immutable import immutable
 
 Rounds = tuple[tuple[int, float], ...]  # draws, and the error that ends the rounds; each round's draws place the next's
 
 
-@dataclass(frozen=True)
+@immutable
 class Accuracy:
     """Every error here is a standard error, which the draws themselves measure."""
 

@@ -5,11 +5,12 @@ once they are weighted by the further levels too: sequential importance sampling
 The anchor follows from the number of the job's own levels, so no later level, and no other job, has a say in it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Ints, owners, ranges, select_lists, starts_of
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.information import lacks_changes, n_preceding
@@ -32,7 +33,7 @@ def rung_below(n_levels: Ints, bits: int) -> Ints:
     return np.asarray(((n_levels + 1) >> dropped << dropped) - 1)
 
 
-@dataclass(frozen=True)
+@immutable
 class Anchors:
     """Runs of neighbouring jobs, each with one anchor."""
 
@@ -45,7 +46,7 @@ class Anchors:
         return Anchors(self.jobs.take(chosen), starts), members
 
 
-@dataclass(frozen=True)
+@immutable
 class Series:
     """Jobs, and what decides which of them can share work."""
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_ndtr, log_softmax, logsumexp, ndtr, ndtri_exp
 
-from nlmeval.base.arrays import Floats, owners
+from nlmeval.base.arrays import Floats, log_shares, owners
+from nlmeval.base.special import log_ndtr, ndtr, ndtri_exp
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.layout import KNOTS, LEAST_UNBOUNDED
 from nlmeval.prediction.levels import LevelScores
@@ -34,7 +34,7 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
     With equal prior weights, a model's weight is p(earlier levels | model) over the sum of these (Hoeting et al.
     1999, Statistical Science 14:382).
     """
-    log_weights = log_softmax([evidence for _, evidence in members], axis=0)
+    log_weights = log_shares([evidence for _, evidence in members], axis=0)
     weights = np.exp(log_weights)
     forecasts = [forecast for forecast, _ in members]
     predictive = _mix([own for forecast in forecasts if (own := forecast.predictive)], weights)
@@ -68,12 +68,12 @@ def average(members: list[tuple[Forecast, Floats]], request: Request) -> Forecas
 def _mix_levels(parts: list[LevelScores], log_weights: Floats, predictive: Predictive) -> LevelScores:
     """Mix the members' densities and tails at the levels, in logarithms, so that none underflows."""
     scores = np.array([part.scores for part in parts])
-    log_below = logsumexp(log_weights + log_ndtr(scores), axis=0)
-    log_above = logsumexp(log_weights + log_ndtr(-scores), axis=0)
+    log_below = np.logaddexp.reduce(log_weights + log_ndtr(scores), axis=0)
+    log_above = np.logaddexp.reduce(log_weights + log_ndtr(-scores), axis=0)
     smaller_tail = ndtri_exp(np.minimum(log_below, log_above))
     return LevelScores(
         scores=np.where(log_below < log_above, smaller_tail, -smaller_tail),
-        log_likelihood=logsumexp(log_weights + np.array([part.log_likelihood for part in parts]), axis=0),
+        log_likelihood=np.logaddexp.reduce(log_weights + np.array([part.log_likelihood for part in parts]), axis=0),
         log_evidence=np.full(scores.shape[1], np.nan),  # an average is never averaged again
         unstable=np.any([part.unstable for part in parts], axis=0),
         predictive=predictive,

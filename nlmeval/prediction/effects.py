@@ -1,15 +1,14 @@
 """Random effects on their own scale, from the standard normal coordinates in which they are found."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 
 
-@dataclass(frozen=True)
+@immutable
 class EffectMoments:
     """The centre and SD of each job's random effects, end to end as the jobs' coordinates."""
 

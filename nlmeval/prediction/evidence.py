@@ -1,11 +1,10 @@
 """The marginal likelihood of each job's levels, integrated about its own modes to a stated error."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, batches
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.accuracy import Rounds
@@ -16,7 +15,7 @@ from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Further, first_proposa
 _BLOCKS = 200  # about the blocks of draws that one job's search and first rounds solve
 
 
-@dataclass(frozen=True)
+@immutable
 class Evidence:
     """Log marginal likelihoods on the scale of the errors, without the 2π constant. NaN where there is no mode."""
 

@@ -14,7 +14,6 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.definition import Model
 from nlmeval.prediction.targets import STATUSES, predict
-from nlmeval.results.scores import BandDisagreement
 from nlmeval.specs.phrases import Window
 from nlmeval.specs.request import Request
 
@@ -108,19 +107,3 @@ def empty_records(data: Dataset, records: Ints, evid: int) -> None:
     data.censored[records] = False
     for column in (data.switch, data.amount, data.rate, data.duration, data.additional, data.steady_state):
         column[records] = 0
-
-
-def band_disagreement(first: pl.DataFrame, second: pl.DataFrame) -> list[BandDisagreement]:
-    """For each endpoint and target, how often two models' `exposures` put a subject in different bands.
-
-    A subject with several courses counts once, and differs if any course does.
-    """
-    pairs = first.select("id", "endpoint", "target", "band").with_columns(other=second["band"]).drop_nulls()
-    table = (
-        pairs.group_by("endpoint", "target", maintain_order=True)
-        .agg(
-            n_subjects=pl.n_unique("id"), n_different=pl.col("id").filter(pl.col("band") != pl.col("other")).n_unique()
-        )
-        .with_columns(share=pl.col("n_different") / pl.col("n_subjects"))
-    )
-    return [BandDisagreement.model_validate(row) for row in table.iter_rows(named=True)]

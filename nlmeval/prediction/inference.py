@@ -1,6 +1,6 @@
 """The posterior of each job's random effects: its modes and, if asked, its integrals. Targets share this work."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.base.errors import InputError
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.accuracy import current_accuracy
@@ -26,7 +27,7 @@ WHAT_IS_MISSING = "forecasts, intervals, log score or verdict"
 STATE_AN_ERROR = "the `typical` target and its point errors need none; for the rest, give its observation an `sd`."
 
 
-@dataclass(frozen=True)
+@immutable
 class Inference:
     """Each job's posterior. Arrays of coordinates or effects hold the jobs' values end to end."""
 

@@ -1,11 +1,11 @@
 """Integrals over a posterior or the prior, by importance sampling that measures its own error."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, batches, owners
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH, lane_array
@@ -37,7 +37,7 @@ _IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less t
 ROW_VALUES = ("latent_mean", "latent_median", "measured_mean", "mc_error", "latent_lower", "latent_upper", "eta_mean")
 
 
-@dataclass(frozen=True)
+@immutable
 class Integrals:
     """The results of integration, filled batch by batch. NaN stays where the model is undefined."""
 
@@ -66,7 +66,7 @@ class Integrals:
         )
 
 
-@dataclass(frozen=True)
+@immutable
 class Integrator:
     """Fills `out` for batches of jobs. Threads can share it, since each batch writes to places of its own."""
 

@@ -6,9 +6,9 @@ The forecast's own draws give both, with their errors. Where those are too large
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.base.special import erfcx, log_ndtr
 from nlmeval.prediction.layout import AT
 from nlmeval.prediction.misfit import misses_grossly
 from nlmeval.prediction.patches import Patch

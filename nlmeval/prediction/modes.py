@@ -1,11 +1,12 @@
 """Posterior modes of the random effects."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import PRECISE, Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import lane_array, whole_blocks
@@ -15,7 +16,7 @@ from nlmeval.prediction.layout import KEPT_MODES, Search
 SEARCH_BLOCKS = 30  # one job's search takes about as long as solving this many blocks of draws
 
 
-@dataclass(frozen=True)
+@immutable
 class Modes:
     """For each job, its modes in standard normal coordinates, best first."""
 
@@ -39,7 +40,7 @@ class Modes:
             values[jobs] = getattr(others, name)
 
 
-@dataclass(frozen=True)
+@immutable
 class ExtraLevels:
     """One more level in each job's likelihood, at the job's one wanted record. It need not be what was measured."""
 

@@ -10,9 +10,9 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.special import ndtri
 from nlmeval.engine.native.frames import WIDTH
 from nlmeval.engine.native.loader import cached
 

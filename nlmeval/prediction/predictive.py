@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.base.special import log_ndtr, ndtr, ndtri
 from nlmeval.engine.native.frames import lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import AT, KNOTS, Curves, RankedScores, Tails

@@ -1,10 +1,9 @@
 """Where importance sampling puts its draws: on each mode, around it, and across a widened prior."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, starts_of
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import Draws, Moments
@@ -17,7 +16,7 @@ _FAR_MODE = 3.0  # in prior SDs: further out, draws about zero seldom reach a mo
 _LEAST_CURVATURE = 0.5  # a nearly flat mode must not send the draws further than the widened prior does
 
 
-@dataclass(frozen=True)
+@immutable
 class Proposal:
     """For each job, a normal distribution at each of its modes.
 

@@ -1,17 +1,18 @@
 """What the engine solves for jobs that share their anchor's draws."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Ints, owners, ranges, starts_of
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.anchors import Anchors
 from nlmeval.prediction.weighting import Further
 
 
-@dataclass(frozen=True)
+@immutable
 class SharedSolves:
     """One solve for each anchor, which reaches all that its jobs need."""
 

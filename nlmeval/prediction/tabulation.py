@@ -3,12 +3,11 @@
 The distribution is the mixture Σ w N(f, s²) over the draws, on the scale of the error.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import ndtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtr
 from nlmeval.engine.native.frames import lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import CELL_SLOTS, KNOTS, Components, Mixtures, Summaries
@@ -22,7 +21,7 @@ _POINT_SCORES = np.linspace(-6, 6, KNOTS)  # a row without spread has all its qu
 _POINT_TAILS = np.copysign(ndtr(-np.abs(_POINT_SCORES)), -_POINT_SCORES)
 
 
-@dataclass(frozen=True)
+@immutable
 class AtLevels:
     """Each row's distribution at its level, if it has one, from the forecast's own draws, with standard errors."""
 

@@ -5,13 +5,13 @@ level that is only known to lie beyond y. Each marginal likelihood is integrated
 as precise far out as in the middle.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri, ndtri_exp
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtri, ndtri_exp
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.prediction.accuracy import Accuracy
@@ -29,7 +29,7 @@ _OVERSHOOT = 0.3  # aiming this far beyond the score that is needed usually spar
 _ATTEMPTS = 12  # at each end: three knots reach eight SDs, and the rest allow for misses
 
 
-@dataclass(frozen=True)
+@immutable
 class Located:
     """Results with the standard errors of their log probabilities. NaN where an integral failed."""
 
@@ -37,7 +37,7 @@ class Located:
     errors: Floats
 
 
-@dataclass(frozen=True)
+@immutable
 class ExactPredictive:
     """Evaluates rows of `jobs` at outcomes on the scale of the uncalibrated model's error."""
 

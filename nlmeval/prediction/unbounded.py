@@ -5,9 +5,9 @@ at every y, and quantiles below 1 − p. Its higher quantiles, and its mean, are
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.special import log_ndtr, ndtri_exp
 
 
 @np.errstate(all="ignore")

@@ -5,11 +5,11 @@ and the marginal likelihood is the mean of w (Owen 2013, Monte Carlo Theory, Met
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine, Solution
 from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH, lane_array
@@ -23,7 +23,7 @@ NUMBERS_AT_ONCE = 2_000_000  # keeps a thread's arrays to 16 MB
 _RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
 
 
-@dataclass(frozen=True)
+@immutable
 class Further:
     """Levels by which jobs weight the draws of a solve, besides the solve's own and those of the jobs before in it."""
 
@@ -46,7 +46,7 @@ class Further:
         return cls(each[:-1], each, each[:-1], extra.outcomes, extra.sides)
 
 
-@dataclass(frozen=True)
+@immutable
 class Weighted:
     """Each job's weighted draws."""
 

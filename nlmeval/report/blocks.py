@@ -1,9 +1,9 @@
 """What a page or a printed result is made of. All text is plain: only the renderers write markup."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from nlmeval.base.immutable import immutable
 from nlmeval.report.evidence import Look
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Label(NamedTuple):
         return f"{self.prefix}{self.number}"
 
 
-@dataclass(frozen=True)
+@immutable
 class Heading:
     """The title of a part of a section, or of a result."""
 
@@ -37,7 +37,7 @@ class Heading:
     anchor: str = ""
 
 
-@dataclass(frozen=True)
+@immutable
 class Paragraph:
     """Running text, which a terminal wraps."""
 
@@ -46,14 +46,14 @@ class Paragraph:
     anchor: str = ""
 
 
-@dataclass(frozen=True)
+@immutable
 class Line:
     """Text that a terminal must not wrap, such as a path or a command to copy."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Message:
     """A note, warning or error that goes with a result."""
 
@@ -61,7 +61,7 @@ class Message:
     text: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Bullets:
     """A list under a bold lead."""
 
@@ -69,7 +69,7 @@ class Bullets:
     lead: str = ""
 
 
-@dataclass(frozen=True)
+@immutable
 class Listing:
     """Preformatted text, such as equations."""
 
@@ -78,7 +78,7 @@ class Listing:
     folded: bool = False
 
 
-@dataclass(frozen=True)
+@immutable
 class Table:
     """Rows of text under a header. The page shows only the caption of a folded table until it is opened."""
 
@@ -101,7 +101,7 @@ class Table:
         return groups
 
 
-@dataclass(frozen=True)
+@immutable
 class Plate:
     """A figure with its title and caption."""
 
@@ -118,7 +118,7 @@ ResultBlock = Heading | Paragraph | Line | Listing | Message | Table  # in a ter
 Passage = list[ResultBlock]  # blocks with no blank line between them
 
 
-@dataclass(frozen=True)
+@immutable
 class Section:
     """A numbered part of the page."""
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nlmeval.base.errors import counted, listing
+from nlmeval.base.immutable import immutable
 from nlmeval.report.blocks import Block, Label, Plate, Section, Table
 from nlmeval.report.figures.style import house_style
 from nlmeval.report.sections import (
@@ -41,7 +42,7 @@ _SECTIONS = (
 _NAMES_SHOWN = 3  # of models or data files, so that the title and the byline stay short
 
 
-@dataclass(frozen=True)
+@immutable
 class Contents:
     """A report before it has any markup."""
 

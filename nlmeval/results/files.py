@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
 import polars as pl
 
+from nlmeval.base.immutable import immutable
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.results.records import Columns
@@ -86,7 +86,7 @@ class Table(File[pl.DataFrame]):
         return pl.DataFrame(schema=self.columns)
 
 
-@dataclass(frozen=True)
+@immutable
 class Chunks:
     """A table that may be too large to hold, as the means to make it piece by piece."""
 

@@ -1,12 +1,13 @@
 """A model's predictions for every target, set beside the levels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Ints, owners
 from nlmeval.base.errors import InputError, NumericalError, listing
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
@@ -27,7 +28,7 @@ _HUGE_COHORT = 100_000  # levels; beyond this, memory limits the replicates
 _FEWEST_REPLICATES_IF_HUGE = 80  # two then lie beyond each end
 
 
-@dataclass(frozen=True)
+@immutable
 class SimulatedSteps:
     """Simulated levels, and which of them were simulated given everything that preceded. See `stepwise.py`."""
 
@@ -35,7 +36,7 @@ class SimulatedSteps:
     is_stepwise: Bools
 
 
-@dataclass(frozen=True)
+@immutable
 class Assessment:
     """A model's forecasts on a dataset, and for each target the rows that can be scored."""
 

@@ -1,14 +1,12 @@
 """The rows and the score from which a conclusion or a ranking is drawn."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
-from scipy.special import log_softmax, logsumexp
 
 from nlmeval.base import spelling
-from nlmeval.base.arrays import Ints, run_starts
+from nlmeval.base.arrays import Ints, log_shares, run_starts
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.results.scores import WHOLE
 from nlmeval.scoring.assessment import Assessment, one_step_ahead
 from nlmeval.scoring.intervals import Score
@@ -17,7 +15,7 @@ from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.groups import Judging
 
 
-@dataclass(frozen=True)
+@immutable
 class Judged(Scored):
     """A model's tables, with the terms of the rows that decide."""
 
@@ -50,9 +48,9 @@ def averaged_rows(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """
     course = [name for name in ("id", "episode") if name in frames[0]]
     earlier = pl.col("log_score").cum_sum().shift(fill_value=0).over(course)
-    log_weights = log_softmax([-frame.select(earlier).to_series().to_numpy() for frame in frames], axis=0)
+    log_weights = log_shares([-frame.select(earlier).to_series().to_numpy() for frame in frames], axis=0)
     log_densities = np.array([-frame["log_score"].to_numpy() for frame in frames])
-    log_scores = -logsumexp(log_weights + log_densities, axis=0)
+    log_scores = -np.logaddexp.reduce(log_weights + log_densities, axis=0)
     return frames[0].select(*course, "line", "endpoint", "taper", log_score=pl.Series(log_scores))
 
 

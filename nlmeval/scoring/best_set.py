@@ -1,18 +1,17 @@
 """Which of several models the data cannot tell from the best."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import ndtr
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtr
 from nlmeval.scoring.intervals import Score, difference, difference_interval
 
 # The share of the permitted error that the quantile spends. Skewed losses and the resamples' own noise take the rest.
 _SPENT = 0.7
 
 
-@dataclass(frozen=True)
+@immutable
 class Distance:
     """How far a model's loss is behind the best one's, with an interval that allows for the choice of the best."""
 

@@ -3,14 +3,14 @@
 See Davison and Hinkley (1997), Bootstrap Methods and their Application, section 3.8.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
 
 from nlmeval.base.arrays import Bytes, Floats, Ints, batches
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtr, stdtrit
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.simulation import stream
 from nlmeval.scoring.layout import ResampledMedians
@@ -22,7 +22,7 @@ _CELLS_AT_ONCE = 64_000  # keeps a temporary array in the processor's cache
 _FEWEST_AT_ONCE = 16  # resamples; single ones would be written to scattered bytes
 
 
-@dataclass(frozen=True)
+@immutable
 class Resamples:
     """Cohorts drawn with replacement from one cohort's subjects."""
 
@@ -83,7 +83,7 @@ class Resamples:
         return medians
 
 
-@dataclass(frozen=True)
+@immutable
 class RankedRows:
     """The rows that have a weight, in the order of their values."""
 

@@ -4,14 +4,13 @@ With O the level and P the pivot, the offset and slope are those of the line log
 dispersion is the factor by which the scatter about that line exceeds the model's own, on the log scale.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import log_ndtr, ndtr
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import InputError, NumericalError
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import log_ndtr, ndtr
 from nlmeval.model.choices import Weight
 from nlmeval.prediction.layout import AT, BELOW
 from nlmeval.scoring.bootstrap import Resamples
@@ -33,7 +32,7 @@ _TINY = 1e-300  # keeps a divisor above zero
 _ALMOST_ONE = 1 - 1e-12  # keeps log(1 − share) finite
 
 
-@dataclass(frozen=True)
+@immutable
 class Estimate:
     """One quantity on the cohort, on each resample, and without each subject."""
 
@@ -42,7 +41,7 @@ class Estimate:
     left_out: Floats  # [subject of `Calibrated.subjects`]
 
 
-@dataclass(frozen=True)
+@immutable
 class Calibrated:
     """One endpoint's estimates, by name, and what they rest on."""
 

@@ -6,9 +6,9 @@ of a censored level is then Φ(side · z), so each formula is written once.
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from nlmeval.base.arrays import Floats, Sides
+from nlmeval.base.special import log_ndtr, ndtr, ndtri_exp
 
 _TINY = 1e-300  # keeps a logarithm finite
 

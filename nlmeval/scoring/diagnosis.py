@@ -1,7 +1,6 @@
 """One model's residuals and simulated levels, as plain arrays that can be joined across folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NumericalError
+from nlmeval.base.immutable import immutable
 from nlmeval.prediction.simulation import stream
 from nlmeval.scoring.assessment import Assessment
 from nlmeval.scoring.population import of_population
@@ -25,7 +25,7 @@ class Simulated(NamedTuple):
     values: NDArray[np.floating[Any]]  # [level, cohort]
 
 
-@dataclass(frozen=True)
+@immutable
 class Diagnosis:
     """A row for each level, in the data's order."""
 

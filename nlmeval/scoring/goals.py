@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import ndtr
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
 from nlmeval.base.errors import InputError, listing
+from nlmeval.base.special import ndtr
 from nlmeval.data.assay import Limits
 from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT, Dataset
 from nlmeval.prediction.predictive import Predictive

@@ -7,13 +7,14 @@ Stat 27:1115): the constants were set on simulated monitoring cohorts, and bench
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtr, stdtrit
 from nlmeval.scoring.bootstrap import central_range, interval
 from nlmeval.specs.metrics import METRICS
 
@@ -53,7 +54,7 @@ _REACH = 3.0  # normal deviates; a thousand resamples have no quantile further o
 _ROUNDING = 1e-9  # relative; an update that cannot move a metric still changes its last digits
 
 
-@dataclass(frozen=True)
+@immutable
 class Score:
     """One metric in one stratum: on the cohort, and on each of its resamples."""
 

@@ -17,9 +17,9 @@ To add a metric, describe it in `specs/metrics.py`. Then, here:
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import ndtri
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.base.special import ndtri
 from nlmeval.model.choices import Weight
 from nlmeval.prediction.layout import AT
 from nlmeval.scoring.censoring import censored_coverage

@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from scipy.special import ndtr, ndtri
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.special import ndtr, ndtri
 
 FEWEST_VALUES = 3  # the test is undefined for fewer
 _MOST_VALUES = 5000  # its p-value is accurate only up to this many, so more are thinned

@@ -5,15 +5,16 @@ simulations that lie below it, and is standard normal under the model. The NPD i
 See Brendel et al. (2006), Pharm Res 23:2036, and Comets et al. (2008), Comput Methods Programs Biomed 90:154.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtr, ndtri, stdtr
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides, owners, select_lists
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import chdtr, ndtri, stdtr
 from nlmeval.data.assay import assay_limits
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
@@ -31,7 +32,7 @@ _TINY = 1e-300  # keeps a logarithm finite
 _N_TESTS = 3  # of the mean, the variance and normality
 
 
-@dataclass(frozen=True)
+@immutable
 class Replicates:
     """The population's simulations and the errors that follow from them, with a row for each level."""
 

@@ -1,11 +1,10 @@
 """An assessment as plain tables, which can be joined across folds and sent between processes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import ndtr
 from nlmeval.model.choices import Target
 from nlmeval.prediction.tables import in_file_order, prediction_table
 from nlmeval.scoring import expected
@@ -15,7 +14,7 @@ from nlmeval.scoring.strata import strata_of
 from nlmeval.scoring.tables import Ranges, Scorer
 
 
-@dataclass(frozen=True)
+@immutable
 class Scored:
     """The table of predictions, and for each target its rows' terms."""
 

@@ -5,12 +5,13 @@ condensed to those before the next is predicted.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Ints, batches, run_starts
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import tracked
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -28,7 +29,7 @@ _LEVELS_AT_ONCE = 40_000  # their distributions take about 100 MB
 _EARLIER_LEVELS_PER_LEVEL = 100  # listing so many for a forecast takes the memory of its distribution
 
 
-@dataclass(frozen=True)
+@immutable
 class Condensed:
     """An assessment that has `steps` but no forecasts, distributions or replicates, and what was read from those."""
 

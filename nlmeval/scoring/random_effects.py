@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, ranges
+from nlmeval.base.special import stdtrit
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.tables import is_uninformed, prior_variances
 from nlmeval.results.frozen import RandomEffectCheck

@@ -8,11 +8,11 @@ concave (Olsen 1978, Econometrica 46:1211), so it has one maximum. Without censo
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from nlmeval.base.arrays import Floats, Ints, Sides, batches
 from nlmeval.base.errors import NumericalError
 from nlmeval.base.executor import in_threads
+from nlmeval.base.special import log_ndtr
 from nlmeval.prediction.layout import AT
 from nlmeval.scoring.bootstrap import Resamples
 

@@ -11,8 +11,8 @@ from typing import get_args
 
 import numpy as np
 import polars as pl
-from scipy.special import ndtr
 
+from nlmeval.base.special import ndtr
 from nlmeval.results.clinical import Fault, Place
 from nlmeval.results.scores import FIRST_LEVELS, FIRST_OF_POPULATION, FORECASTS
 from nlmeval.scoring.basis import mean_score

@@ -10,13 +10,12 @@ See Hooker, Staatz and Karlsson (2007), Pharm Res 24:2187. The root is the symme
 random effects are standardised, so that Ω is the identity here. Censored levels have neither residual.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, owners
 from nlmeval.base.errors import NumericalError, listing
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 from nlmeval.estimation.focei import Objective
@@ -27,7 +26,7 @@ _STEP = 1e-4  # in SDs of a random effect; a central difference then errs by abo
 _BLOCKS = 4  # of solutions for each subject, roughly; this sizes the batches
 
 
-@dataclass(frozen=True)
+@immutable
 class IndividualFits:
     """The objective function value, each subject's posterior, and each level's residuals."""
 

@@ -1,12 +1,13 @@
 """From rows to scores: every metric in every stratum, with its interval and the range that the model expects."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, run_starts
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.model.choices import Weight
 from nlmeval.scoring.bootstrap import RankedRows, Resamples
 from nlmeval.scoring.expected import Ranges as Ranges
@@ -57,7 +58,7 @@ def _widened(name: str, ends: tuple[float, float], factor: float) -> tuple[float
     return max(lower - more, 0.0) if is_a_size else lower - more, upper + more
 
 
-@dataclass(frozen=True)
+@immutable
 class Scorer:
     """Scores on the same resamples of these subjects, so that any two are paired."""
 

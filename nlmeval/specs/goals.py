@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from nlmeval.base.immutable import immutable
 from nlmeval.specs.values import LARGEST, BadValue, P, Several, Text, number_text
 
 
@@ -19,7 +19,7 @@ def _for_endpoint(endpoint: str, text: str) -> str:
     return f"{endpoint}={text}" if endpoint else text
 
 
-@dataclass(frozen=True)
+@immutable
 class TargetRange:
     """The levels that dosing aims for, both limits included. An end that is left open is infinite.
 
@@ -53,7 +53,7 @@ class TargetRange:
         return self.canonical
 
 
-@dataclass(frozen=True)
+@immutable
 class Tolerance:
     """How far a prediction may be from its level: by an amount or by a percentage of the level, whichever is more.
 
@@ -87,7 +87,7 @@ class Tolerance:
         return self.canonical
 
 
-@dataclass(frozen=True)
+@immutable
 class ByEndpoint(Several[P]):
     """One value, or one for each of some endpoints. A value may come as a list of its parts, such as [10, 20]."""
 

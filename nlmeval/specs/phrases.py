@@ -3,10 +3,10 @@
 import ast
 import datetime
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.values import LARGEST, BadValue, number_text
 
@@ -17,7 +17,7 @@ _RULES = ("previous", "first:N", "last:N", "before:TIME", "earlier:COLUMN", "pre
 _MOST_METRICS = 6  # a criterion is judged on a grid with an axis for each metric
 
 
-@dataclass(frozen=True)
+@immutable
 class Using:
     """Which of a subject's levels an individual prediction may use.
 
@@ -57,7 +57,7 @@ class Using:
         return self.canonical
 
 
-@dataclass(frozen=True)
+@immutable
 class Window:
     """The span of time that an AUC covers."""
 
@@ -89,7 +89,7 @@ def _number(text: str) -> float:
         return math.nan
 
 
-@dataclass(frozen=True)
+@immutable
 class Condition:
     """A formula that is true or false. It is shown as it was typed.
 
@@ -108,7 +108,7 @@ class Condition:
         return self.text
 
 
-@dataclass(frozen=True)
+@immutable
 class Criterion(Condition):
     """A condition on metrics, such as `abs(mdpe) <= 20`."""
 
@@ -151,7 +151,7 @@ def _canonical_formula(text: str) -> str:
         raise BadValue("nests too deeply.", "write it with `in (a, b)`, or in fewer parts.") from None
 
 
-@dataclass(frozen=True)
+@immutable
 class Day:
     """A day of the calendar."""
 

@@ -1,11 +1,11 @@
 """A whole study stated beforehand, in one file. Its keys are the commands' options."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 from nlmeval.base.documents import Document, Key
 from nlmeval.base.errors import near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.specs.advice import UpdateSpec
 from nlmeval.specs.commands import CompareSpec, EvaluateSpec, RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.groups import Criteria
@@ -37,7 +37,7 @@ _EVALUATION_KEYS = [*_own_keys(EvaluateSpec), "require", "primary_metric"]
 _NOT_QUOTED = ("holdout_where", "updates")  # in a list of changes: one may hold a patient's values, the other is long
 
 
-@dataclass(frozen=True)
+@immutable
 class PlannedUpdate:
     """One entry of a plan's `updates`."""
 
@@ -49,7 +49,7 @@ class PlannedUpdate:
         return [self.spec.identity(), self.spec.was_given("targets"), bool(self.edited)] if self.spec else None
 
 
-@dataclass(frozen=True)
+@immutable
 class Plan:
     """A plan's keys, parsed. Its paths are as written, relative to its file."""
 

@@ -1,11 +1,11 @@
 """What to predict, and from what."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.model.choices import CovariateRule, Point, Target
 from nlmeval.specs.evidence import Evidence, weakest
 from nlmeval.specs.phrases import Using
@@ -22,7 +22,7 @@ WHAT = "What to predict"
 RUNNING = "Files and resources"
 
 
-@dataclass(frozen=True)
+@immutable
 class Conditions:
     """A target, with the settings that its predictions depend on. An update needs a frozen score with the same."""
 

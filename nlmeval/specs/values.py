@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from nlmeval.base.errors import near_miss
+from nlmeval.base.immutable import immutable
 
 V = TypeVar("V")
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
@@ -60,7 +60,7 @@ def _as_number(given: object) -> float:
     raise BadValue("must be a number.")
 
 
-@dataclass(frozen=True)
+@immutable
 class Number(Kind[float]):
     """A number between two limits."""
 
@@ -94,7 +94,7 @@ class Percent(Kind[float]):
         return value
 
 
-@dataclass(frozen=True)
+@immutable
 class Whole(Kind[int]):
     low: int
     high: int
@@ -175,7 +175,7 @@ class Parsed(Kind[P]):
         return value.canonical
 
 
-@dataclass(frozen=True)
+@immutable
 class Several(Kind[tuple[V, ...]]):
     """One value or a list of them, without repeats."""
 

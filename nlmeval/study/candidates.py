@@ -1,11 +1,12 @@
 """Reading one dataset for each of the models that are to be compared."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from nlmeval.analyses.agreement import agreement
 from nlmeval.base.errors import InputError, NlmevalError, listing
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import tracked
 from nlmeval.data.inputs import Inputs
 from nlmeval.data.source import DataSource
@@ -17,7 +18,7 @@ from nlmeval.results.records import Remark, note
 _MOST_REASONS = 5  # in one error; `check` lists them all
 
 
-@dataclass(frozen=True)
+@immutable
 class Candidates:
     """The models that can read the data, and why the others cannot."""
 

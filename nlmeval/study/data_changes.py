@@ -4,12 +4,12 @@ A factor on the levels, the doses or a covariate moves a model's errors just as 
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools
+from nlmeval.base.immutable import immutable
 from nlmeval.data.inputs import Inputs
 from nlmeval.engine.core import Engine
 from nlmeval.results.comparison import Comparison
@@ -25,7 +25,7 @@ _ONE_WAY = 0.9  # the share of errors that a factor moves alike; IDs that were g
 _KEYS = pl.col("^(id|episode|endpoint|time)$")  # only data with episodes have that column
 
 
-@dataclass(frozen=True)
+@immutable
 class DataChange:
     """The difference between the levels that an earlier step scored and the same subjects' levels here."""
 

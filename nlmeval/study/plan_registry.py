@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nlmeval.base.documents import parse_document
 from nlmeval.base.files import digest
+from nlmeval.base.immutable import immutable
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import Development
 from nlmeval.results.frozen import FrozenScore
@@ -25,7 +26,7 @@ from nlmeval.study.store import NewStep, Store
 _CRITERIA = {"require", "evaluate.require"}  # these keys judge results, and change none
 
 
-@dataclass(frozen=True)
+@immutable
 class Standing:
     """What a study has of a plan: its registration, and the steps that need not be run again."""
 

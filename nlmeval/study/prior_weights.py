@@ -1,10 +1,10 @@
 """Trying several prior weights on the same subjects is a selection, whichever of them is kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from nlmeval.base.arrays import Bools
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import note
 from nlmeval.model.definition import Model
 from nlmeval.results.scores import Scored
@@ -21,7 +21,7 @@ S = TypeVar("S", bound=Targeting)
 R = TypeVar("R", bound=Scored)
 
 
-@dataclass(frozen=True)
+@immutable
 class WeightTrial:
     """A command's prior weight, and the earlier looks at its subjects that had another."""
 

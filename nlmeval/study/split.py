@@ -1,13 +1,13 @@
 """Sealing a hold-out. A subject's side is settled once."""
 
 import hashlib
-from dataclasses import dataclass
 
 import numpy as np
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, RuleError, counted
+from nlmeval.base.immutable import immutable
 from nlmeval.data.columns import column_formula, evaluate_formula, text_column, unmatched_in
 from nlmeval.data.dataset import Dataset
 from nlmeval.model.equations import Origin
@@ -19,7 +19,7 @@ from nlmeval.study.entry import SplitRule, Subjects, Usage
 from nlmeval.study.history import union
 
 
-@dataclass(frozen=True)
+@immutable
 class DrawnSplit:
     """The sides that one step settles. Without a rule it settles none."""
 

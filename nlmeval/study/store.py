@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import distribution, version
@@ -16,6 +16,7 @@ from typing import Generic, TypeVar, cast
 from nlmeval import __version__
 from nlmeval.base.errors import InputError
 from nlmeval.base.files import digest, file_hash, flush_to_disk
+from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import note
 from nlmeval.results.base import StepResult
 from nlmeval.specs.values import Json
@@ -33,7 +34,7 @@ _GIT_FILES = {".gitignore": f"{LOCK}\n{PENDING}*\n", ".gitattributes": "* -text\
 _SILENT_WAIT_SECONDS = 2  # most steps of a small study finish sooner
 
 
-@dataclass(frozen=True)
+@immutable
 class NewStep(Generic[R]):
     """A result, and what the manifest must say of it."""
 

@@ -4,11 +4,11 @@ Doses and samples that were chosen from earlier levels drop out of the likelihoo
 """
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, NumericalError
+from nlmeval.base.special import ndtri, stdtrit
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.early_levels import early_levels

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from nlmeval.base.immutable import immutable
 from nlmeval.results.evaluation import Conclusion
 from nlmeval.results.scores import PivotalSubject
 from nlmeval.scoring.basis import scores_by_endpoint
@@ -14,7 +15,7 @@ from nlmeval.scoring.intervals import Score, difference, difference_interval, sh
 from nlmeval.scoring.tables import Scorer, on_common_rows
 
 
-@dataclass(frozen=True)
+@immutable
 class Change:
     """What an update did to one endpoint's score. `distance` is the change in its distance from the ideal."""
 
@@ -56,7 +57,7 @@ def allowing_for_folds(change: Score, instability: Score, n_folds: int) -> Score
     return replace(change, resampled=change.estimate + factor * (change.resampled - change.estimate))
 
 
-@dataclass(frozen=True)
+@immutable
 class Folds:
     """What shows how much an update varies between folds. Both tables have a row for each level."""
 
@@ -65,7 +66,7 @@ class Folds:
     of_whole: pl.DataFrame  # from the update itself
 
 
-@dataclass(frozen=True)
+@immutable
 class Trial:
     """The frozen and the updated model's terms on the same rows, and the metric that decides between them."""
 

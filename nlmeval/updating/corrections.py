@@ -1,11 +1,10 @@
 """What a recalibration finds, by either estimator, and the reasons to distrust it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import counted
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.places import named_lines
 from nlmeval.model.definition import Model
@@ -20,7 +19,7 @@ _PLAUSIBLE = {"offset": (np.log(0.5), np.log(2)), "slope": (0.5, 1.5), "dispersi
 _NEGLIGIBLE_MOVE = 0.05  # about 5% of a prediction
 
 
-@dataclass(frozen=True)
+@immutable
 class Correction:
     """An offset a or a slope b of log y = a + b log m, where m is the given model's prediction; or a dispersion."""
 
@@ -34,7 +33,7 @@ class Correction:
     left_out: Floats  # the value without each of them
 
 
-@dataclass(frozen=True)
+@immutable
 class Recalibrated:
     """The new model, which has no provenance, and how it differs from the given one."""
 

@@ -1,6 +1,5 @@
 """Cross-validation of a whole update, with any selection and advice that led to it, over folds of subjects."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError, counted
 from nlmeval.base.executor import repetitions
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.free import with_values
@@ -46,7 +46,7 @@ class Fold(NamedTuple):
     candidate: int = 0  # the frozen model that it starts from
 
 
-@dataclass(frozen=True)
+@immutable
 class FoldResult:
     fold: Fold
     frozen: Judged
@@ -57,7 +57,7 @@ class FoldResult:
     updated_diagnosis: Diagnosis | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Edit:
     """The user's edit of one of the candidates, from which a refit starts."""
 
@@ -141,7 +141,7 @@ def _judged(assessment: Assessment, spec: EvaluateSpec) -> Judged:
     return Judged(tables.predictions, tables.frames, judged_rows(assessment, tables, spec))
 
 
-@dataclass(frozen=True)
+@immutable
 class _FoldTask:
     candidates: list[Candidate]
     recipe: Recipe

@@ -1,12 +1,13 @@
 """Ranking frozen models on the same rows. Choosing the best is a use of the outcomes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.model.definition import Model
 from nlmeval.results.scores import PivotalSubject
@@ -27,7 +28,7 @@ class Candidate(NamedTuple):
     data: Dataset
 
 
-@dataclass(frozen=True)
+@immutable
 class Standing:
     """One model's place in a ranking."""
 
@@ -71,7 +72,7 @@ def rank(scores: dict[str, Score], metric: str, confidence: float, are_losses: b
     return standings
 
 
-@dataclass(frozen=True)
+@immutable
 class Contest:
     """Several models' terms on the same rows, and the metric that decides between them."""
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import chdtrc, stdtr, stdtrit
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.special import chdtrc, stdtr, stdtrit
 
 Kind = Literal["bias", "slope", "spread", "structural", "random", "residual", "time", "dose", "covariate", "group"]
 TRENDS = ("time", "dose", "covariate", "group")  # the kinds for which the model has no number

@@ -1,10 +1,9 @@
 """Every departure that is looked for, about one model."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.exact import ExactLikelihood
@@ -18,7 +17,7 @@ _FALSE_ALARMS = 0.05  # shared among all the departures
 _BEYOND_THE_DOSE = 3.0  # standard errors
 
 
-@dataclass(frozen=True)
+@immutable
 class Examination:
     """What the data say of each number that an update could change, and of each trend."""
 

@@ -1,11 +1,12 @@
 """The verdict on a model, and the advice that follows from it."""
 
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.early_levels import early_levels
@@ -30,7 +31,7 @@ _LOOKS = (500, 5000)
 _ENOUGH_TO_JUDGE = Precision(2, ((32, 0.3), (64, 0.2), (128, 0.2), (256, np.inf)))
 
 
-@dataclass(frozen=True)
+@immutable
 class Judgement:
     """The verdict and the advice, with the reasons and the checks behind them."""
 

@@ -1,18 +1,18 @@
 """The model as a linear one about its typical subject. It sizes changes and weighs trends, and tests nothing."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 
 _JITTER = 1e-9  # keeps a covariance positive definite where the residual error is next to nothing
 
 
-@dataclass(frozen=True)
+@immutable
 class Linearised:
     """One entry for each level, on the scale of its error. A level that cannot be predicted has no weight."""
 
@@ -36,7 +36,7 @@ class Linearised:
         return np.asarray(np.linalg.solve(self.factors, padded))
 
 
-@dataclass(frozen=True)
+@immutable
 class Linearisation:
     """Linearises the levels of some subjects, at any parameters."""
 

@@ -1,12 +1,13 @@
 """Subjects whose levels are far beyond the rest of the cohort's, and which of their levels are to blame."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import counted, listing
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import chdtrc, chdtri
 from nlmeval.data.places import named_lines
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.exact import ExactLikelihood
@@ -18,7 +19,7 @@ _MOST_EXPLAINED = 10  # subjects; a message has no room for the levels of more
 _IMPOSSIBLE = 1e12  # stands for an infinite χ², and can still be summed
 
 
-@dataclass(frozen=True)
+@immutable
 class Outliers:
     """Subjects whom neither the model nor a wider one like the cohort could have produced."""
 

@@ -1,11 +1,11 @@
 """The likelihood along each parameter in turn, from a few passes over one set of draws."""
 
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.free import Free
@@ -27,7 +27,7 @@ _LEAST_CURVATURE = 0.1  # as a share of what the scores' scatter implies; a prof
 _KINDS: dict[str | None, Kind] = {"offset": "bias", "slope": "slope", "dispersion": "spread"}
 
 
-@dataclass(frozen=True)
+@immutable
 class _Step:
     stride: float  # along the coordinate
     size: float  # with the stride's sign
@@ -60,7 +60,7 @@ class Profiler:
         return Departure(kind, free.part or free.name, free.endpoint, effect, se, gain, scores, coordinate, reach)
 
 
-@dataclass(frozen=True)
+@immutable
 class _Line:
     profiler: Profiler
     coordinates: Coordinates

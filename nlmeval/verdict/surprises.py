@@ -3,12 +3,11 @@
 That is Fisher's identity. Under a true model every one has a mean of zero, however doses and samples were decided.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import log_ndtr, softmax
 
-from nlmeval.base.arrays import Floats, Ints, owners
+from nlmeval.base.arrays import Floats, Ints, log_shares, owners
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import log_ndtr
 from nlmeval.data.dataset import Dataset
 from nlmeval.estimation.exact import ExactLikelihood
 from nlmeval.estimation.mixture import Draws
@@ -16,7 +15,7 @@ from nlmeval.estimation.mixture import Draws
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 
-@dataclass(frozen=True)
+@immutable
 class Surprises:
     """Only the entries of levels mean anything."""
 
@@ -42,7 +41,7 @@ def surprises(likelihood: ExactLikelihood) -> Surprises:
         jobs = every_job.take(subjects)
         solution = engine.run(jobs, draws.points, many=True)
         squares = (draws.points**2).sum(axis=1)
-        weights = softmax(draws.log_multipliers - 0.5 * (solution.deviance + squares), axis=1)
+        weights = np.exp(log_shares(draws.log_multipliers - 0.5 * (solution.deviance + squares), axis=1))
         possible = np.isfinite(weights[:, 0])
         weights[~possible] = 0.0
         owner = owners(jobs.wanted_starts)

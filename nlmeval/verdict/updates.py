@@ -1,12 +1,13 @@
 """The smallest update that does about as well as any: forward selection by the likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
-from scipy.special import chdtrc
 
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import chdtrc
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.coordinates import Coordinates
 from nlmeval.estimation.descent import descend, first_metric
@@ -30,7 +31,7 @@ _SETTLED = 0.1  # in −2 log likelihood
 _MOST_DESCENTS = 6  # each goes as far as its draws hold
 
 
-@dataclass(frozen=True)
+@immutable
 class Part:
     """Numbers that are freed together, and the names that say so to `refit --free`."""
 
@@ -43,7 +44,7 @@ class Part:
         return any(each.kind == "structural" or each.endpoint for each in self.free)
 
 
-@dataclass(frozen=True)
+@immutable
 class Update:
     """A fitted update."""
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.data.joining.kinds import IS_DOSE, IS_RESET, IS_RESET_AND_DOSE, IS_SAMPLE
 from nlmeval.data.joining.ordering import Order
 from nlmeval.data.joining.sharing import Conflict
@@ -16,7 +17,7 @@ from nlmeval.data.table import SHOWN_PER_KIND, Table, quoted
 _BY_THE_RULE = "state `conflicts: mean` to average them or `conflicts: omit` to use neither"
 
 
-@dataclass(frozen=True)
+@immutable
 class Contradiction:
     """A conflict in a column that is read, with the values that a message quotes."""
 

@@ -1,12 +1,13 @@
 """Finding each subject in all the tables, and counting those who are missing from some."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Ints
 from nlmeval.base.errors import InputError, counted, listing
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import flags
 from nlmeval.data.findings import Findings
 from nlmeval.data.intake import note_removal, without_zeros_or_case
@@ -15,7 +16,7 @@ from nlmeval.data.joining.part import Part
 from nlmeval.data.table import SHOWN_PER_KIND
 
 
-@dataclass(frozen=True)
+@immutable
 class Subjects:
     """The IDs of all the tables, in the order of the joined one."""
 

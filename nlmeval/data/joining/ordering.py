@@ -1,11 +1,12 @@
 """The order of the records: by subject and time, and then by kind and content. The files' order has no say."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import canonical, flags, to_numbers
 from nlmeval.data.description import Description
 from nlmeval.data.findings import Findings
@@ -31,7 +32,7 @@ _LARGEST_KEY = 2**30  # 34 years of seconds; the product of two, with the kinds,
 _REPLACES_THE_AMOUNTS = (1, 3)  # codes of SS; such a dose would wipe out one of the same time that came before it
 
 
-@dataclass(frozen=True)
+@immutable
 class Order:
     """The rows of the tables with times, sorted. A moment is one subject's one time."""
 

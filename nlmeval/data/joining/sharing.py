@@ -1,12 +1,12 @@
 """Giving each record the values of other rows: those measured at its time, and those that describe its subject."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Ints, run_starts
+from nlmeval.base.immutable import immutable
 from nlmeval.data.cells import canonical, to_numbers, to_text
 from nlmeval.data.joining.kinds import GIVES_COVARIATES
 from nlmeval.data.joining.ordering import Order
@@ -14,7 +14,7 @@ from nlmeval.data.joining.ordering import Order
 NONE = -1  # in place of a row
 
 
-@dataclass(frozen=True)
+@immutable
 class Grouping:
     """Rows of the stack and records that belong together, as one subject's do."""
 
@@ -24,7 +24,7 @@ class Grouping:
     n_groups: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Conflict:
     """Records for which two rows give different values of a column."""
 

@@ -1,13 +1,12 @@
 """Numbers that carry a bound on their rounding error (Higham, Accuracy and Stability of Numerical Algorithms, §3.3)."""
 
-from dataclasses import dataclass
-
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.native.vectors import Vector
 
 _MOST_CANCELLED = 1e4  # leaves twelve digits
 
 
-@dataclass(frozen=True)
+@immutable
 class Rounded:
     """A value, and the size that it would have if no terms had cancelled. Its error is that size's rounding."""
 

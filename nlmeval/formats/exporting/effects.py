@@ -1,16 +1,17 @@
 """The random effects in blocks of correlated ones, which is how other programs declare them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.terms import Term, apply, item, leaf, named, number
 from nlmeval.model.definition import Model
 
 
-@dataclass(frozen=True)
+@immutable
 class EffectBlock:
     """Effects that have no covariance with any others."""
 

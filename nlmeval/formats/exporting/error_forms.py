@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.exporting.code import PREDICTION
 from nlmeval.formats.model_file import Endpoint
 from nlmeval.formats.terms import ZERO, constant, leaf, number, substitute, within
@@ -16,7 +17,7 @@ _LARGE_PREDICTION = 1e30  # beside which no additive part counts
 _DIGITS = 14  # enough to be exact, and few enough to turn the root of 3.4² back into 3.4
 
 
-@dataclass(frozen=True)
+@immutable
 class ErrorForm:
     """The SD is √(additive² + (proportional × prediction)²), or with `adds_sds` the sum of the two."""
 

@@ -1,13 +1,13 @@
 """Write a model as the code of another program, or refuse what that program cannot state exactly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from nlmeval.base import spelling
 from nlmeval.base.destinations import require_safe
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.exporting import mrgsolve, nlmixr2, nonmem
 from nlmeval.formats.exporting.adapting import refuse_dosing_by_amounts
 from nlmeval.formats.exporting.calibration import calibrated
@@ -34,7 +34,7 @@ _PROGRAMS = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class ExportedFile:
     """The file that an export wrote, the covariates that it reads, and what its data must be like."""
 

@@ -1,10 +1,11 @@
 """All that an export must state of a model, as terms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache
 
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.exporting.effects import EffectBlock, effect_blocks
 from nlmeval.formats.exporting.error_forms import ErrorForm, error_form
 from nlmeval.formats.exporting.graph_terms import graph_terms
@@ -20,7 +21,7 @@ from nlmeval.model.schema import Parameter
 RECORD_TIME = item("TIME")
 
 
-@dataclass(frozen=True)
+@immutable
 class Formulation:
     """Parameters are THETA leaves and random effects ETA leaves, under the model's own names."""
 

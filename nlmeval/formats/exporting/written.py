@@ -1,15 +1,15 @@
 """What writing a model in a program's language gives."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.exporting.formulation import Formulation
 from nlmeval.formats.exporting.graph_terms import UNSET
 from nlmeval.formats.model_file import Endpoint
 from nlmeval.formats.terms import ZERO, Term, apply, item, number, substitute
 
 
-@dataclass(frozen=True)
+@immutable
 class Written:
     """The code, without the comment that heads it."""
 

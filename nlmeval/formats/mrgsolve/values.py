@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.matrices import from_correlations, from_triangle
 from nlmeval.formats.mrgsolve.blocks import Block, Line, r_arguments, words
 from nlmeval.formats.r_constants import NotConstant, r_constant
@@ -18,7 +19,7 @@ from nlmeval.formats.syntax import Call, Name, Node
 _MOST_COMPARTMENTS = 100  # as in a model file
 
 
-@dataclass(frozen=True)
+@immutable
 class Entry:
     """A named value, with the text of its annotation or comment."""
 

@@ -1,9 +1,10 @@
 """Find the model function in a file of R code."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError, listing, near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.r_syntax import parse_r
 from nlmeval.formats.source import Source
 from nlmeval.formats.syntax import Call, Name, Node, calls, walk
@@ -12,7 +13,7 @@ _SETTINGS = ("addProp", "covsInterpolation")  # the options of rxode2 and nlmixr
 _SAVE_THE_RESULT = "in R, save the final model with `dput(as.function(MODEL), FILE)`, and import that file."
 
 
-@dataclass(frozen=True)
+@immutable
 class Definition:
     """A model function: the statements of its two blocks, and the values that it assigns beside them."""
 

@@ -1,8 +1,8 @@
 """`linCmt()`, which takes its structure and its parameters from the names of the model's variables."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.kinetics import closed_form, from_rates, from_three_exponents, from_two_exponents
 from nlmeval.formats.terms import ONE, TWO, Term, apply, number, total
 
@@ -21,7 +21,7 @@ class Unrecognised(Exception):
     """The model's names make none of the parameterisations. The argument says why."""
 
 
-@dataclass(frozen=True)
+@immutable
 class LinearModel:
     """The variables that `linCmt()` reads, and how they give clearances and volumes."""
 

@@ -2,8 +2,9 @@
 
 import keyword
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.compartments import OUTPUT
 from nlmeval.formats.nonmem.control import ControlStream, Record
 from nlmeval.formats.nonmem.options import Option, OptionList
@@ -44,7 +45,7 @@ _COMPARTMENT = re.compile(
 _WORD = re.compile(r""""[^"]*"|'[^']*'|[^\s,&]+""")
 
 
-@dataclass(frozen=True)
+@immutable
 class Compartments:
     """A model's ADVAN and its compartments, which are numbered from 1. A $PRED model has ADVAN 0 and none."""
 
@@ -83,7 +84,7 @@ class Compartments:
         }
 
 
-@dataclass(frozen=True)
+@immutable
 class _Listed:
     """One compartment of $MODEL."""
 

@@ -1,7 +1,7 @@
 """A control stream's first problem, as records that pharmpy parses only when they are asked for."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from pharmpy.model.external.nonmem.records import factory, parsers
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.records import HARMLESS, REFUSED, TRANSLATED, record_name
 
 # INCLUDE needs no $. A file of this name only declares NONMEM's own variables.
@@ -82,7 +83,7 @@ def _code_parser() -> Any:
     return type("ExtendedCodeParser", (base,), {"lark": lark})
 
 
-@dataclass(frozen=True)
+@immutable
 class Record:
     """One record of a control stream, such as $PK, under its full name."""
 
@@ -122,7 +123,7 @@ class Record:
             raise self.error(f"cannot read `{lines[offset].strip():.80}`.", hint, offset) from None
 
 
-@dataclass(frozen=True)
+@immutable
 class ControlStream:
     """The records of one problem, and the notes that gather while it is translated."""
 

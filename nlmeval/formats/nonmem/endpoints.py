@@ -1,10 +1,11 @@
 """The kinds of observation that $ERROR tells apart, by CMT or by a flag."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.compartments import OUTPUT_NUMBERS
 from nlmeval.formats.assignments import Variables
 from nlmeval.formats.kinetics import Kinetics
@@ -46,7 +47,7 @@ class _Case(NamedTuple):
         return _Case(substitute(self.y, known), substitute(self.flag, known))
 
 
-@dataclass(frozen=True)
+@immutable
 class Endpoints:
     """Each kind of observation's residual model, by the code that selects it."""
 
@@ -75,7 +76,7 @@ class Endpoints:
         return chosen
 
 
-@dataclass(frozen=True)
+@immutable
 class ErrorCode:
     """The variables after $PK and $ERROR, with all that is needed to read endpoints from them."""
 

@@ -1,9 +1,10 @@
 """How the run got its values: $ESTIMATION, and the records that supply or qualify estimates."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from nlmeval.base import spelling
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import ControlStream, line_breaks
 from nlmeval.formats.nonmem.options import Option, OptionList, options_in
 from nlmeval.formats.nonmem.records import full_name
@@ -66,7 +67,7 @@ _FILE_NAME = re.compile(r"""\s*(?:"[^"]*"|'[^']*'|[^\s,]+)""")
 _SECOND_DERIVATIVES = "3"  # the value of ETADER that turns FOCE into Laplace
 
 
-@dataclass(frozen=True)
+@immutable
 class Step:
     """One $ESTIMATION record, with the options that carry over from the records before it."""
 
@@ -101,7 +102,7 @@ class Step:
         return f"{'Laplace' if self.is_laplacian else 'FOCE'} {interaction} interaction"
 
 
-@dataclass(frozen=True)
+@immutable
 class Estimation:
     """The estimation steps of the imported problem."""
 

@@ -1,18 +1,18 @@
 """Import a NONMEM run: translate it, prove it where its output allows, and only then write it."""
 
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, get_args
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.immutable import immutable
 
 # For code that keeps the latest dose: read it from the doses as they are given, or from the records as NONMEM does.
 LastDoseRule = Literal["given", "records"]
 
 
-@dataclass(frozen=True)
+@immutable
 class Proof:
     """How closely the imported model's typical predictions reproduce the PRED of one of the run's tables."""
 
@@ -22,7 +22,7 @@ class Proof:
     passed: bool
 
 
-@dataclass(frozen=True)
+@immutable
 class ImportResult:
     """The files that an import wrote, and what the user should know about them."""
 

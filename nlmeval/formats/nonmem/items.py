@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.description import DATE_ORDERS, STANDARD_COLUMNS
 from nlmeval.data.reserved import NONMEM_COLUMNS
 from nlmeval.formats.nonmem.control import ControlStream
@@ -24,7 +24,7 @@ _UNTRANSLATABLE = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Items:
     """The columns of a run's data, and the labels by which its code refers to them."""
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import read_text
 from nlmeval.formats.nonmem.outputs import printed_number
 
@@ -38,7 +38,7 @@ class Counts(NamedTuple):
     subjects: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Listing:
     """The first problem's last estimation step. Values are keyed as in `Estimates`, and keep their printed digits."""
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import ControlStream, Record
 from nlmeval.formats.nonmem.records import full_name
 
@@ -19,7 +20,7 @@ _FORMATS = ("FORMAT", "DELIM")
 _FOLLOWED_BY_A_WORD = ("FILE", "MSFO", "OTHER", "PARAFILE", "FPARAFILE", "RANMETHOD", "GRD", "MUM", "ORDER", *_FORMATS)
 
 
-@dataclass(frozen=True)
+@immutable
 class Option:
     """One option, such as MAXEVAL=0. Its name is in upper case, and its value is as written, without quotes."""
 
@@ -33,7 +34,7 @@ class Option:
         return self.record.refusal(f"{self.name} in ${self.record.name} {meaning}", hint, self.offset)
 
 
-@dataclass(frozen=True)
+@immutable
 class OptionList:
     """All the options that NM-TRAN allows on one record. One that is not listed is refused."""
 

@@ -1,12 +1,13 @@
 """The files that a run wrote, with any delimiter, and the estimates among them."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NamedTuple
 
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import read_text
 from nlmeval.formats.nonmem.estimation import Estimation
 
@@ -61,7 +62,7 @@ def read_sections(path: Path) -> list[Section]:
     return tables
 
 
-@dataclass(frozen=True)
+@immutable
 class Estimates:
     """The final estimates in an .ext file or a listing, keyed as THETA(1), OMEGA(2,1) and SIGMA(1,1)."""
 

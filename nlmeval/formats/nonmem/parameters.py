@@ -8,6 +8,7 @@ from typing import Any
 from pharmpy.model import ModelSyntaxError
 
 from nlmeval.base.errors import InputError, counted
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import ControlStream, Record, line_breaks
 from nlmeval.formats.nonmem.outputs import Estimates
 
@@ -33,7 +34,7 @@ def subscripts(key: str) -> list[int]:
     return [int(digits) for digits in re.findall(r"\d+", key)]
 
 
-@dataclass(frozen=True)
+@immutable
 class Value:
     """One THETA, or one entry of OMEGA or SIGMA."""
 

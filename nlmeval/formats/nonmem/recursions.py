@@ -1,8 +1,9 @@
 """What the code's variables hand on from one record to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.assignments import Variables
 from nlmeval.formats.nonmem.columns import IS_FIRST_RECORD
 from nlmeval.formats.nonmem.reserved import array_of
@@ -14,7 +15,7 @@ _NEWIND_VALUES = (0, 1, 2)  # on the data's first record, on another subject's f
 _STARTS_THE_AMOUNTS = apply("or", IS_FIRST_RECORD, apply(">=", item("EVID"), number(3)))  # as A_0FLG does
 
 
-@dataclass(frozen=True)
+@immutable
 class Recursions:
     """Each variable's value at the end of a record, in which a `retained` leaf is a value from the record before."""
 

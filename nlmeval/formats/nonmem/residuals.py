@@ -2,9 +2,10 @@
 
 import math
 import random
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import product
 
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT
 from nlmeval.formats.nonmem.control import ControlStream
 from nlmeval.formats.nonmem.parameters import Parameters
@@ -35,7 +36,7 @@ _TRIAL_POINTS = 20  # two different formulas will not agree at so many random po
 _SAME_WITHIN = 1e-6  # relative; allows for the tiny guards that authors add to an SD
 
 
-@dataclass(frozen=True)
+@immutable
 class Residual:
     """One endpoint's normal distribution, and which of its levels are beyond which limit of quantification."""
 

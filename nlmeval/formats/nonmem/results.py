@@ -1,10 +1,11 @@
 """Where a model's values come from: an .ext file, a listing, or else the control stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from nlmeval.base import spelling
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.formats.nonmem.control import ControlStream, holds_control_stream, is_listing, read_control_stream
 from nlmeval.formats.nonmem.estimation import Estimation, read_estimation
@@ -17,7 +18,7 @@ from nlmeval.formats.nonmem.parameters import Parameters, read_parameters, with_
 _LISTING_SUFFIXES = (".lst", ".res", ".out")  # those of PsN and Pirana, of PDx-Pop, and of many a script
 
 
-@dataclass(frozen=True)
+@immutable
 class Results:
     """A model's values, and what is known of the run that gave them."""
 

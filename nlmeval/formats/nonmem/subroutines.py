@@ -1,8 +1,8 @@
 """$SUBROUTINES: which ADVAN and TRANS, and how accurately NONMEM solved the equations."""
 
 import re
-from dataclasses import dataclass
 
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import ControlStream
 from nlmeval.formats.nonmem.options import Option, OptionList
 
@@ -15,7 +15,7 @@ SUBROUTINES_OPTIONS = OptionList(
 )
 
 
-@dataclass(frozen=True)
+@immutable
 class Subroutines:
     """The routines that a run chose."""
 

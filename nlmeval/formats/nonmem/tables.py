@@ -1,7 +1,6 @@
 """The tables that a run wrote, and which records their rows stand for."""
 
 import re
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.nonmem.control import ControlStream, Record
 from nlmeval.formats.nonmem.estimation import resamples
 from nlmeval.formats.nonmem.options import Option, options_in
@@ -29,7 +29,7 @@ _SELECTIONS = {
 _SUBPROBLEMS = ("SUBPROBLEMS", "SUBPROBS", "NSUBPROBLEMS", "NSUBPROBS")
 
 
-@dataclass(frozen=True)
+@immutable
 class Contents:
     """What a table holds."""
 
@@ -37,7 +37,7 @@ class Contents:
     predictions: list[Decimal] | None  # PRED, with the digits that were printed, if it has that column
 
 
-@dataclass(frozen=True)
+@immutable
 class Table:
     """A table's file, and the $TABLE record that wrote it if the control stream has one."""
 

@@ -1,10 +1,11 @@
 """A control stream's meaning, as terms that depend only on what a model file can state."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from nlmeval.base import spelling
+from nlmeval.base.immutable import immutable
 from nlmeval.formats.assignments import Variables
 from nlmeval.formats.kinetics import Kinetics
 from nlmeval.formats.nonmem.baselines import observed_baselines
@@ -30,7 +31,7 @@ from nlmeval.formats.residuals import exponential
 from nlmeval.formats.terms import TIME, Term, item, leaf, leaves, substitute, within
 
 
-@dataclass(frozen=True)
+@immutable
 class Translation:
     """All that was read from a control stream, from which the model file and the data description are written."""
 

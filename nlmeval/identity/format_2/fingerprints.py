@@ -4,12 +4,13 @@ Stored studies hold these hashes, so no constant or step here may change.
 """
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 
 Hashes = NDArray[np.uint64]
@@ -98,7 +99,7 @@ def _at_first_dose(data: Dataset, column: Floats) -> Floats:
     return values
 
 
-@dataclass(frozen=True)
+@immutable
 class Fingerprints:
     """One dataset's subjects under one salt. A token is the hash of one level's value, censoring and time."""
 

@@ -2,13 +2,14 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nlmeval.base.arrays import Ints, owners, select_lists, starts_of
 from nlmeval.base.errors import InputError
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.identity.format_2.fingerprints import (
     TOKENS_PER_LEVEL,
@@ -34,7 +35,7 @@ _ARRAYS = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Roster:
     """Some subjects' `Fingerprints`, with each subject's tokens sorted and joined in one array."""
 

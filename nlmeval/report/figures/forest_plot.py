@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nlmeval.base.immutable import immutable
 from nlmeval.report.evidence import Look
 from nlmeval.report.figures.layout import WIDTH, add_panel, headed_figure
 from nlmeval.report.figures.style import EXPECTED, GUIDE, band_key, evidence_key, marks, shortened
@@ -21,7 +21,7 @@ _LONGEST_LINE = 13  # characters of an axis label that fit under a narrow panel
 _BACKING = {"facecolor": "white", "linewidth": 0, "pad": 1}  # for a title that runs into the panels
 
 
-@dataclass(frozen=True)
+@immutable
 class ForestRow:
     """One model or stratum."""
 
@@ -30,7 +30,7 @@ class ForestRow:
     estimates: Mapping[str, Estimate]  # by panel
 
 
-@dataclass(frozen=True)
+@immutable
 class ForestPanel:
     """One column of the plot."""
 

@@ -1,11 +1,12 @@
 """What a figure is about, and the headings and labels that follow from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Generic, Self
 
 import polars as pl
 from matplotlib.figure import Figure
 
+from nlmeval.base.immutable import immutable
 from nlmeval.report import wording
 from nlmeval.report.blocks import Plate
 from nlmeval.report.evidence import LOOKS, Look
@@ -20,7 +21,7 @@ from nlmeval.results.scores import FIRST_LEVELS, FIRST_OF_POPULATION, FORECASTS
 _LONGEST_NAME = 50  # characters of a model's name, which leaves room in a heading for the counts
 
 
-@dataclass(frozen=True)
+@immutable
 class Topic(Generic[ScoredT]):
     """One endpoint of one step, and perhaps only one of the step's models."""
 

@@ -1,7 +1,8 @@
 """The parts of the first screen: what one step says, and how several steps make one answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from nlmeval.base.immutable import immutable
 from nlmeval.report.blocks import Phrase, plain_text
 from nlmeval.report.steps import ReportedStep
 from nlmeval.results.base import StepResult
@@ -13,7 +14,7 @@ _OUTCOMES = {"pass": "met", "fail": "failed", "inconclusive": "inconclusive"}
 WITHHELD = "Some steps' results are withheld; the study's record, below, says why."
 
 
-@dataclass(frozen=True)
+@immutable
 class Finding:
     """What one step says in answer to a question."""
 
@@ -23,7 +24,7 @@ class Finding:
     is_test: bool = True  # false if the scored outcomes may have shaped the model
 
 
-@dataclass(frozen=True)
+@immutable
 class Answer:
     """A question, its verdict in a few words, and the findings behind that."""
 

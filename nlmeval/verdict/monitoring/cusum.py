@@ -5,12 +5,11 @@ likelihood ratio, so under a true model a sum takes on average at least exp(THRE
 1971, Ann Math Stat 42:1897). A sum depends on the past alone, so looking at it often changes nothing.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.verdict.monitoring.evidence import evidence
 from nlmeval.verdict.monitoring.watches import Terms, Watch
 
@@ -21,7 +20,7 @@ _SEVERAL_OUTLIERS = 0.5  # of the threshold: three in close succession
 _PLAUSIBLE = 3.0  # in log likelihood, below the best place for the change: about a 95% set
 
 
-@dataclass(frozen=True)
+@immutable
 class Ringing:
     """The first sum to reach the threshold. Places are those of levels, in calendar order."""
 
@@ -33,7 +32,7 @@ class Ringing:
     latest_change: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Sums:
     """A column for each watch, direction and sought size."""
 

@@ -1,11 +1,10 @@
 """The size of a departure over a stretch of levels, such as a month. It describes, and rings no alarm."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import stdtrit
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.immutable import immutable
+from nlmeval.base.special import stdtrit
 from nlmeval.verdict.departures import standard_error
 from nlmeval.verdict.monitoring import spread
 from nlmeval.verdict.monitoring.watches import Terms, Watch
@@ -24,7 +23,7 @@ _ABSURD = 20.0  # beyond any mistake of units
 _VAGUE = 1.0  # a standard error, on the log scale, that leaves nothing to say
 
 
-@dataclass(frozen=True)
+@immutable
 class Estimate:
     """The logarithm of a factor."""
 

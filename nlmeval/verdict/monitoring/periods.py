@@ -1,11 +1,10 @@
 """Dividing the levels into periods, and naming each level's place."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Ints
+from nlmeval.base.immutable import immutable
 from nlmeval.results.monitoring import Moment
 from nlmeval.specs.commands import Period
 
@@ -16,7 +15,7 @@ _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _MONDAY = 4  # the first one, in days since 1970
 
 
-@dataclass(frozen=True)
+@immutable
 class Periods:
     """A row for each level, in order."""
 

@@ -1,12 +1,11 @@
 """One-step-ahead log likelihoods, as differences of p(levels so far), also with a random effect moved."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, ranges, starts_of
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.modes import find_modes
@@ -33,7 +32,7 @@ def early_levels(data: Dataset) -> Bools:
     return np.asarray(data.is_level & (highest < _EARLY_LEVELS))
 
 
-@dataclass(frozen=True)
+@immutable
 class EffectShifts:
     """How far the mean of each between-subject effect must move to change the predictions by each size."""
 
@@ -80,7 +79,7 @@ def _sensitivities(engine: Engine, axis: Floats) -> Floats:
     return np.nan_to_num(changes, posinf=0.0, neginf=0.0)
 
 
-@dataclass(frozen=True)
+@immutable
 class Posteriors:
     """An integral for each flagged level, over it and its course's earlier ones. Its draws depend on nothing else."""
 

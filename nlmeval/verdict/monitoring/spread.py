@@ -1,9 +1,9 @@
 """The spread of one-step-ahead normal scores, which is 1 under a true model, without regard to gross outliers."""
 
 import numpy as np
-from scipy.special import ndtr
 
 from nlmeval.base.arrays import Bools, Floats, Sides
+from nlmeval.base.special import ndtr
 
 GROSS_SCORE = 3.5  # a true model has one such level in 2,000
 

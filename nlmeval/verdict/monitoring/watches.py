@@ -5,13 +5,14 @@ samples that followed those levels, and it stays as it is when an export gains l
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides
+from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.information import n_preceding
@@ -30,7 +31,7 @@ _MISLED_LEVELS = 3  # those after a gross level, whose forecasts it has pulled a
 _GROSS_SHARES = (0.05, 0.2)  # of levels: tolerated, and sought
 
 
-@dataclass(frozen=True)
+@immutable
 class Watch:
     """One kind of departure. Arrays have a row for each level, in calendar order."""
 
@@ -53,7 +54,7 @@ class Watch:
         return (1,) if self.kind in ("spread", "outliers") else (1, -1)
 
 
-@dataclass(frozen=True)
+@immutable
 class Terms:
     """All that monitoring needs of a cohort. Arrays have a row for each level, in calendar order."""
 
