@@ -1,6 +1,7 @@
 """A refit, with the account of it that a paper needs."""
 
 from collections import Counter
+from functools import partial
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -11,6 +12,7 @@ from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.scores import describe_scores
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import Exit
+from nlmeval.base.executor import side_by_side
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation import refit as estimation
@@ -95,12 +97,12 @@ def refit(
     # Both objectives are of the levels that were fitted.
     compared = data if fitted is own_data else early_levels(data)
     before = known if known is not None and compared is data else _objective_table(frozen, compared, spec.seed)
-    after = objectives(Engine(engine.model, fitted), spec.seed)
+    scoring = scoring.replace(targets=scoring.primary)
+    of_fitted = engine if fitted is own_data else Engine(engine.model, fitted)
+    table, after = side_by_side(partial(fit_scores, engine, scoring), partial(objectives, of_fitted, spec.seed))
     shares = objective_table(compared, after.approximate, after)
     shares = shares.with_columns(before.select("ofv", "ofv_importance_sampling").rename(lambda name: f"frozen_{name}"))
     frozen_ofv, frozen_exact = (before[name].to_numpy().sum() for name in ("ofv", "ofv_importance_sampling"))
-    scoring = scoring.replace(targets=scoring.primary)
-    table = fit_scores(engine, scoring)
     score_fields, left_out = describe_scores(table, data, scoring)
     result = Refit(
         **describe_inputs(frozen, own_data),

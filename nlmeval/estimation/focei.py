@@ -22,6 +22,7 @@ from nlmeval.estimation.likelihood import Slopes
 from nlmeval.prediction.modes import SEARCH_BLOCKS, find_modes, search_frame
 
 _SMALLEST_BATCH = 600  # in effort; less is done sooner in one thread than it is handed out
+_LARGE_BATCH = 4000
 _BATCHES_PER_WORKER = 3  # so that none waits long for another
 # The width of a bracket. An ODE solver's noise needs a wide one, and so do the second differences in Laplace's method.
 _NARROW, _WIDE = 1e-5, 1e-4
@@ -53,9 +54,7 @@ class Objective:
         self.jobs = engine.subject_jobs(used=engine.data.is_level)
         self.laplace = bool(engine.data.censored.any()) if laplace is None else laplace
         costs = (self.jobs.effort + 20) * (1 + self.jobs.dimensions // 4)
-        n_batches = 1 if settings().workers == 1 else _BATCHES_PER_WORKER * settings().workers
-        n_batches = max(min(n_batches, costs.sum() // _SMALLEST_BATCH), 1)
-        self._batches = [(batch, self.jobs.take(batch)) for batch in batches(costs, costs.sum() / n_batches + 1)]
+        self._batches = [(batch, self.jobs.take(batch)) for batch in _shares_of_workers(costs)]
         of_subject = np.array([each.per is None for each in engine.model.spec.random_effects.values()], np.bool_)
         self._own = np.flatnonzero(of_subject & (np.diag(engine.model.omega) > 0))  # in the order of their places
 
@@ -149,6 +148,13 @@ class Objective:
 
         in_threads(contribute, self._batches)
         return values, modes, stretch_scores
+
+
+def _shares_of_workers(costs: Ints) -> list[Ints]:
+    """Give each worker as many batches as any other, and several only if they are large."""
+    n_workers = int(np.clip(costs.sum() // _SMALLEST_BATCH, 1, settings().workers))
+    each = np.clip(costs.sum() // (n_workers * _LARGE_BATCH), 1, _BATCHES_PER_WORKER) if n_workers > 1 else 1
+    return batches(costs, costs.sum() / (n_workers * each) + 1)
 
 
 def _guides(parameter_sets: Floats) -> tuple[Ints, Floats]:

@@ -1,6 +1,7 @@
 """The posterior of each job's random effects: its modes and, if asked, its integrals. Targets share this work."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,7 @@ from nlmeval.prediction.modes import SEARCH_BLOCKS, Modes
 from nlmeval.specs.request import Request
 
 if TYPE_CHECKING:
-    from nlmeval.prediction.integration import Integrals, Integrator, Outcomes
+    from nlmeval.prediction.integration import Integrals, Integrator, NextRound, Outcomes
 
 _DRAWS_PER_BLOCK = 32  # not 8: batches of a few hundred rows spread the cost of their NumPy calls
 _CLOSE_RIVAL = 3.0  # in F: a second mode with at least a twentieth of the best one's density is worth reporting
@@ -78,15 +79,16 @@ def infer_in_full(engine: Engine, jobs: Jobs, request: Request, outcomes: "Outco
 
 
 def _infer(series: Series, result: Inference, integrator: "Integrator | None") -> Inference:
-    def work(batch: Ints) -> None:
+    def work(batch: Ints) -> "list[NextRound]":
         modes = series.modes(batch)
         result.store_modes(series.engine, series.jobs, batch, modes)
-        if integrator:
-            integrator.integrate(batch, modes)
+        return integrator.integrate(batch, modes) if integrator else []
 
     label = "integrating" if integrator else "finding modes"
     blocks = integrator.accuracy.means[0][0] // _DRAWS_PER_BLOCK if integrator else SEARCH_BLOCKS // 2
-    in_threads(work, series.batches(blocks), label)
+    later = in_threads(work, series.batches(blocks), label)
+    while integrator and any(later):
+        later = in_threads(integrator.go_on, list(chain(*later)), "refining")
     return result
 
 

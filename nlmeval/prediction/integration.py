@@ -1,6 +1,7 @@
 """Integrals over a posterior or the prior, by importance sampling that measures its own error."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,6 +67,14 @@ class Integrals:
         )
 
 
+class NextRound(NamedTuple):
+    """Jobs that need more draws. A few hard ones can be most of the work, so any thread may take them."""
+
+    batch: Ints
+    proposal: Proposal
+    round_: int
+
+
 @immutable
 class Integrator:
     """Fills `out` for batches of jobs. Threads can share it, since each batch writes to places of its own."""
@@ -77,8 +86,9 @@ class Integrator:
     accuracy: Accuracy
     outcomes: Outcomes | None  # where to fill `out.at_levels`
 
-    def integrate(self, batch: Ints, modes: Modes) -> None:
+    def integrate(self, batch: Ints, modes: Modes) -> list[NextRound]:
         """Integrate a batch of jobs with the same dimensions, by an anchor's draws if those will do."""
+        later = []
         n_used = self.series.n_used[batch]
         may_borrow = self.series.is_complete[batch] & ~has_rival(modes)
         tried = np.full(len(batch), -1)
@@ -89,10 +99,16 @@ class Integrator:
             turn = left[is_worthwhile[left]]
             tried[turn] = counts[turn]
             if len(turn):
-                self._from_anchors(batch[turn], counts[turn], modes.take(turn), round_)
+                later += self._from_anchors(batch[turn], counts[turn], modes.take(turn), round_)
             left = left[self.out.unfinished[batch[left]] & (tried[left] < n_used[left])]
+        return later
 
-    def _from_anchors(self, batch: Ints, counts: Ints, modes: Modes, round_: int) -> None:
+    def go_on(self, next_round: NextRound) -> list[NextRound]:
+        """Run a further round, and give those that must follow it."""
+        batch, proposal, round_ = next_round
+        return self._refine(batch, SharedSolves.unshared(self.series.jobs.take(batch)), proposal, round_)
+
+    def _from_anchors(self, batch: Ints, counts: Ints, modes: Modes, round_: int) -> list[NextRound]:
         """Run a round on draws about the posterior that so many of each job's levels give."""
         anchors = self.series.anchors(batch, counts)
         anchor_modes = modes.take(anchors.starts[:-1])
@@ -101,12 +117,14 @@ class Integrator:
         if len(absent):
             missing = Series.of(self.engine, anchors.jobs.take(absent))
             anchor_modes.put(absent, missing.modes(np.arange(len(absent))))
+        later = []
         for chosen, proposal in first_proposals(anchor_modes):
             own, members = anchors.take(chosen)
             solves = SharedSolves.of(self.engine, self.series.jobs.take(batch[members]), own)
             for count in (self.accuracy.pilot_draws, *(count for count, _ in self.accuracy.means[:round_])):
                 self._pilot(own.jobs, proposal, count)
-            self._refine(batch[members], solves, proposal, round_, modes.take(members))
+            later += self._refine(batch[members], solves, proposal, round_, modes.take(members))
+        return later
 
     def _pilot(self, jobs: Jobs, proposal: Proposal, count: int) -> None:
         """Move the proposal towards the posteriors, as so many draws show them."""
@@ -120,7 +138,7 @@ class Integrator:
 
     def _refine(
         self, batch: Ints, solves: SharedSolves, proposal: Proposal, round_: int, modes: Modes | None = None
-    ) -> None:
+    ) -> list[NextRound]:
         """Run one round for the rows that are waiting. Jobs that had their own draws go on to the next if need be."""
         out = self.out
         jobs = self.series.jobs.take(batch)
@@ -153,12 +171,12 @@ class Integrator:
         out.unfinished[batch] = ~trusted & (np.diff(jobs.wanted_starts) == 0)
         out.unfinished[batch[job[out.waiting[rows]]]] = True
         again = np.flatnonzero(out.unfinished[batch] & ~borrows)
-        if len(again) and round_ + 1 < len(rounds):
-            proposal = drawn.adapt(proposal, again)
-            numbers_per_draw = 2 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
-            for part in batches(numbers_per_draw[again] * rounds[round_ + 1][0], NUMBERS_AT_ONCE):
-                alone = SharedSolves.unshared(jobs.take(again[part]))
-                self._refine(batch[again[part]], alone, proposal.take(part), round_ + 1)
+        if not len(again) or round_ + 1 == len(rounds):
+            return []
+        proposal = drawn.adapt(proposal, again)
+        numbers_per_draw = 2 * np.diff(jobs.wanted_starts) + 3 * jobs.dimensions + 8
+        parts = batches(numbers_per_draw[again] * rounds[round_ + 1][0], NUMBERS_AT_ONCE)
+        return [NextRound(batch[again[part]], proposal.take(part), round_ + 1) for part in parts]
 
     @np.errstate(all="ignore")
     def _summarise(

@@ -1,7 +1,7 @@
 """How Python hands arrays to a kernel: one pointer to a frame of addresses and numbers."""
 
 import ctypes
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
@@ -53,7 +53,7 @@ else:
         """The address of compiled code."""
 
 
-_DTYPES: dict[object, type] = {Floats: np.float64, LaneArray: np.float64, Bytes: np.uint8}
+_DTYPES: dict[object, type] = {Floats: np.float64, LaneArray: np.float64, Bytes: np.uint8, float: float}
 
 
 class Frame:
@@ -62,22 +62,29 @@ class Frame:
     Omitted fields are 0. Python sees what a kernel writes into an array, but not what it writes into a number.
     """
 
+    _fields: ClassVar[dict[str, tuple[int, type]]]  # each one's position, and the type of its numbers
+
+    def __init_subclass__(cls) -> None:
+        kinds = enumerate(cls.__annotations__.items())
+        cls._fields = {name: (position, _DTYPES.get(kind, np.int64)) for position, (name, kind) in kinds}
+
     def __init__(self, **values: Any) -> None:
-        fields = type(self).__annotations__
+        fields = self._fields
         self._words = np.zeros(len(fields), np.int64)  # one word for each field, in the order of the annotations
         self.address: int = self._words.ctypes.data
-        for position, (name, kind) in enumerate(fields.items()):
-            value = values.pop(name, 0)
+        vars(self).update(dict.fromkeys(fields, 0))
+        if unknown := values.keys() - fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
+        for name, value in values.items():
+            position, dtype = fields[name]
             if isinstance(value, np.ndarray):
-                value = np.ascontiguousarray(value, _DTYPES.get(kind, np.int64))
+                value = np.ascontiguousarray(value, dtype)
                 self._words[position] = value.ctypes.data
-            elif kind is float:
+            elif dtype is float:
                 self._words.view(np.float64)[position] = value
             else:
                 self._words[position] = value.address if isinstance(value, Frame) else value
             setattr(self, name, value)  # also keeps the memory alive
-        if values:
-            raise TypeError(f"{type(self).__name__} has no field {min(values)}")
 
     def run(self, kernel: Routine) -> None:
         """Call a kernel on this frame; other threads run meanwhile."""
