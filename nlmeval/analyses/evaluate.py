@@ -12,7 +12,7 @@ from nlmeval.analyses import scores
 from nlmeval.analyses.bands import band_disagreement
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
-from nlmeval.analyses.curves import with_curves
+from nlmeval.analyses.curves import curve_files
 from nlmeval.analyses.diagnostics import with_diagnostics
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.scores import ModelScores
@@ -88,8 +88,8 @@ def evaluate(frozen: Side, updated: Side, spec: EvaluateSpec, pool: Pool | None 
     result = _compare(frozen, updated, before, after, trial, scorer, spec, more_scores=pooled)
     diagnoses = {"frozen": frozen_diagnosis, "updated": updated_diagnosis}
     result = with_diagnostics(result, updated.model, updated.data, diagnoses)
-    sides = {"frozen": frozen, "updated": updated}
-    result = with_curves(result, {name: (side.model, side.data) for name, side in sides.items()})
+    models = {"frozen": (frozen.model, frozen.data), "updated": (updated.model, updated.data)}
+    result = result.with_files(**curve_files(result.predictions, result.options, models))
     if before.exposure is None or after.exposure is None:
         return result
     return result.updated(bands=band_disagreement(before.exposure, after.exposure) if spec.bands else [])

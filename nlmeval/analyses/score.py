@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -9,7 +10,7 @@ from nlmeval.analyses import diagnostics, scores
 from nlmeval.analyses.beside_forecasts import BesideForecasts
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.covariate_cost import covariate_cost
-from nlmeval.analyses.curves import with_curves
+from nlmeval.analyses.curves import curve_files
 from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.point_score import score_points
 from nlmeval.analyses.remarks import (
@@ -40,7 +41,6 @@ from nlmeval.scoring.population import plain_population, simulate_population, wi
 from nlmeval.scoring.random_effects import check_random_effects
 from nlmeval.scoring.residuals import IndividualFits, fit_individuals
 from nlmeval.scoring.stepwise import with_stepwise
-from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
@@ -69,6 +69,14 @@ class _Assessed:
     vpc_one_step: pl.DataFrame | None
 
 
+class _Tables(NamedTuple):
+    scores: pl.DataFrame
+    predictions: pl.DataFrame
+    baselines: pl.DataFrame | None
+    covariate_cost: pl.DataFrame | None
+    curves: dict[str, pl.DataFrame]
+
+
 def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidence) -> FrozenScore:
     """`evidence` is the label that the model has earned on these subjects, which only a study can know."""
     spec = spec.for_model(model)
@@ -77,12 +85,8 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         return score_points(engine, spec, evidence)
     levels_to_score(engine)
     assessed = _assess(engine, spec)
-    assessment = assessed.condensed.assessment
     fitted = assessed.fitted
-    scorer = scores.scorer_for(data, spec)
-    baseline_table = assessed.beside.baseline_table(scorer, model.endpoints)
-    costs = covariate_cost(assessment, assessed.beside.recorded_covariates, scorer)
-    table, predictions, answers = _score(assessed.condensed, spec, scorer, evidence)
+    (table, predictions, baseline_table, costs, curves), answers = _score(assessed, spec, evidence)
     score_fields, left_out = scores.describe_scores(table, data, spec)
     criteria = judge(spec.require, table.filter(target=spec.primary))
     n_retrospective = count_retrospective(predictions, spec)
@@ -120,7 +124,7 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         result = result.updated(overall_baselines=scores.overall(baseline_table))
     if costs is not None:
         result = result.updated(covariate_costs=CovariateCost.rows(headline(costs)))
-    result = answers.added_to(result).with_files(
+    return answers.added_to(result).with_files(
         scores=table,
         predictions=predictions,
         etas=drained_in_file_order(assessed.beside.effects) if assessed.beside.effects else None,
@@ -133,8 +137,8 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
         covariate_cost=costs,
         checks=CheckRow.frame(judgement.checks) if judgement.checks else None,
         frozen=model.without_provenance(),
+        **curves,
     )
-    return with_curves(result, {"frozen": (model, data)})
 
 
 def _assess(engine: Engine, spec: ScoreSpec) -> _Assessed:
@@ -170,18 +174,24 @@ def _simulate(engine: Engine, spec: ScoreSpec) -> tuple[Replicates | None, Asses
     return replicates, without_cohorts(typical), diagnostics.vpc_table(typical)
 
 
-def _score(
-    condensed: Condensed, spec: ScoreSpec, scorer: Scorer, evidence: Evidence
-) -> tuple[pl.DataFrame, pl.DataFrame, ClinicalAnswers]:
-    """The scores and the predictions. The rows' terms, a large part of the memory, end with this function."""
-    engine = condensed.assessment.engine
-    rows = scores.model_scores(condensed, spec, scorer)
+def _score(assessed: _Assessed, spec: ScoreSpec, evidence: Evidence) -> tuple[_Tables, ClinicalAnswers]:
+    """The rows' terms, a large part of the memory, end with this function."""
+    assessment = assessed.condensed.assessment
+    candidate = model, data = Candidate(assessment.engine.model, assessment.engine.data)
+    scorer = scores.scorer_for(data, spec)
+    rows = scores.model_scores(assessed.condensed, spec, scorer)
 
-    def tabulate() -> pl.DataFrame:
+    def tabulate() -> _Tables:
         found = {target: scorer.score(frame) for target, frame in rows.scored.frames.items()}
-        return scores.score_table(scorer, found, engine.model.endpoints, rows.expected)
+        table = scores.score_table(scorer, found, model.endpoints, rows.expected)
+        predictions = scores.labelled(rows.scored.predictions, "frozen", evidence, spec)
+        return _Tables(
+            scores=scores.labelled(table, "frozen", evidence, spec),
+            predictions=predictions,
+            baselines=assessed.beside.baseline_table(scorer, model.endpoints),
+            covariate_cost=covariate_cost(assessment, assessed.beside.recorded_covariates, scorer),
+            curves=curve_files(predictions, spec, {"frozen": candidate}),
+        )
 
-    further, table = side_by_side(partial(scores.with_all_forecasts, rows, condensed.assessment, spec), tabulate)
-    answers = ClinicalAnswers.of({"frozen": (further, evidence)}, Candidate(engine.model, engine.data), scorer, spec)
-    predictions = scores.labelled(rows.scored.predictions, "frozen", evidence, spec)
-    return scores.labelled(table, "frozen", evidence, spec), predictions, answers
+    further, tables = side_by_side(partial(scores.with_all_forecasts, rows, assessment, spec), tabulate)
+    return tables, ClinicalAnswers.of({"frozen": (further, evidence)}, candidate, scorer, spec)

@@ -95,6 +95,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     if set(sys.argv[1:2]) & _SCORING and "--help" not in sys.argv:
         startup.load_special_functions()
+    sys.setswitchinterval(0.0005)  # a thread that leaves a kernel would otherwise wait 5 ms for the interpreter
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with startup.without_teardown():

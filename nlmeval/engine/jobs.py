@@ -12,6 +12,7 @@ _COST_PER_WANTED_RECORD = 30  # high, because each also takes memory
 _COST_PER_DIMENSION = 10
 _COST_PER_JOB = 50
 _COST_PER_BATCH = 1_000_000  # some milliseconds and a few megabytes: worth a thread, yet small enough to share out
+_ENOUGH_BATCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,16 @@ class Jobs:
         """Return, by [job, dimension], where a batch's coordinates stand when all jobs' are laid end to end."""
         return self.coordinate_starts[batch, None] + np.arange(self.dimensions[batch[0]])
 
-    def batches(self, blocks: int) -> list[Ints]:
-        """Divide the jobs into batches of equal dimensions and of moderate cost for so many blocks of draws."""
+    def batches(self, blocks: int, most_growth: int = 1) -> list[Ints]:
+        """Divide the jobs into batches of equal dimensions and of moderate cost for so many blocks of draws.
+
+        Work that spends long in Python on each batch can let them grow by a factor, as far as enough are left.
+        """
         wanted_costs = _COST_PER_WANTED_RECORD * np.diff(self.wanted_starts)
         costs = (self.effort + wanted_costs + _COST_PER_DIMENSION * self.dimensions + _COST_PER_JOB) * blocks
+        budget = np.clip(costs.sum() / _ENOUGH_BATCHES, _COST_PER_BATCH, most_growth * _COST_PER_BATCH)
         result = []
         for size in sorted(set(self.dimensions.tolist())):
             group = np.flatnonzero(self.dimensions == size)
-            result += [group[batch] for batch in batches(costs[group], _COST_PER_BATCH)]
+            result += [group[batch] for batch in batches(costs[group], budget)]
         return result

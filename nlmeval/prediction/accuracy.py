@@ -22,6 +22,8 @@ class Accuracy:
     log_likelihood: float  # the error in a level's, beyond which it gets integrals of its own
     normal_score: float  # likewise
     fewest_draws: int  # behind a density
+    # Subjects take these in turn. With one, no forecast depends on other subjects; with many, their errors cancel.
+    point_sets: int
 
     @property
     def evidence_goal(self) -> float:
@@ -38,9 +40,10 @@ FULL = Accuracy(
     log_likelihood=0.015,
     normal_score=0.012,
     fewest_draws=110,
+    point_sets=1,
 )
 
-# For ranking many models, where only sums over a cohort count: see benchmarks/integration_accuracy.py.
+# Where only sums over a large cohort count: see benchmarks/integration_accuracy.py.
 SCREENING = Accuracy(
     pilot_draws=64,
     means=((256, 0.012), (1024, 0.012), (4096, 0.015), (16384, math.inf)),
@@ -48,6 +51,7 @@ SCREENING = Accuracy(
     log_likelihood=0.08,
     normal_score=0.06,
     fewest_draws=12,
+    point_sets=64,
 )
 
 _current = ContextVar("nlmeval_accuracy", default=FULL)

@@ -19,6 +19,7 @@ from nlmeval.prediction.modes import Modes, find_modes, up_to_last_level
 _MODE_BITS = 4  # every job is searched in full up to 15 levels, and later one in each eighth of a doubling
 _LONGEST_MOVE = 1.0  # in prior SDs: levels that move a mode so far may also have made a new one
 _LEVELS_PER_SHARER = 4  # a job with n levels shares its solves with about a quarter as many other jobs
+_MOST_GROWTH = 4  # of a batch, whose arrays then take some 30 MB
 _EFFORT_WEIGHT = 3  # for the searches and the rounds that a job does not share
 
 
@@ -98,4 +99,4 @@ class Series:
     def batches(self, blocks: int) -> list[Ints]:
         """Divide the jobs into batches. The later in a series, the more of them share each solve."""
         sharing = np.where(self.is_complete & (self.covariates < 0), 1 + self.n_used // _LEVELS_PER_SHARER, 1)
-        return replace(self.jobs, effort=_EFFORT_WEIGHT * self.jobs.effort // sharing).batches(blocks)
+        return replace(self.jobs, effort=_EFFORT_WEIGHT * self.jobs.effort // sharing).batches(blocks, _MOST_GROWTH)

@@ -7,7 +7,7 @@ from nlmeval.base.executor import in_threads
 from nlmeval.base.immutable import immutable
 from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
-from nlmeval.prediction.accuracy import Rounds
+from nlmeval.prediction.accuracy import Accuracy
 from nlmeval.prediction.modes import ExtraLevels, find_modes
 from nlmeval.prediction.proposal import Proposal
 from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Further, first_proposals, weigh
@@ -24,15 +24,16 @@ class Evidence:
 
 
 def integrate_evidence(
-    engine: Engine, jobs: Jobs, seed: int, rounds: Rounds, extra: ExtraLevels | None = None
+    engine: Engine, jobs: Jobs, seed: int, accuracy: Accuracy, extra: ExtraLevels | None = None
 ) -> Evidence:
     """Integrate each job's likelihood over its random effects, with more draws until a round's goal is met."""
+    rounds = accuracy.evidence
     result = Evidence(*np.full((2, len(jobs)), np.nan))
 
     def refine(batch: Ints, proposal: Proposal, round_: int) -> None:
         count, goal = rounds[round_]
         further = Further.one_each(extra.take(batch)) if extra else None
-        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, further)
+        drawn = weigh(engine, jobs.take(batch), proposal, count, seed, further, accuracy.point_sets)
         result.values[batch] = drawn.log_evidence
         result.errors[batch] = drawn.cautious_error
         again = np.flatnonzero(result.errors[batch] > goal)

@@ -131,7 +131,9 @@ class Integrator:
         informed = np.flatnonzero(np.diff(jobs.used_starts))
         if len(informed):
             pilot = proposal.take(informed)
-            drawn = weigh(self.engine, jobs.take(informed), pilot, count, self.request.seed)
+            drawn = weigh(
+                self.engine, jobs.take(informed), pilot, count, self.request.seed, None, self.accuracy.point_sets
+            )
             pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
             proposal.means[informed] = pilot.means
             proposal.covariances[informed] = pilot.covariances
@@ -144,7 +146,9 @@ class Integrator:
         jobs = self.series.jobs.take(batch)
         rounds = self.accuracy.means
         count, goal = rounds[round_]
-        drawn = weigh(self.engine, solves.jobs, proposal, count, self.request.seed, solves.further)
+        drawn = weigh(
+            self.engine, solves.jobs, proposal, count, self.request.seed, solves.further, self.accuracy.point_sets
+        )
         mean, covariance = moments(drawn.draws, drawn.weights, drawn.solve)
         out.moments.store(self.engine, self.series.jobs, batch, mean, covariance)
 

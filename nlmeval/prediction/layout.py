@@ -120,7 +120,8 @@ class Draws(Frame):
     means: Floats  # [job, part, n]
     factors: Floats  # [job, part, n, n], lower triangular
     log_heights: Floats  # [job, part]
-    normals: LaneArray  # [n, block]
+    normals: LaneArray  # [set, n, block]
+    point_set: Ints  # [job]
     standard: LaneArray  # working memory
     logs: LaneArray
     draws: LaneArray  # [job, n, block]

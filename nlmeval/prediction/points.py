@@ -1,9 +1,9 @@
 """Evenly spread standard normal points, for randomised quasi-Monte Carlo integration.
 
-Every job uses the same points, so no forecast depends on an ID or on other subjects. Their errors then add up over a
-cohort instead of cancelling, which is why each must be small. In one or two dimensions they are a lattice rule
-(Sloan and Joe 1994, Lattice Methods for Multiple Integration), with which a cohort's log likelihood errs by about a
-fifth as much as with the Sobol sequence that serves for more.
+At full accuracy every job uses the same points, so no forecast depends on an ID or on other subjects. Their errors then
+add up over a cohort instead of cancelling, which is why each must be small. In one or two dimensions they are a lattice
+rule (Sloan and Joe 1994, Lattice Methods for Multiple Integration), with which a cohort's log likelihood errs by about
+a fifth as much as with the Sobol sequence that serves for more.
 """
 
 from functools import lru_cache
@@ -27,17 +27,17 @@ _CANDIDATES = 512  # generators tried for a lattice: all of them, up to 2,048 po
 
 
 @lru_cache(maxsize=32)
-def normal_points(dimensions: int, counts: tuple[int, ...], seed: int) -> Floats:
-    """Give [dimension, draw] points: for each count of blocks, a set of its own with a random shift."""
+def normal_points(dimensions: int, counts: tuple[int, ...], seed: int, n_sets: int) -> Floats:
+    """Give [set, dimension, draw] points. Each count of blocks in each set has a random shift of its own."""
     rng = np.random.default_rng(seed)
     parts = []
     for stream, count in enumerate(counts):
-        shifts = rng.integers(2**_BITS, size=(dimensions, 1, 1), dtype=np.uint32)
+        shifts = rng.integers(2**_BITS, size=(n_sets, dimensions, 1, 1), dtype=np.uint32)
         if dimensions <= _LATTICE_DIMENSIONS:
             parts.append((_lattice_points(dimensions, count) + shifts) % 2**_BITS)
         else:
             parts.append(_sobol_points(dimensions, count, stream) ^ shifts)
-    cells = np.concatenate(parts, axis=1).reshape(dimensions, -1)
+    cells = np.concatenate(parts, axis=2).reshape(n_sets, dimensions, -1)
     return np.asarray(ndtri((cells + 0.5) / 2**_BITS))
 
 

@@ -37,7 +37,7 @@ class Proposal:
         """Keep these jobs."""
         return Proposal(self.means[jobs], self.covariances[jobs])
 
-    def draw(self, count: int, seed: int) -> Draws:
+    def draw(self, count: int, seed: int, subjects: Ints, n_sets: int) -> Draws:
         """Make `count` draws for each job, with the log ratio of prior to proposal density at each."""
         n_jobs, n_modes, n = self.means.shape
         # In many dimensions a little widening already covers the tails, and more wastes draws.
@@ -58,7 +58,8 @@ class Proposal:
             means=np.concatenate([prior_centre, self.means.repeat(2, axis=1)], axis=1),
             factors=factors,
             log_heights=np.log(shares) - np.log(np.einsum("jpdd->jpd", factors)).sum(axis=2),
-            normals=normal_points(n, tuple(blocks.tolist()), seed),
+            normals=normal_points(n, tuple(blocks.tolist()), seed, n_sets),
+            point_set=subjects % n_sets,
             standard=lane_array(n),
             logs=lane_array(len(shares)),
             draws=np.empty((n_jobs, n, count)),

@@ -66,7 +66,7 @@ class ExactPredictive:
         rough = informed & (self.from_draws.errors[rows] > self.accuracy.evidence_goal)
         known = self._refined
         due = np.unique(job[rough & np.isinf(known.errors[job])])
-        found = integrate_evidence(self.engine, self._jobs_for(due, None), self.seed, self.accuracy.evidence)
+        found = integrate_evidence(self.engine, self._jobs_for(due, None), self.seed, self.accuracy)
         known.values[due], known.errors[due] = found.values, found.errors
         values = np.where(rough, known.values[job], self.from_draws.values[rows])
         errors = np.where(rough, known.errors[job], self.from_draws.errors[rows])
@@ -79,7 +79,7 @@ class ExactPredictive:
 
     def _log_ratio(self, rows: Ints, extra: ExtraLevels) -> Located:
         jobs = self._jobs_for(owners(self.jobs.wanted_starts)[rows], self.jobs.wanted[rows])
-        joint = integrate_evidence(self.engine, jobs, self.seed, self.accuracy.evidence, extra)
+        joint = integrate_evidence(self.engine, jobs, self.seed, self.accuracy, extra)
         earlier = self._earlier(rows)
         ratio = joint.values - earlier.values
         return Located(np.where(np.isfinite(ratio), ratio, np.nan), np.hypot(joint.errors, earlier.errors))

@@ -80,7 +80,13 @@ def first_proposals(modes: Modes) -> Iterator[tuple[Ints, Proposal]]:
 
 
 def weigh(
-    engine: Engine, solves: Jobs, proposal: Proposal, count: int, seed: int, further: Further | None = None
+    engine: Engine,
+    solves: Jobs,
+    proposal: Proposal,
+    count: int,
+    seed: int,
+    further: Further | None = None,
+    point_sets: int = 1,
 ) -> Weighted:
     """Make `count` draws for each solve, solve the model at each, and weight them for each job that shares it."""
     further = further or Further.none(len(solves))
@@ -88,7 +94,7 @@ def weigh(
         draws = np.zeros((len(solves), 0, WIDTH))
         log_ratios, shares = np.zeros((2, len(solves), WIDTH))
     else:
-        drawn = proposal.draw(count, seed)
+        drawn = proposal.draw(count, seed, engine.data.subject[solves.first], point_sets)
         draws = np.asarray(drawn.draws)
         log_ratios = np.asarray(drawn.log_ratios)
         shares = np.asarray(drawn.first_mode_shares)

@@ -11,6 +11,7 @@ from nlmeval.data.cohort import SMALLEST_GROUP
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
+from nlmeval.prediction.accuracy import SCREENING, at_accuracy, current_accuracy
 from nlmeval.prediction.information import Information, lacks_covariates, what_is_known
 from nlmeval.scoring.assessment import Assessment, assess_records
 from nlmeval.scoring.intervals import difference, difference_interval, score_interval
@@ -20,6 +21,7 @@ from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.request import Request
 
 _USUAL_MOST = 3  # earlier levels
+_FEWEST_LEVELS_SCREENED = 500  # unless the table is asked for; in means over so many, the draws' errors cancel
 
 
 def by_earlier_levels(assessment: Assessment, most: int | None, scorer: Scorer) -> pl.DataFrame | None:
@@ -40,15 +42,18 @@ def by_earlier_levels(assessment: Assessment, most: int | None, scorer: Scorer) 
     assert n_earlier is not None
     if assessment.request.using.kind != "previous":
         n_earlier = np.concatenate([known.n_used for known in _known(engine, request, levels)])
+    accuracy = current_accuracy()
     if most is None:
         most = _most_that_enough_have(engine.data, levels, n_earlier)
         records = _first_of_each_course(engine.data, levels[n_earlier >= most])
+        accuracy = SCREENING if len(records) >= _FEWEST_LEVELS_SCREENED else accuracy
     else:
         records = levels[n_earlier >= most]
     if not most or not len(records):
         return None
     requests = [request.replace(using=f"{kind}:{count}") for count in range(most + 1)]
-    found = [_forecasts(assessment, each, records) for each in requests]
+    with at_accuracy(accuracy):
+        found = [_forecasts(assessment, each, records) for each in requests]
     rules = [str(each.using) for each in requests]
     return pl.concat(
         _table([rows[target].frame() for rows in found], rules, target, engine, scorer) for target in targets

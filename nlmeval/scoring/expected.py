@@ -23,8 +23,8 @@ Range = tuple[float, float]
 Ranges = dict[Stratum, dict[str, Range]]
 Totals = dict[Stratum, Terms]  # the weighted sum of each term, for each simulated cohort
 
-_CELLS_AT_ONCE = 30_000  # about twenty terms of this size are in memory together
-_MEDIAN_CELLS_AT_ONCE = 8 * _CELLS_AT_ONCE  # medians need far fewer arrays
+_CELLS_AT_ONCE = 60_000  # about twenty terms of this size are in memory together
+_MEDIAN_CELLS_AT_ONCE = 4 * _CELLS_AT_ONCE  # medians need far fewer arrays
 _BATCHES_AHEAD = 8  # for each thread; their results are small, and the threads stay busy
 _ROUNDING = 1e-9  # relative; equal shares differ by less when their terms are summed in another order
 # A range of whole counts may miss by these multiples of the stated rate: at 95%, it holds 92% to 98.5%.

@@ -4,6 +4,7 @@ import ctypes
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bytes, Floats
 
@@ -71,7 +72,7 @@ class Frame:
     def __init__(self, **values: Any) -> None:
         fields = self._fields
         self._words = np.zeros(len(fields), np.int64)  # one word for each field, in the order of the annotations
-        self.address: int = self._words.ctypes.data
+        self.address = _address(self._words)
         vars(self).update(dict.fromkeys(fields, 0))
         if unknown := values.keys() - fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
@@ -79,7 +80,7 @@ class Frame:
             position, dtype = fields[name]
             if isinstance(value, np.ndarray):
                 value = np.ascontiguousarray(value, dtype)
-                self._words[position] = value.ctypes.data
+                self._words[position] = _address(value)
             elif dtype is float:
                 self._words.view(np.float64)[position] = value
             else:
@@ -92,12 +93,18 @@ class Frame:
 
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_NO_BYTES = ctypes.c_char * 0
+
+
+def _address(array: NDArray[Any]) -> int:
+    """`array.ctypes` takes five times as long as the buffer, which only an array that may be written to offers."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array.data)) if array.flags.writeable else array.ctypes.data
 
 
 def lane_array(length: int) -> Floats:
     """Return zeroed space for `length` vectors, aligned so that none straddles two cache lines."""
     memory = np.zeros((length + 1) * WIDTH)
-    skip = -memory.ctypes.data // memory.itemsize % WIDTH  # the elements before the first aligned address
+    skip = -_address(memory) // memory.itemsize % WIDTH  # the elements before the first aligned address
     return memory[skip : skip + length * WIDTH]
 
 

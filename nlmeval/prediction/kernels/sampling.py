@@ -16,6 +16,7 @@ def draw(d: Draws) -> None:
     blocks = d.part_starts[d.n_parts]
     for job in range(d.n_jobs):
         draws = after(d.draws, job * n * blocks)
+        normals = after(d.normals, d.point_set[job] * n * blocks)
         source = 0
         for block in range(blocks):
             if block == d.part_starts[source + 1]:
@@ -25,7 +26,7 @@ def draw(d: Draws) -> None:
             for i in range(n):
                 value = splat(d.means[own * n + i])
                 for j in range(i + 1):
-                    value += d.factors[(own * n + i) * n + j] * d.normals[j * blocks + block]
+                    value += d.factors[(own * n + i) * n + j] * normals[j * blocks + block]
                 draws[i * blocks + block] = value
                 prior -= 0.5 * value * value
             highest = splat(-math.inf)
