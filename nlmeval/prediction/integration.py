@@ -22,7 +22,7 @@ from nlmeval.prediction.predictive import Predictive
 from nlmeval.prediction.proposal import Proposal, moments
 from nlmeval.prediction.shared_solves import SharedSolves
 from nlmeval.prediction.tabulation import AtLevels, locate, sensitivity, tabulate
-from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Weighted, first_proposals, has_rival, weigh
+from nlmeval.prediction.weighting import NUMBERS_AT_ONCE, Further, Weighted, first_proposals, has_rival, weigh
 from nlmeval.specs.request import Request
 
 # Gives some rows' levels on the scale of the uncalibrated error. A calibration may need those rows' tables for that.
@@ -30,8 +30,10 @@ Outcomes = Callable[[Ints, Predictive], Floats]
 
 UNSTABLE_ERROR = 0.02  # a relative error, after the last round, that would show in a score
 # What a job tries in turn: the bits of `rung_below`, for ever nearer anchors and last itself, and the round of draws
-_ATTEMPTS = ((1, 0), (3, 0), (3, 1), (5, 0), (5, 1), (7, 0), (60, 0))
+_ATTEMPTS = ((1, 0), (3, 0), (3, 1), (5, 0), (5, 1), (7, 0), (5, 2), (60, 0))
 _FEWEST_SHARERS = 16  # of a later round's draws, which then cost each far less than a first round of its own
+_EVEN_WEIGHTS = 10  # times a round's goal: the error that the sum of the weights may have
+_MOST_UNEVENNESS = 3  # times that, for a row that hardly depends on them; it leaves over a hundred effective draws
 _USUAL_SCORE = 2.0  # a forecast cannot know its level's normal score, and takes this for it
 _NEAR_MODE = 2.0  # in posterior SDs; a skewed posterior's mean lies about one from its mode
 _IGNORABLE_WEIGHT = 1e-3  # on draws for which the model has no solution: less than the first round's error
@@ -126,14 +128,15 @@ class Integrator:
             later += self._refine(batch[members], solves, proposal, round_, modes.take(members))
         return later
 
+    def _weigh(self, jobs: Jobs, proposal: Proposal, count: int, further: Further | None = None) -> Weighted:
+        return weigh(self.engine, jobs, proposal, count, self.request.seed, further, self.accuracy.point_sets)
+
     def _pilot(self, jobs: Jobs, proposal: Proposal, count: int) -> None:
         """Move the proposal towards the posteriors, as so many draws show them."""
         informed = np.flatnonzero(np.diff(jobs.used_starts))
         if len(informed):
             pilot = proposal.take(informed)
-            drawn = weigh(
-                self.engine, jobs.take(informed), pilot, count, self.request.seed, None, self.accuracy.point_sets
-            )
+            drawn = self._weigh(jobs.take(informed), pilot, count)
             pilot = pilot.adapted(drawn.draws, drawn.weights, drawn.first_mode_shares)
             proposal.means[informed] = pilot.means
             proposal.covariances[informed] = pilot.covariances
@@ -146,14 +149,13 @@ class Integrator:
         jobs = self.series.jobs.take(batch)
         rounds = self.accuracy.means
         count, goal = rounds[round_]
-        drawn = weigh(
-            self.engine, solves.jobs, proposal, count, self.request.seed, solves.further, self.accuracy.point_sets
-        )
+        drawn = self._weigh(solves.jobs, proposal, count, solves.further)
         mean, covariance = moments(drawn.draws, drawn.weights, drawn.solve)
         out.moments.store(self.engine, self.series.jobs, batch, mean, covariance)
 
         # Where the weights themselves are uneven, a row's own estimate of its error cannot be trusted.
-        trusted = ~(drawn.evidence_error > 10 * goal)
+        unevenness = np.nan_to_num(drawn.evidence_error) / (_EVEN_WEIGHTS * goal)
+        trusted = unevenness <= _MOST_UNEVENNESS
         borrows = np.diff(jobs.used_starts) > np.diff(solves.jobs.used_starts)[drawn.solve]
         if modes and borrows.any():
             trusted &= ~borrows | _is_near(modes, mean)
@@ -167,12 +169,12 @@ class Integrator:
         out.earlier.errors[rows[waiting]] = drawn.cautious_error[job[waiting]]
         if (chosen := waiting & trusted[job]).any():
             draws = _row_draws(self.engine, jobs, solves, drawn)
-            doubts = np.where(borrows, drawn.cautious_error, 0.0)[job]
-            done, undefined = self._summarise(rows, draws, chosen, goal, doubts, mean.shape[1])
-            undefined &= ~borrows[job]  # an anchor's draws may stray where the job's own do not
+            doubts = np.maximum(np.where(borrows, drawn.cautious_error / self.accuracy.evidence_goal, 0.0), unevenness)
+            done, undefined = self._summarise(rows, draws, chosen, goal, doubts[job], mean.shape[1])
+            undefined &= (~borrows & (unevenness <= 1))[job]  # an anchor's draws may stray where the job's own do not
             out.waiting[rows[done | undefined]] = False
 
-        out.unfinished[batch] = ~trusted & (np.diff(jobs.wanted_starts) == 0)
+        out.unfinished[batch] = ~(trusted & (unevenness <= 1)) & (np.diff(jobs.wanted_starts) == 0)
         out.unfinished[batch[job[out.waiting[rows]]]] = True
         again = np.flatnonzero(out.unfinished[batch] & ~borrows)
         if not len(again) or round_ + 1 == len(rounds):
@@ -188,7 +190,7 @@ class Integrator:
     ) -> tuple[Bools, Bools]:
         """Store the chosen rows whose error meets the goal. Give those, and the ones that are undefined.
 
-        `doubts` are the errors in the weights of borrowed draws.
+        `doubts` are the errors in the weights, as multiples of what is accepted for a row that they fully affect.
         """
         lognormal = self.out.predictive.lognormal[rows]
         tail = (1 - self.request.confidence) / 2
@@ -212,7 +214,7 @@ class Integrator:
         has_mean = s.unbounded == 0
         error = np.where(has_mean, error, np.nan_to_num(mc_error))
         is_defined = chosen & (s.solved > 1 - _IGNORABLE_WEIGHT)
-        is_doubtful = doubts * sensitivity(s.leverage, _USUAL_SCORE) > self.accuracy.evidence_goal
+        is_doubtful = doubts * sensitivity(s.leverage, _USUAL_SCORE) > 1
         done = is_defined & (error <= goal) & ~is_doubtful
         found = {
             "latent_mean": np.where(has_mean, s.latent_mean, np.inf),

@@ -87,7 +87,7 @@ def _too_rough(exact: ExactPredictive, estimates: AtLevels, sides: Sides) -> tup
     goals = exact.accuracy
     scores = estimates.scores
     is_level = np.isfinite(scores)
-    rough_posterior = exact.from_draws.errors * sensitivity(estimates.leverages, scores) > goals.evidence_goal
+    rough_posterior = exact.from_draws.errors * sensitivity(estimates.leverages, scores) > goals.log_likelihood
     sparse = estimates.density_draws < goals.fewest_draws
     density = rough_posterior | sparse | (estimates.density_errors > goals.log_likelihood)
     mills_ratio = np.sqrt(np.pi / 2) * erfcx(np.abs(scores) / np.sqrt(2))  # Φ(−|z|) / φ(z)
