@@ -10,6 +10,7 @@ from nlmeval.model.choices import Target
 from nlmeval.prediction.tables import effect_table
 from nlmeval.scoring.assessment import Assessment
 from nlmeval.scoring.baselines import baselines
+from nlmeval.scoring.outputs import kept_small
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
@@ -27,7 +28,7 @@ class BesideForecasts:
         """Add one part's, while it still has its forecasts."""
         request = part.request
         if individual := [target for target in request.targets if target in INDIVIDUAL_TARGETS]:
-            self.effects.append(effect_table(part.engine, part.forecasts[individual[0]]))
+            self.effects.append(kept_small(effect_table(part.engine, part.forecasts[individual[0]])))
         compared: dict[str, Rows] = {}
         for target in filter(request.is_forecast, request.targets):
             compared |= baselines(part.engine, part.forecasts[target], part.rows[target])

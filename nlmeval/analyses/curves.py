@@ -11,7 +11,7 @@ from nlmeval.base.errors import NlmevalError
 from nlmeval.data.dataset import Dataset
 from nlmeval.model.definition import Model
 from nlmeval.prediction.curves import forecast_curves
-from nlmeval.scoring.examples import examples, target_to_show
+from nlmeval.scoring.examples import READ_FOR_EXAMPLES, examples, target_to_show
 from nlmeval.specs.request import Request
 
 
@@ -26,7 +26,8 @@ def curve_files(
     doses = {}
     predicted = set(predictions["endpoint"].unique())
     for endpoint in (name for name in last_model.endpoints if name in predicted):
-        subjects = _example_subjects(last_data, predictions.filter(model=last, endpoint=endpoint, target=target))
+        own = predictions.lazy().filter(model=last, endpoint=endpoint, target=target).select(READ_FOR_EXAMPLES)
+        subjects = _example_subjects(last_data, own.collect())
         for name, (model, data) in models.items():
             # A model need not be defined between its records. Its predictions at the levels are then shown alone.
             with suppress(NlmevalError):

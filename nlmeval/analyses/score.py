@@ -1,8 +1,9 @@
 """The frozen score: how the untouched model fares, and what to do about it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -22,10 +23,12 @@ from nlmeval.analyses.remarks import (
 )
 from nlmeval.base.executor import side_by_side
 from nlmeval.base.immutable import immutable
+from nlmeval.base.memory import give_back_freed_memory
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.objectives import ExactObjective, posteriors
+from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.results.base import data_warnings, describe_inputs
@@ -35,17 +38,23 @@ from nlmeval.scoring.assessment import Assessment, levels_to_score, with_replica
 from nlmeval.scoring.criteria import exit_code, judge
 from nlmeval.scoring.diagnosis import residual_columns
 from nlmeval.scoring.npde import Replicates
-from nlmeval.scoring.outputs import drained_in_file_order
+from nlmeval.scoring.outputs import Scored, drained_in_file_order, frames_of
 from nlmeval.scoring.parts import Condensed, assess_in_parts
 from nlmeval.scoring.population import plain_population, simulate_population, with_steps_of, without_cohorts
 from nlmeval.scoring.random_effects import check_random_effects
 from nlmeval.scoring.residuals import IndividualFits, fit_individuals
 from nlmeval.scoring.stepwise import with_stepwise
+from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.updating.selection import Candidate
 from nlmeval.verdict import judgement as verdicts
+
+_MOST_LEVELS_SIDE_BY_SIDE = 100_000
+
+R = TypeVar("R")
+S = TypeVar("S")
 
 
 @immutable
@@ -144,7 +153,9 @@ def score_frozen(model: Model, data: Dataset, spec: ScoreSpec, evidence: Evidenc
 def _assess(engine: Engine, spec: ScoreSpec) -> _Assessed:
     """Do all that takes simulated cohorts. Those are a large cohort's largest arrays, and end with this function."""
     beside = BesideForecasts()
-    condensed, fitted = side_by_side(partial(assess_in_parts, engine, spec, beside.gather), partial(_fit, engine, spec))
+    condensed, fitted = _both(
+        engine, partial(assess_in_parts, engine, spec, beside.gather), partial(_fit, engine, spec)
+    )
     population = with_stepwise(with_steps_of(fitted.population, condensed.assessment))
     assessment = with_replicates(
         replace(condensed.assessment, replicates=fitted.replicates, steps=None), expected=False
@@ -175,23 +186,45 @@ def _simulate(engine: Engine, spec: ScoreSpec) -> tuple[Replicates | None, Asses
 
 
 def _score(assessed: _Assessed, spec: ScoreSpec, evidence: Evidence) -> tuple[_Tables, ClinicalAnswers]:
-    """The rows' terms, a large part of the memory, end with this function."""
     assessment = assessed.condensed.assessment
-    candidate = model, data = Candidate(assessment.engine.model, assessment.engine.data)
-    scorer = scores.scorer_for(data, spec)
-    rows = scores.model_scores(assessed.condensed, spec, scorer)
+    engine = assessment.engine
+    scorer = scores.scorer_for(engine.data, spec)
+    # The rows' terms are a large part of the memory, and only a range's checks read them again.
+    rows = scores.ModelScores(Scored(pl.DataFrame(), frames_of(assessment, spec.by) if spec.range else {}), {})
+    further, tables = _both(
+        engine,
+        partial(scores.with_all_forecasts, rows, assessment, spec),
+        partial(_tabulate, assessed, spec, scorer, evidence),
+    )
+    return tables, ClinicalAnswers.of(
+        {"frozen": (further, evidence)}, Candidate(engine.model, engine.data), scorer, spec
+    )
 
-    def tabulate() -> _Tables:
-        found = {target: scorer.score(frame) for target, frame in rows.scored.frames.items()}
-        table = scores.score_table(scorer, found, model.endpoints, rows.expected)
-        predictions = scores.labelled(rows.scored.predictions, "frozen", evidence, spec)
-        return _Tables(
-            scores=scores.labelled(table, "frozen", evidence, spec),
-            predictions=predictions,
-            baselines=assessed.beside.baseline_table(scorer, model.endpoints),
-            covariate_cost=covariate_cost(assessment, assessed.beside.recorded_covariates, scorer),
-            curves=curve_files(predictions, spec, {"frozen": candidate}),
-        )
 
-    further, tables = side_by_side(partial(scores.with_all_forecasts, rows, assessment, spec), tabulate)
-    return tables, ClinicalAnswers.of({"frozen": (further, evidence)}, candidate, scorer, spec)
+def _tabulate(assessed: _Assessed, spec: ScoreSpec, scorer: Scorer, evidence: Evidence) -> _Tables:
+    condensed = assessed.condensed
+    model, data = condensed.assessment.engine.model, condensed.assessment.engine.data
+
+    def table_of(target: Target) -> pl.DataFrame:
+        frame = condensed.assessment.rows[target].frame(spec.by)
+        expected = scores.expected_of_people(condensed, target, frame, scorer)
+        return scorer.table(scorer.score(frame), model.endpoints, target, expected)
+
+    table = pl.concat(map(table_of, condensed.assessment.rows))
+    baselines = assessed.beside.baseline_table(scorer, model.endpoints)
+    costs = covariate_cost(condensed.assessment, assessed.beside.recorded_covariates, scorer)
+    assessed.beside.baselines.clear()
+    give_back_freed_memory()
+    predictions = scores.labelled(drained_in_file_order(condensed.predictions), "frozen", evidence, spec)
+    curves = curve_files(predictions, spec, {"frozen": (model, data)})
+    return _Tables(scores.labelled(table, "frozen", evidence, spec), predictions, baselines, costs, curves)
+
+
+def _both(engine: Engine, first: Callable[[], R], second: Callable[[], S]) -> tuple[R, S]:
+    """Make two calls side by side or, where memory counts for more than time, the second and then the first."""
+    if len(engine.data.level_records) <= _MOST_LEVELS_SIDE_BY_SIDE:
+        return side_by_side(first, second)
+    give_back_freed_memory()
+    of_second = second()
+    give_back_freed_memory()
+    return first(), of_second

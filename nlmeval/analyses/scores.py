@@ -79,19 +79,18 @@ def score_model(engine: Engine, spec: Scoring, scorer: Scorer) -> tuple[Assessme
     assessment = with_replicates(
         replace(condensed.assessment, replicates=population.replicates if population else None)
     )
-    own = model_scores(replace(condensed, assessment=assessment), spec, scorer)
+    condensed = replace(condensed, assessment=assessment)
+    frames = frames_of(assessment, spec.by)
+    expected = {target: expected_of_people(condensed, target, frames[target], scorer) for target in condensed.expected}
+    own = ModelScores(Scored(drained_in_file_order(condensed.predictions), frames), expected)
     return assessment, with_all_forecasts(own, assessment, spec)
 
 
-def model_scores(condensed: Condensed, spec: Scoring, scorer: Scorer) -> ModelScores:
-    """Join the predictions, tabulate the terms, and widen the expected ranges for people with several courses."""
-    predictions = drained_in_file_order(condensed.predictions)
-    frames = frames_of(condensed.assessment, spec.by)
-    expected = {
-        target: scorer.allowing_for_courses(ranges, frames[target], condensed.assessment.rows[target])
-        for target, ranges in condensed.expected.items()
-    }
-    return ModelScores(Scored(predictions, frames), expected)
+def expected_of_people(condensed: Condensed, target: Target, frame: pl.DataFrame, scorer: Scorer) -> Ranges:
+    """Give a target's expected ranges, widened for people with several courses. `frame` has its terms."""
+    if target not in condensed.expected:
+        return {}
+    return scorer.allowing_for_courses(condensed.expected[target], frame, condensed.assessment.rows[target])
 
 
 def with_all_forecasts(own: ModelScores, assessment: Assessment, spec: Scoring) -> ModelScores:

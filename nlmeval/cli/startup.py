@@ -32,7 +32,8 @@ def keep_freed_memory() -> None:
         megabyte = 2**20
         mallopt(-1, 128 * megabyte)  # M_TRIM_THRESHOLD
         mallopt(-2, 32 * megabyte)  # M_TOP_PAD
-        mallopt(-3, 16 * megabyte)  # M_MMAP_THRESHOLD
+        mallopt(-3, 8 * megabyte)  # M_MMAP_THRESHOLD
+        mallopt(-8, 1)  # M_ARENA_MAX: so that what one thread has freed serves the others
 
 
 @contextmanager

@@ -45,6 +45,8 @@ def assay_limits(data: Dataset) -> Limits:
 def _limits_on(side: int, data: Dataset, stated: Floats) -> Floats:
     """Give each record's limit on one side: its own, or else the furthest at which its endpoint has been censored."""
     censored = data.censoring == side
+    if not censored.any() and np.isnan(stated).all():
+        return np.broadcast_to(-side * np.inf, stated.shape)
     limits = np.where(censored, data.level, stated)
     for endpoint in set(data.endpoint[censored].tolist()):
         own = data.endpoint == endpoint

@@ -178,6 +178,22 @@ class Dataset:
         return ~np.isnan(self.level)
 
     @cached_property
+    def level_records(self) -> Ints:
+        """The records that hold one."""
+        return np.flatnonzero(self.is_level)
+
+    def stretches(self, restarts: Bools) -> Ints:
+        """Number the stretches of records, starting a new one at each subject and at each restart."""
+        first = restarts.copy()
+        first[self.starts[:-1]] = True
+        return np.cumsum(first)
+
+    @cached_property
+    def moments(self) -> NDArray[Any]:
+        """Each record's clock + i·time. Complex numbers order by their real part first, and so across resets."""
+        return self.stretches(np.diff(self.time, prepend=0.0) < 0) + 1j * self.time
+
+    @cached_property
     def baselines(self) -> Ints:
         """Each subject's first record after the `lead_in`, which has the covariates that were known by then."""
         firsts = self.starts[:-1]

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.errors import InputError
+from nlmeval.base.memory import compact
 from nlmeval.data.cells import flags
 from nlmeval.data.computed import add_computed
 from nlmeval.data.courses import with_courses
@@ -40,6 +42,19 @@ from nlmeval.data.timeline import read_timeline
 from nlmeval.data.units import Factors, scaled, unit_factor
 from nlmeval.data.unmatched import unmatched
 from nlmeval.model.definition import Model
+
+_OFTEN_EMPTY = (
+    "rate",
+    "duration",
+    "interval",
+    "additional",
+    "steady_state",
+    "compartment",
+    "switch",
+    "endpoint",
+    "lloq",
+    "uloq",
+)
 
 
 def read_dataset(source: DataSource, model: Model, findings: Findings | None = None) -> Dataset:
@@ -77,9 +92,11 @@ def _read(described: DescribedTable, model: Model, findings: Findings) -> Datase
         warn_of_oddities(table, model, data)
         warn_of_joined_courses(table, described.description, model, data)
     findings.raise_errors()
+    columns: dict[str, Any] = {name: compact(getattr(data, name)) for name in _OFTEN_EMPTY}
     kept_table, kept_as_written = packed(data.table, data.as_written)
     return replace(
         data,
+        **columns,
         table=kept_table,
         as_written=kept_as_written,
         counts=tuple(findings.counts),

@@ -21,8 +21,7 @@ from nlmeval.specs.phrases import Using
 MAX_LEVELS_PER_SUBJECT = 5_000  # forecasts from all earlier levels take quadratic time
 _ROUNDING = 1e-9  # times this close are the same time
 
-# Complex numbers order by real part and then by imaginary part, so period + i·time orders moments across resets.
-Moments = NDArray[Any]
+Moments = NDArray[Any]  # as `Dataset.moments` has them
 Lists = tuple[Ints, Ints]  # lists of records: their start offsets, and the records joined
 
 
@@ -72,8 +71,8 @@ def is_retrospective(data: Dataset, known: Information) -> Bools:
 
 def n_preceding(data: Dataset, records: Ints) -> Ints:
     """Count each record's subject's levels, of any endpoint, on the lines above it."""
-    levels_before: Ints = np.cumsum(data.is_level) - data.is_level
-    return levels_before[records] - levels_before[data.starts[data.subject[records]]]
+    levels = data.level_records
+    return np.searchsorted(levels, records) - np.searchsorted(levels, data.starts[data.subject[records]])
 
 
 def is_one_step_ahead(engine: Engine, known: Information) -> Bools:
@@ -83,13 +82,6 @@ def is_one_step_ahead(engine: Engine, known: Information) -> Bools:
     uses_no_later_level = (known.n_used == 0) | (last_used < jobs.wanted)
     uses_preceding = (known.n_used == n_preceding(engine.data, jobs.wanted)) & uses_no_later_level
     return np.asarray(uses_preceding & ~lacks_covariates(engine, known) & (known.prior_weight == 1))
-
-
-def _clock_number(data: Dataset, restarts: Bools) -> Ints:
-    """Number the stretches of records, starting a new one at each subject and at each restart."""
-    first = np.zeros(len(data.time), np.bool_)
-    first[data.starts[:-1]] = True
-    return np.cumsum(first | restarts)
 
 
 def what_is_known(
@@ -111,9 +103,9 @@ def what_is_known(
     subject = data.subject[wanted]
 
     # Times compare only on one clock. What was measured on an earlier clock counts as long known.
-    clock = _clock_number(data, np.diff(data.time, prepend=0.0) < 0)
-    moments = clock + 1j * data.time
-    available = clock + 1j * data.available
+    moments = data.moments
+    clock = moments.real
+    available = moments if np.array_equal(data.available, data.time) else clock + 1j * data.available
     first_moment = moments[data.baselines[subject]]
 
     if not individual and covariates != "known":
@@ -147,8 +139,7 @@ def _take_lists(lists: Lists, chosen: Ints) -> Lists:
 
 
 def _levels_by_subject(data: Dataset) -> Lists:
-    levels = np.flatnonzero(data.is_level)
-    return np.searchsorted(levels, data.starts), levels
+    return np.searchsorted(data.level_records, data.starts), data.level_records
 
 
 def _fit_to_all(
@@ -179,8 +170,8 @@ def _permitted_levels(
         return starts_of(stop - first), levels[ranges(first, stop)]
 
     # Pair each row with every earlier level of its subject, and then drop pairs.
-    period = _clock_number(data, data.is_reset)
-    level_moments = (period + 1j * data.time)[levels]
+    period = data.stretches(data.is_reset)
+    level_moments = period[levels] + 1j * data.time[levels]
     stop = np.searchsorted(level_moments, period[anchor] + 1j * (time - _ROUNDING))
     row = np.repeat(np.arange(len(anchor)), stop - first)
     level = levels[ranges(first, stop)]

@@ -4,6 +4,7 @@ See Davison and Hinkley (1997), Bootstrap Methods and their Application, section
 """
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ _RESAMPLES_IF_LARGE = 1000  # halves the cost
 _CELLS_AT_ONCE = 64_000  # keeps a temporary array in the processor's cache
 _FEWEST_AT_ONCE = 16  # resamples; single ones would be written to scattered bytes
 
+# By shape and seed. Several tables of one cohort ask for the same resamples, which take 1 kB for each subject.
+_in_use: "WeakValueDictionary[tuple[tuple[int, int], int], Resamples]" = WeakValueDictionary()
+
 
 @immutable
 class Resamples:
@@ -33,14 +37,17 @@ class Resamples:
         """Draw `number` resamples, or by default a number that suits the cohort's size."""
         rng = stream(seed, "bootstrap")
         default = _RESAMPLES if n_subjects <= _LARGE_COHORT else _RESAMPLES_IF_LARGE
-        counts = np.empty((n_subjects, number or default), np.uint8)
+        shape = (n_subjects, number or default)
+        if known := _in_use.get((shape, seed)):
+            return known
+        counts = np.empty(shape, np.uint8)
         at_once = max(_CELLS_AT_ONCE // n_subjects, _FEWEST_AT_ONCE)
         for first in range(0, counts.shape[1], at_once):
             part = counts[:, first : first + at_once]
             drawn = rng.integers(n_subjects, size=part.shape[::-1])
             drawn += n_subjects * np.arange(len(drawn))[:, None]  # so that one count serves all these resamples
             part[:] = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).T
-        return cls(counts)
+        return _in_use.setdefault((shape, seed), cls(counts))
 
     def __len__(self) -> int:
         return int(self.counts.shape[1])

@@ -8,6 +8,7 @@ import polars as pl
 from nlmeval.model.choices import Target
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
 
+READ_FOR_EXAMPLES = "^(id|episode|observed|prediction|censored)$"  # the columns
 N_OF_EACH_KIND = 3
 
 

@@ -13,6 +13,9 @@ from nlmeval.scoring.stepwise import simulate_steps
 from nlmeval.scoring.strata import strata_of
 from nlmeval.scoring.tables import Ranges, Scorer
 
+_CODES = pl.Categorical(pl.Categories("text", namespace="nlmeval"))
+_FEWEST_ROWS_AS_CODES = 50_000
+
 
 @immutable
 class Scored:
@@ -65,12 +68,19 @@ def expected_ranges(scorer: Scorer, assessment: Assessment, result: Scored) -> d
     return ranges
 
 
+def kept_small(part: pl.DataFrame) -> pl.DataFrame:
+    """Hold a large table's text as codes, which take a quarter of the room, until `drained_in_file_order`."""
+    return part.cast({pl.String: _CODES}) if len(part) >= _FEWEST_ROWS_AS_CODES else part
+
+
 def drained_in_file_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
     """Give `in_file_order` of tables that have the same columns, and empty the list.
 
     The columns are sorted one at a time, so that a large table is never in memory twice.
     """
+    if any(_CODES in part.dtypes for part in parts):
+        parts[:] = (part.cast({pl.String: _CODES}) for part in parts)
     columns = pl.concat(parts, rechunk=False).to_dict()
     parts.clear()
     order = columns["line"].to_frame().select(pl.int_range(pl.len()).sort_by("line", maintain_order=True)).to_series()
-    return pl.DataFrame({name: columns.pop(name).gather(order) for name in list(columns)})
+    return pl.DataFrame({name: columns.pop(name).gather(order) for name in list(columns)}).cast({_CODES: pl.String})

@@ -12,6 +12,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Ints, batches, run_starts
 from nlmeval.base.immutable import immutable
+from nlmeval.base.memory import giving_back_memory
 from nlmeval.base.progress import tracked
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
@@ -19,7 +20,7 @@ from nlmeval.model.choices import Target
 from nlmeval.prediction.information import n_preceding
 from nlmeval.scoring.assessment import Assessment, SimulatedSteps, assess_records
 from nlmeval.scoring.expected import Ranges, Totals, added_totals, expected_ranges, simulated_totals
-from nlmeval.scoring.outputs import predictions_of
+from nlmeval.scoring.outputs import kept_small, predictions_of
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.stepwise import room_for_steps, simulate_steps, with_stepwise
 from nlmeval.scoring.strata import strata_of
@@ -53,14 +54,15 @@ def assess_in_parts(engine: Engine, spec: Scoring, visit: Callable[[Assessment],
         for target, rows in part.rows_of_predictions.items():
             own = simulated_totals(rows, steps, strata_of(rows.strata(spec.by)), spec.weight)
             totals[target] = added_totals([totals.get(target, {}), own])
-        predictions.append(predictions_of(part))
+        predictions.append(kept_small(predictions_of(part)))
         is_stepwise.append(steps.is_stepwise)
         return _without_distributions(part)
 
     parts = in_parts(engine.data, np.flatnonzero(~engine.data.is_dose))
-    whole = _joined(
-        [condense(wanted) for wanted in tracked(parts, "forecasting" if len(parts) > 1 else "", len(parts))]
-    )
+    if len(parts) > 1:
+        whole = _joined([condense(wanted) for wanted in giving_back_memory(tracked(parts, "forecasting", len(parts)))])
+    else:
+        whole = condense(parts[0])
     steps = SimulatedSteps(room, np.concatenate(is_stepwise))
     expected = {
         target: expected_ranges(

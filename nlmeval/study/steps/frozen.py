@@ -2,6 +2,7 @@
 
 from nlmeval.analyses import score
 from nlmeval.analyses.scores import settled
+from nlmeval.base.memory import give_back_freed_memory
 from nlmeval.base.progress import note
 from nlmeval.data.inputs import Inputs
 from nlmeval.results.frozen import FrozenScore
@@ -32,6 +33,7 @@ def score_frozen(destination: Destination, inputs: Inputs, spec: ScoreSpec) -> F
             evidence = labels.frozen(inputs, subjects)
             warn_of_earlier_looks(labels, [inputs], split, subjects)
             result = score.score_frozen(model, inputs.data_of(subjects), trial.labelling(scoring, labels), evidence)
+            give_back_freed_memory()
             result = with_open_subjects(result, labels, [inputs], subjects, spec.describe, split.sealed)
             command = result.command_to_follow(model.argument or "MODEL", inputs.data_argument or "DATA", {})
             usage = Usage(
