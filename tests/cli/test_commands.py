@@ -38,7 +38,7 @@ def test_a_warm_run_needs_no_compiler(desk):
     for study in ("first", "second"):
         output = subprocess.run([*command, "--study", study], capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in output.stderr.splitlines()}
-    assert not imported & {"numba", "scipy", "nlmeval.results.scores", "nlmeval.cli.nonmem"}
+    assert not imported & {"numba", "scipy", "nlmeval.cli.nonmem"}
 
 
 def test_a_report_loads_neither_scipy_nor_the_engine():

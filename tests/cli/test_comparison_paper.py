@@ -68,6 +68,23 @@ def test_a_model_in_full_has_its_frozen_score_and_the_rest_lack_only_simulations
     assert_frame_equal(result.scores.filter(model="high").drop(screened), high.scores.filter(~simulated).drop(screened))
 
 
+def test_screening_keeps_the_ranking_and_the_leaders_exact_scores(desk, monkeypatch):
+    monkeypatch.setattr(ranking, "ALL_IN_FULL", 1)
+    monkeypatch.setattr(ranking, "_FEWEST_IN_FULL", 1)
+    models = [variant(f"A{size}", A=size) for size in (60, 20, 35)] + [variant("right")]
+    in_full = nlmeval.Study("full").compare(models, COHORT)
+    monkeypatch.setattr(screening, "_FEWEST_LEVELS_SCREENED", 0)
+    screened = nlmeval.Study("screened").compare(models, COHORT)
+    assert screened.in_full == in_full.in_full
+    assert screened.ranking["model"].to_list() == in_full.ranking["model"].to_list()
+    is_leader = pl.col("model").is_in(in_full.in_full)
+    assert_frame_equal(screened.scores.filter(is_leader), in_full.scores.filter(is_leader))
+    rough, exact = (each.scores.filter(~is_leader, metric="log_score")["estimate"] for each in (screened, in_full))
+    assert not rough.equals(exact)
+    assert_allclose(rough, exact, atol=0.01)
+    assert any("a quarter of the usual draws" in text for _, text in screened.messages())
+
+
 @pytest.mark.parametrize(
     ("n_models", "best_set", "shown"),
     [(4, [0], [0, 1, 2, 3]), (60, [0], [0, 1, 2]), (60, [0, 1, 2, 9], [0, 1, 2, 9]), (60, range(40), range(9))],
