@@ -58,6 +58,7 @@ class Bench:
     def simulate_levels(self):
         timed(NLMEVAL, "simulate", "model.yaml", "data.csv", "--out", "simulated.csv", cwd=self.inputs)
         (self.inputs / "simulated.csv").replace(self.inputs / "data.csv")
+        shutil.rmtree(self.inputs / "nlmeval-study")  # an earlier release could not open it
 
     def run(self, command, exits=(0,), undo=False, **environment):
         """Give each release's quickest run. They run in turn, so that a busy moment slows both.

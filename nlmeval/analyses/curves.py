@@ -18,15 +18,15 @@ from nlmeval.specs.request import Request
 def curve_files(
     predictions: pl.DataFrame, request: Request, models: Mapping[str, tuple[Model, Dataset]]
 ) -> dict[str, pl.DataFrame]:
-    """Give each model's curves for the same subjects, who are chosen by the last model's errors."""
+    """Give each model's curves for the same subjects, who are chosen by the last model's `predictions`."""
     target = target_to_show(request.targets)
     request = request.replace(targets=target)
-    *_, (last, (last_model, last_data)) = models.items()
+    *_, (last_model, last_data) = models.values()
     points = []
     doses = {}
     predicted = set(predictions["endpoint"].unique())
     for endpoint in (name for name in last_model.endpoints if name in predicted):
-        own = predictions.lazy().filter(model=last, endpoint=endpoint, target=target).select(READ_FOR_EXAMPLES)
+        own = predictions.lazy().filter(endpoint=endpoint, target=target).select(READ_FOR_EXAMPLES)
         subjects = _example_subjects(last_data, own.collect())
         for name, (model, data) in models.items():
             # A model need not be defined between its records. Its predictions at the levels are then shown alone.

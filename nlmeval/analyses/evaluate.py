@@ -84,12 +84,16 @@ def evaluate(frozen: Side, updated: Side, spec: EvaluateSpec, pool: Pool | None 
         partial(_score, frozen, spec, scorer), partial(_score, updated, spec, scorer)
     )
     trial = Trial(frozen_rows, updated_rows, spec.metric)
-    pooled = [_pooled_scores(frozen.model, before.scored, pool, spec)] if pool else []
-    result = _compare(frozen, updated, before, after, trial, scorer, spec, more_scores=pooled)
-    diagnoses = {"frozen": frozen_diagnosis, "updated": updated_diagnosis}
-    result = with_diagnostics(result, updated.model, updated.data, diagnoses)
+
+    def compare() -> Evaluation:
+        pooled = [_pooled_scores(frozen.model, before.scored, pool, spec)] if pool else []
+        result = _compare(frozen, updated, before, after, trial, scorer, spec, more_scores=pooled)
+        diagnoses = {"frozen": frozen_diagnosis, "updated": updated_diagnosis}
+        return with_diagnostics(result, updated.model, updated.data, diagnoses)
+
     models = {"frozen": (frozen.model, frozen.data), "updated": (updated.model, updated.data)}
-    result = result.with_files(**curve_files(result.predictions, result.options, models))
+    result, curves = side_by_side(compare, partial(curve_files, after.scored.predictions, spec, models))
+    result = result.with_files(**curves)
     if before.exposure is None or after.exposure is None:
         return result
     return result.updated(bands=band_disagreement(before.exposure, after.exposure) if spec.bands else [])

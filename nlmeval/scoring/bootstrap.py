@@ -124,9 +124,14 @@ def central_range(values: NDArray[Any], tail: float) -> tuple[float, float]:
     finite = np.sort(values[np.isfinite(values)])
     if 2 * len(finite) < len(values) or not len(finite):
         return np.nan, np.nan
-    positions = np.array([tail, 1 - tail]) * (len(finite) - 1)
-    lower, upper = np.interp(positions, np.arange(len(finite)), finite)
-    return float(lower), float(upper)
+    return quantile_of_sorted(finite, tail), quantile_of_sorted(finite, 1 - tail)
+
+
+def quantile_of_sorted(values: Floats, probability: float) -> float:
+    """Interpolate linearly, as `np.quantile` does in twenty times as long."""
+    position = probability * (len(values) - 1)
+    neighbours = values[int(position) : int(position) + 2]
+    return float(neighbours[0] + position % 1 * (neighbours[-1] - neighbours[0]))
 
 
 def interval(resampled: Floats, confidence: float, n_subjects: int) -> tuple[float, float]:

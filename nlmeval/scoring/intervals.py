@@ -15,7 +15,7 @@ import numpy as np
 from nlmeval.base.arrays import Floats
 from nlmeval.base.immutable import immutable
 from nlmeval.base.special import ndtr, stdtrit
-from nlmeval.scoring.bootstrap import central_range, interval
+from nlmeval.scoring.bootstrap import interval, quantile_of_sorted
 from nlmeval.specs.metrics import METRICS
 
 
@@ -166,14 +166,15 @@ def difference_interval(
     """
     n = change.n_subjects
     error = spread(change)
-    if n < 2 or not math.isfinite(change.estimate) or math.isnan(central_range(change.resampled, 0.5)[0]):
+    finite = np.sort(change.resampled[np.isfinite(change.resampled)])
+    if n < 2 or not math.isfinite(change.estimate) or 2 * len(finite) < max(len(change.resampled), 1):
         return np.nan, np.nan
     if error == 0 and change.estimate == 0:
         return 0.0, 0.0
 
-    finite = change.resampled[np.isfinite(change.resampled)]
-    skewness = float(np.mean(((finite - finite.mean()) / error) ** 3)) if error else 0.0
-    acceleration = np.clip(skewness / 6, -_LARGEST_ACCELERATION, _LARGEST_ACCELERATION)
+    standardised = (finite - finite.mean()) / (error or 1.0)
+    skewness = float(standardised**2 @ standardised) / len(finite)
+    acceleration = min(max(skewness / 6, -_LARGEST_ACCELERATION), _LARGEST_ACCELERATION)
     z = -stdtrit(n - 1, tail or (1 - confidence) / 2) * math.sqrt(n / (n - 1))
     shift = acceleration * (2 + min(z, _REACH) ** 2)
     for_few = 1 + (_FEW_FOR_A_DIFFERENCE / n) ** 2
@@ -183,7 +184,7 @@ def difference_interval(
         # Among many comparisons, some look skewed by chance, and those would be the ones to leave out zero.
         outward = side * shift if n_rivals == 1 else max(side * shift, 0.0)
         deviate = max(z + outward, 0.0)
-        end = np.quantile(finite, ndtr(side * min(deviate, _REACH)))
+        end = quantile_of_sorted(finite, float(ndtr(side * min(deviate, _REACH))))
         factor = for_few + _ON_THE_LONG_SIDE * _fading(n) if side * skewness > 0 else for_few
         return float(max(side * (end - change.estimate) * max(factor, deviate / _REACH), least))
 
