@@ -76,7 +76,7 @@ class Binding:
             trains += most_records + min(int(np.bincount(data.subject, data.additional).max()), _MOST_UNDER_WAY)
         return trains * self._rows.most_shares
 
-    def new_solver(self, tolerance: float, stop: c_int64) -> layout.Solver:
+    def new_solver(self, tolerance: float, if_stiff: float, stop: c_int64) -> layout.Solver:
         """Allocate working memory that is large enough for any of the subjects. Solves end early once `stop` is set."""
         n = len(self._model.compartments)
         most_records = int(np.diff(self._data.starts).max(initial=0))
@@ -90,6 +90,7 @@ class Binding:
             model=self._equations,
             solve=self._solve,
             tolerance=tolerance,
+            stiff_error_weight=tolerance / max(if_stiff, tolerance),
             abandoned=np.frombuffer(memoryview(stop), np.int64),
             is_ode=self.method.kernel == "ode",
             draws=lane_array(most_dimensions),

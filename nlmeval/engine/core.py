@@ -23,6 +23,7 @@ from nlmeval.model.definition import Model
 
 PRECISE = 1e-8  # the ODE solver's relative tolerance, tight enough for differences between solves
 FOR_MANY_DRAWS = 1e-6  # enough wherever Monte Carlo error dominates
+_FOR_MANY_STIFF_DRAWS = 1e-5  # the implicit method's errors are far below its estimates of them
 
 _SHORTEST_INTERVAL = 100  # times the resolution of time, for a steady state
 _TYPICALLY = "at its typical values"
@@ -80,13 +81,13 @@ class Engine:
         """An engine holds addresses, so another process builds its own."""
         return Engine, (self.model, self.data, self.window)
 
-    def solver(self, tolerance: float) -> layout.Solver:
-        """Return this thread's working memory for solving to a relative tolerance."""
-        solvers: dict[tuple[float, int], layout.Solver] = vars(self._per_thread).setdefault("solvers", {})
+    def solver(self, tolerance: float, if_stiff: float = 0.0) -> layout.Solver:
+        """Return this thread's working memory for solving to a relative tolerance, or to a looser one `if_stiff`."""
+        solvers: dict[tuple[float, float, int], layout.Solver] = vars(self._per_thread).setdefault("solvers", {})
         stop = stop_flag()
-        key = (tolerance, id(stop))  # the solver keeps its flag alive, so no other can have this id
+        key = (tolerance, if_stiff, id(stop))  # the solver keeps its flag alive, so no other can have this id
         if key not in solvers:
-            solvers[key] = self._binding.new_solver(tolerance if self.integrates else PRECISE, stop)
+            solvers[key] = self._binding.new_solver(tolerance if self.integrates else PRECISE, if_stiff, stop)
         return solvers[key]
 
     @cached_property
@@ -139,7 +140,7 @@ class Engine:
         sd = np.empty((len(jobs.wanted), padded))
         deviance = np.empty((len(jobs), padded))
         batch = layout.Batch(
-            solver=self.solver(FOR_MANY_DRAWS if many and dimensions else PRECISE),
+            solver=self.solver(FOR_MANY_DRAWS, _FOR_MANY_STIFF_DRAWS) if many and dimensions else self.solver(PRECISE),
             jobs=self.job_list(jobs, parameters),
             n_blocks=blocks,
             draws_per_job=dimensions * blocks if n_sets > 1 else 0,

@@ -335,6 +335,7 @@ class Solver(Frame):
     model: Equations
     solve: Routine
     tolerance: float
+    stiff_error_weight: float  # below 1 where the implicit method has a looser tolerance
     abandoned: Ints  # its one element turns nonzero when the caller has been interrupted
     # The question
     first: int

@@ -17,7 +17,7 @@ class Accuracy:
     pilot_draws: int  # enough to move a proposal from a skewed posterior's mode towards its mean
     means: Rounds  # relative errors in a row's mean. Later rounds ask less, since they cost more.
     # Errors in a log marginal likelihood. A job that misses the first has uneven weights, and the estimate of its error
-    # is less sure, so it must then do better.
+    # is less sure, so it must then do better, until it has thousands of draws.
     evidence: Rounds
     log_likelihood: float  # the error in a level's, beyond which it gets integrals of its own
     normal_score: float  # likewise
@@ -36,7 +36,7 @@ class Accuracy:
 FULL = Accuracy(
     pilot_draws=128,
     means=((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, math.inf)),
-    evidence=((512, 0.008), (1024, 0.006), (4096, 0.005), (16384, 0.005), (65536, math.inf)),
+    evidence=((512, 0.008), (1024, 0.006), (4096, 0.007), (16384, 0.01), (65536, math.inf)),
     log_likelihood=0.015,
     normal_score=0.012,
     fewest_draws=110,

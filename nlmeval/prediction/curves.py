@@ -10,6 +10,7 @@ import polars as pl
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
+from nlmeval.prediction.accuracy import SCREENING, at_accuracy, current_accuracy
 from nlmeval.prediction.curve_times import Piece, pieces_of, with_curve_records
 from nlmeval.prediction.targets import predict
 from nlmeval.specs.request import Request
@@ -34,7 +35,9 @@ def forecast_curves(model: Model, data: Dataset, request: Request, endpoint: int
     if not _agree_at_levels(engine, Engine(model, data)):
         return None
     wanted = np.flatnonzero(piece_numbers >= 0)
-    (forecast,) = predict(engine, request.replace(targets=request.primary), wanted, distributions=True)
+    # With hundreds of records, an ODE's curves would cost as much as dozens of subjects. No figure shows 1%.
+    with at_accuracy(SCREENING if engine.integrates else current_accuracy()):
+        (forecast,) = predict(engine, request.replace(targets=request.primary), wanted, distributions=True)
     points = extended.labels(extended.subject[wanted]).with_columns(
         endpoint=pl.lit(model.endpoints[endpoint]),
         target=pl.lit(forecast.target),

@@ -19,7 +19,7 @@ from nlmeval.prediction.modes import ExtraLevels, Modes
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.proposal import Proposal
 
-NUMBERS_AT_ONCE = 1_000_000  # keeps a thread's arrays to 8 MB
+NUMBERS_AT_ONCE = 2_000_000  # keeps a thread's arrays to 16 MB
 _RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
 
 

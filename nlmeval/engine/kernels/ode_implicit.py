@@ -195,4 +195,4 @@ def implicit_step(solver: Solver, time: Lanes, elapsed: Lanes, h: Lanes) -> tupl
             error = greater(abs(vector(solver, STAGE_POINT)[i]), counted)
         # Zero times an undefined slope is NaN, which rejects the step.
         total += error / vector(solver, ALLOWED)[i] + 0.0 * vector(solver, END_SLOPE)[i]
-    return total, missed
+    return solver.stiff_error_weight * total, missed

@@ -2,8 +2,23 @@
 
 import math
 
-from nlmeval.engine.native.lanes import after, exp, greater, log, splat
+from nlmeval.engine.native.frames import LaneArray, Lanes
+from nlmeval.engine.native.lanes import after, exp, greater, inlined, log, splat
 from nlmeval.prediction.layout import Draws
+
+
+@inlined
+def _squared_distance(d: Draws, draw: LaneArray, stride: int, at: int, is_diagonal: bool) -> Lanes:
+    """Give a block's squared distance from one part's mean, in that part's SDs."""
+    n = d.n
+    squares = splat(0.0)
+    for i in range(n):
+        rest = draw[i * stride] - d.means[at * n + i]
+        for j in range(0 if is_diagonal else i):
+            rest -= d.factors[(at * n + i) * n + j] * d.standard[j]
+        d.standard[i] = rest * (1.0 / d.factors[(at * n + i) * n + i])
+        squares += d.standard[i] * d.standard[i]
+    return squares
 
 
 def draw(d: Draws) -> None:
@@ -30,17 +45,15 @@ def draw(d: Draws) -> None:
                 draws[i * blocks + block] = value
                 prior -= 0.5 * value * value
             highest = splat(-math.inf)
+            squares = splat(0.0)
             for part in range(d.n_parts):
                 at = job * d.n_parts + part
-                height = splat(d.log_heights[at])
-                for i in range(n):
-                    rest = draws[i * blocks + block] - d.means[at * n + i]
-                    for j in range(i):
-                        rest -= d.factors[(at * n + i) * n + j] * d.standard[j]
-                    d.standard[i] = rest * (1.0 / d.factors[(at * n + i) * n + i])
-                    height -= 0.5 * d.standard[i] * d.standard[i]
-                d.logs[part] = height
-                highest = greater(height, highest)
+                if part and part % 2 == 0:  # a mode's second part is its first, widened
+                    squares *= (d.factors[(at - 1) * n * n] / d.factors[at * n * n]) ** 2
+                else:
+                    squares = _squared_distance(d, after(draws, block), blocks, at, part == 0)
+                d.logs[part] = d.log_heights[at] - 0.5 * squares
+                highest = greater(d.logs[part], highest)
             density = on_modes = on_first = splat(0.0)
             for part in range(d.n_parts):
                 share = exp(greater(d.logs[part] - highest, -200.0))  # the floor avoids slow subnormal numbers

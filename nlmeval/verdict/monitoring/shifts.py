@@ -1,5 +1,7 @@
 """One-step-ahead log likelihoods, as differences of p(levels so far), also with a random effect moved."""
 
+from dataclasses import field
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,7 @@ from nlmeval.base.executor import in_threads
 from nlmeval.base.immutable import immutable
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
-from nlmeval.prediction.modes import find_modes
+from nlmeval.prediction.modes import Modes, find_modes
 from nlmeval.prediction.weighting import first_proposals, weigh
 
 _EARLY_LEVELS = 10  # of an endpoint in a course; by then the random effects have absorbed any lasting shift
@@ -86,6 +88,8 @@ class Posteriors:
     engine: Engine
     flagged: Bools  # [record]; in each course, its first levels
     seed: int
+    # Each flagged level's job's modes, by batch, once they are found. Copies with nearly the same levels follow those.
+    modes: dict[int, Modes] = field(default_factory=dict)
 
     def terms(self) -> Floats:
         """Give each flagged record's log likelihood, but for a constant. It is NaN where an integral failed."""
@@ -110,7 +114,9 @@ class Posteriors:
 
         @np.errstate(all="ignore")
         def work(batch: Ints) -> None:
-            for chosen, proposal in first_proposals(find_modes(engine, jobs.take(batch))):
+            modes = find_modes(engine, jobs.take(batch), near=self.modes.get(batch[0]))
+            self.modes.setdefault(batch[0], modes)
+            for chosen, proposal in first_proposals(modes):
                 rows = batch[chosen]
                 drawn = weigh(engine, jobs.take(rows), proposal, _DRAWS, self.seed)
                 totals[rows] = drawn.log_evidence

@@ -28,6 +28,7 @@ _SOUGHT = 1.25
 _USUAL_MARGIN = 0.2  # its departure is sought too, since a sum for a small one is slow to notice a large one
 _OF_AN_EFFECT = 1.25  # times those sizes, since a clearance that is 10% off moves troughs by 13%
 _MISLED_LEVELS = 3  # those after a gross level, whose forecasts it has pulled astray
+_LARGEST_FOLLOWED = 0.5  # in log units: levels that are scaled by more may have modes of their own
 _GROSS_SHARES = (0.05, 0.2)  # of levels: tolerated, and sought
 
 
@@ -137,7 +138,9 @@ def _with_factor(posteriors: shifts.Posteriors, endpoint: int, size: float) -> F
     here = data.endpoint == endpoint
     mapped_back = replace(data, level=np.where(here, data.level * np.exp(-size), data.level))
     log_jacobian = -size * (here & ~data.censored & ~engine.lognormal)
-    return np.asarray(replace(posteriors, engine=Engine(engine.model, mapped_back)).terms() + log_jacobian)
+    known = posteriors.modes if abs(size) <= _LARGEST_FOLLOWED else {}
+    shifted = replace(posteriors, engine=Engine(engine.model, mapped_back), modes=known)
+    return np.asarray(shifted.terms() + log_jacobian)
 
 
 def _bias_profile(posteriors: shifts.Posteriors, endpoint: int, records: Ints, levels: Ints, sizes: Floats) -> Floats:
@@ -146,7 +149,7 @@ def _bias_profile(posteriors: shifts.Posteriors, endpoint: int, records: Ints, l
     data = engine.data
     courses = np.unique(data.subject[records[levels]])
     own = np.flatnonzero(np.isin(data.subject, courses))
-    few = replace(posteriors, engine=Engine(engine.model, data.take(courses)), flagged=posteriors.flagged[own])
+    few = shifts.Posteriors(Engine(engine.model, data.take(courses)), posteriors.flagged[own], posteriors.seed)
     profile = np.column_stack([_with_factor(few, endpoint, size) for size in sizes])
     profile = profile[np.searchsorted(own, records[levels])]
     return np.where(np.isfinite(profile).all(axis=1, keepdims=True), profile, 0.0)
