@@ -29,8 +29,8 @@ def main():
 
     rows = chain(
         solvers.rows(options.earlier, is_asked),
-        r_peers.rows(options.rscript, list(filter(is_asked, r_peers.TASKS)), options.seed),
         openpmx.rows(options.openpmx, is_asked) if options.openpmx else (),
+        r_peers.rows(options.rscript, list(filter(is_asked, r_peers.TASKS)), options.seed),
     )
     raise SystemExit(not print_table(rows))
 

@@ -22,7 +22,7 @@ from nlmeval.base.documents import to_yaml
 
 SUBJECTS, REPEATS = 200, 3
 AS_ODES, ANY_LINEAR, THAN_EARLIER = 1 / 1.2, 1 / 3, 5  # how many times faster than its peer each must be
-FEW = {"gamma_transit": 10, "stiff": 20}  # subjects: an earlier release takes seconds for each
+FEW = {"gamma_transit": 10, "stiff": 100}  # subjects: an earlier release takes up to seconds for each
 SAME_MODEL, OTHER_DRAWS = 1e-3, 0.05  # how far 99% of forecasts may differ
 SAVIC = "exp(log(last_dose(depot)) + log(ktr) + N * log(ktr * tad) - ktr * tad - lgamma(N + 1))"
 

@@ -24,13 +24,16 @@ class CompilationError(RuntimeError):
     """A kernel could not be compiled. The message holds all that the compiler printed."""
 
 
-class _Compiler:
+class Compiler:
     """The child process, which is started on demand and takes one request at a time."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
         self._idle_timer: threading.Timer | None = None
+        atexit.register(self.stop_if_idle)
+        if os.name == "posix":
+            os.register_at_fork(after_in_child=self.disown)
 
     def compile(self, module: str, function: str) -> bytes:
         with self._lock:
@@ -74,10 +77,7 @@ class _Compiler:
         self._idle_timer = None
 
 
-_compiler = _Compiler()
-atexit.register(_compiler.stop_if_idle)
-if os.name == "posix":
-    os.register_at_fork(after_in_child=_compiler.disown)
+_compiler = Compiler()
 
 
 def compile_kernel(module: str, function: str) -> bytes:

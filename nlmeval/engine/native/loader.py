@@ -8,7 +8,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ import llvmlite
 import nlmeval
 from nlmeval.base.files import replacing
 from nlmeval.base.progress import note
+from nlmeval.base.settings import settings
 from nlmeval.engine.native import machine
 from nlmeval.engine.native.frames import Routine
 
@@ -54,13 +55,27 @@ def kernel(module: str, function: str) -> Routine:
     """Return the address of a kernel, which is a function of one frame."""
 
     def build() -> bytes:
-        from nlmeval.engine.native.compiler import compile_kernel  # spares a warm run the import of subprocess
+        from nlmeval.engine.native import ahead, compiler  # spares a warm run the import of subprocess
 
         _announce_compilation()
-        return compile_kernel(module, function)
+        with ahead.turn_for((module, function)):
+            # A host program would not expect work to go on after its call.
+            if settings().on_command_line and settings().workers > 1 and _can_keep_code():
+                ahead.start(_stored_kernel)
+            return _stored_kernel((module, function), partial(compiler.compile_kernel, module, function))
 
     address: Routine = _library(f"{module}.{function}", build).get_function_address(machine.ENTRY)
     return address
+
+
+def _stored_kernel(name: tuple[str, str], build: Callable[[], bytes]) -> bytes:
+    return cached(f"{_toolchain()} {'.'.join(name)}", build)
+
+
+def _can_keep_code() -> bool:
+    with contextlib.suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    return os.access(cache_folder(), os.W_OK)
 
 
 def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...]) -> list[Routine]:
