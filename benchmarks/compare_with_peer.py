@@ -20,7 +20,7 @@ def main():
         "--rscript", help="the `Rscript` of an R that has nlmixr2est, mrgsolve, data.table and jsonlite"
     )
     parser.add_argument("--openpmx", type=Path, help="the folder that holds the `openpmx` script and test/")
-    parser.add_argument("--earlier", help="the `nlmeval` of release 0.3.0, with its whole path")
+    parser.add_argument("--earlier", help="the `nlmeval` of an earlier commit, with its whole path")
     parser.add_argument("--seed", type=int, default=2027, help="of the workloads beside the R packages")
     options = parser.parse_args()
 

@@ -18,7 +18,7 @@ def load_special_functions() -> None:
     if package in sys.modules or not (spec := find_spec(package)):
         return
     sys.modules[package] = module_from_spec(spec)
-    with suppress(ImportError):
+    with suppress(Exception):  # if SciPy has been rearranged, the whole package serves
         import_module(f"{package}._ufuncs")
     del sys.modules[package]
 

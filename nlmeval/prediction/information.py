@@ -18,7 +18,7 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.model.choices import CovariateRule
 from nlmeval.specs.phrases import Using
 
-MAX_LEVELS_PER_SUBJECT = 5_000  # forecasts from all earlier levels take quadratic time
+MAX_LEVELS_PER_SUBJECT = 5_000  # the forecasts' modes, and their lists of levels, take quadratic time
 _ROUNDING = 1e-9  # times this close are the same time
 
 Moments = NDArray[Any]  # as `Dataset.moments` has them

@@ -190,3 +190,14 @@ def test_the_environment_can_name_the_study(desk, monkeypatch):
     monkeypatch.setenv("NLMEVAL_STUDY", "elsewhere")
     desk.write(model=LOG, data=log_cohort(3))
     assert desk.json("predict model.yaml data.csv").summary["directory"] == "elsewhere/001-predict"
+
+
+def test_the_programs_special_functions_are_scipys_own():
+    script = (
+        "import sys; from nlmeval.cli.startup import load_special_functions; load_special_functions();"
+        "from nlmeval.base import special; assert 'scipy.special' not in sys.modules;"
+        "import scipy.special, scipy.stats;"
+        "assert all(getattr(special, name) is getattr(scipy.special, name) for name in special.__all__);"
+        "assert scipy.stats.t.ppf(0.975, 4) == special.stdtrit(4, 0.975)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
