@@ -38,7 +38,7 @@ def _time_axes(data: Dataset) -> dict[str, Floats]:
 
 def residual_table(model: Model, data: Dataset, residuals: pl.DataFrame) -> pl.DataFrame:
     """Set each level's `residual_columns` beside what might explain them."""
-    levels = np.flatnonzero(data.is_level)
+    levels = data.level_records
     covariates = {
         f"covariate:{name}" if text is None else f"covariate:{name}={text}": data.covariates[levels, position]
         for position, (name, text) in enumerate(model.covariate_inputs)
@@ -62,7 +62,7 @@ def npde_summary(model: Model, data: Dataset, residuals: pl.DataFrame) -> Npde:
     The tests need independent scores, so they take only each person's first course that has levels.
     """
     predicted = residuals["pred"].to_numpy()
-    is_tested = Rows(data, np.flatnonzero(data.is_level), predicted, predicted).is_in_first_course
+    is_tested = Rows(data, data.level_records, predicted, predicted).is_in_first_course
     endpoint = data.endpoint[data.is_level]
 
     def tests(column: str) -> dict[str, NpdeTests]:
@@ -95,7 +95,7 @@ def one_step_vpc_table(population: Assessment) -> pl.DataFrame | None:
 
 def _predictive_check(model: Model, data: Dataset, simulated: Simulated, confidence: float) -> pl.DataFrame:
     """Tabulate a check for each endpoint, against time and against time after dose."""
-    rows = Rows(data, np.flatnonzero(data.is_level), simulated.centre, simulated.centre, simulated=simulated.values)
+    rows = Rows(data, data.level_records, simulated.centre, simulated.centre, simulated=simulated.values)
     endpoint = data.endpoint[rows.records]
     axes = _time_axes(data)
     table: list[VpcRow] = []

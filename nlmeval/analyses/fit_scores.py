@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from nlmeval.analyses import scores
@@ -14,7 +13,7 @@ from nlmeval.specs.groups import Scoring
 
 def fit_scores(engine: Engine, spec: Scoring) -> pl.DataFrame:
     """For the spec's one target. Nothing is simulated, so there are no NPDE or expected ranges; `evaluate` has them."""
-    (forecast,) = predict(engine, spec, np.flatnonzero(engine.data.is_level), distributions=True)
+    (forecast,) = predict(engine, spec, engine.data.level_records, distributions=True)
     rows = level_rows(engine, forecast)
     if not spec.is_forecast(forecast.target):
         rows = replace(rows, n_used=None)

@@ -40,7 +40,7 @@ def levels_in_view(model: Model, data: Dataset, spec: MonitorSpec) -> Bools:
             raise InputError(fault, "leave it out; `exclude_subjects` in a data description drops early subjects.")
     in_view = data.is_level.copy()
     if spec.since:
-        in_view[data.is_level] = (chronology.dates(np.flatnonzero(data.is_level)) >= spec.since.date).to_numpy()
+        in_view[data.is_level] = (chronology.dates(data.level_records) >= spec.since.date).to_numpy()
     if not in_view.any():
         raise InputError(f"{data.source}: has no levels to monitor{f' from {spec.since} on' if spec.since else ''}.")
     return in_view

@@ -214,15 +214,21 @@ def _tabulate(assessed: _Assessed, spec: ScoreSpec, scorer: Scorer, evidence: Ev
     baselines = assessed.beside.baseline_table(scorer, model.endpoints)
     costs = covariate_cost(condensed.assessment, assessed.beside.recorded_covariates, scorer)
     assessed.beside.baselines.clear()
-    give_back_freed_memory()
+    if _is_large(data):
+        give_back_freed_memory()
     predictions = scores.labelled(drained_in_file_order(condensed.predictions), "frozen", evidence, spec)
     curves = curve_files(predictions, spec, {"frozen": (model, data)})
     return _Tables(scores.labelled(table, "frozen", evidence, spec), predictions, baselines, costs, curves)
 
 
+def _is_large(data: Dataset) -> bool:
+    """Say whether memory counts for more than time."""
+    return len(data.level_records) > _MOST_LEVELS_SIDE_BY_SIDE
+
+
 def _both(engine: Engine, first: Callable[[], R], second: Callable[[], S]) -> tuple[R, S]:
-    """Make two calls side by side or, where memory counts for more than time, the second and then the first."""
-    if len(engine.data.level_records) <= _MOST_LEVELS_SIDE_BY_SIDE:
+    """Make two calls side by side or, for a large cohort, the second and then the first."""
+    if not _is_large(engine.data):
         return side_by_side(first, second)
     give_back_freed_memory()
     of_second = second()

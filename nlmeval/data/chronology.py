@@ -39,7 +39,7 @@ class Chronology:
 
     def in_order(self, data: Dataset) -> Ints:
         """List the records of the levels, earliest first. Ties go by ID, so that the file's order decides nothing."""
-        levels = np.flatnonzero(data.is_level)
+        levels = data.level_records
         ids = np.array(data.ids)[data.subject[levels]]
         return levels[np.lexsort((levels, ids, self.moments[levels]))]
 

@@ -59,7 +59,7 @@ class Grouping:
 def with_cuts(text: str, data: Dataset) -> str:
     """Check a grouping, and add cuts to a bare number with many values: round ones, for groups of about one size."""
     grouping = Grouping.parse(text, data)
-    cells = grouping.cells(data, np.flatnonzero(data.is_level)).drop_nulls()
+    cells = grouping.cells(data, data.level_records).drop_nulls()
     numbers = to_numbers(cells)
     values = numbers[~np.isnan(numbers)]
     is_text = 2 * len(values) < len(cells)

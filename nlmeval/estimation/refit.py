@@ -56,7 +56,7 @@ def refit(
         raise InputError(f"{data.source}: every level is censored, which bounds parameters but cannot estimate them.")
     shrinkage = Prior.of(model, free, width) if prior or width else None
     engine = Engine(starting_model(model, free), data)
-    require_possible_levels(engine, np.flatnonzero(data.is_level))
+    require_possible_levels(engine, data.level_records)
     coordinates = Coordinates(engine, free)
     problem = Problem(coordinates, shrinkage, np.ones(data.n_subjects))
 

@@ -83,7 +83,7 @@ def assess_without_replicates(engine: Engine, request: Request, levels_only: boo
 def levels_to_score(engine: Engine) -> Ints:
     """Give the records that are levels, and refuse data that have none, or one without a likelihood."""
     data = engine.data
-    levels = np.flatnonzero(data.is_level)
+    levels = data.level_records
     if not len(levels):
         raise InputError(f"{data.source}: has no levels to score.", "observations need EVID 0, a DV, and MDV not 1.")
     require_possible_levels(engine, levels)

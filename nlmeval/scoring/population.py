@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from nlmeval.engine.core import Engine
 from nlmeval.scoring.assessment import Assessment, assess_records, with_replicates
 from nlmeval.specs.request import INDIVIDUAL_TARGETS, Request
@@ -14,7 +12,7 @@ def simulate_population(engine: Engine, request: Request) -> Assessment | None:
     if set(request.targets) <= set(INDIVIDUAL_TARGETS):
         return None
     own = request if engine.model.is_bound else request.replace(targets="typical")
-    return with_replicates(assess_records(engine, own, np.flatnonzero(engine.data.is_level), distributions=False))
+    return with_replicates(assess_records(engine, own, engine.data.level_records, distributions=False))
 
 
 def plain_population(engine: Engine, request: Request) -> Assessment:

@@ -24,7 +24,7 @@ def by_least_squares(model: Model, data: Dataset, spec: RecalibrateSpec, resampl
         fault = f"{spelling.option('using', 'all')} is a fit, whose errors say nothing of forecasts."
         raise InputError(fault, "recalibrate a forecast.")
     engine = Engine(model, data)
-    levels = np.flatnonzero(data.is_level)
+    levels = data.level_records
     require_possible_levels(engine, levels)
     (forecast,) = predict(engine, spec, levels, distributions="dispersion" in spec.method)
     rows = level_rows(engine, forecast)

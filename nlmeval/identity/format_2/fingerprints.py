@@ -135,7 +135,7 @@ class Fingerprints:
             names=np.frombuffer(names, "<u8"),
             designs=designs,
             signatures=signatures,
-            level_starts=np.searchsorted(np.flatnonzero(data.is_level), data.starts),
+            level_starts=np.searchsorted(data.level_records, data.starts),
             n_levels=np.bincount(subject, minlength=data.n_subjects),
             tokens=tokens,
         )

@@ -71,7 +71,7 @@ class Terms:
 def terms_of(engine: Engine, records: Ints, margin: float, seed: int) -> Terms:
     """Weigh the levels at these records, which are in calendar order. Any others only inform the forecasts."""
     data = engine.data
-    levels = np.flatnonzero(data.is_level)
+    levels = data.level_records
     require_possible_levels(engine, levels)
     sizes = _sizes(margin / 100)
     request = Request(target="posterior", using="preceding", covariates="recorded", seed=seed)
