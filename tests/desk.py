@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from click.testing import CliRunner
 from support import csv_text, read
-from typer.testing import CliRunner
 
 from nlmeval.base.documents import to_yaml
-from nlmeval.cli.main import application
+from nlmeval.cli.application import application
 
 
 @dataclass

@@ -15,6 +15,7 @@ def immutable(cls: type[T]) -> type[T]:
     for name, method in (("__eq__", _equals), ("__hash__", _hash), ("__repr__", _repr)):
         if name not in vars(cls):
             setattr(cls, name, method)
+    cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would work out a signature to put there
     return dataclass(eq=False, repr=False)(cls)
 
 

@@ -1,31 +1,31 @@
 """The command that writes a model for another program."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from nlmeval.base.progress import note
-from nlmeval.cli.parameters import Json, Model, once, reporting_errors
+from nlmeval.cli.headings import Command
+from nlmeval.cli.parameters import JSON, MODEL, option, reporting_errors
 from nlmeval.cli.steps import print_json
 
 
-def export(
-    model: Model,
-    to: Annotated[list[str], typer.Option(metavar="PROGRAM", help="nonmem, nlmixr2 or mrgsolve.")],
-    out: Annotated[list[Path], typer.Option(metavar="FILE", help="The file to write.")],
-    occasions: Annotated[
-        list[int] | None,
-        typer.Option(metavar="N", help="The data's largest occasion, if the model has effects per occasion."),
-    ] = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    cls=Command,
+    params=[
+        MODEL,
+        option("to", "PROGRAM", "nonmem, nlmixr2 or mrgsolve.", required=True),
+        option("out", "FILE", "The file to write.", type=Path, required=True),
+        option("occasions", "N", "The data's largest occasion, if the model has effects per occasion.", type=int),
+        JSON,
+    ],
+)
+def export(model: str, to: str, out: Path, occasions: int | None, json: bool) -> None:
     """Write a model for NONMEM, nlmixr2 or mrgsolve."""
     from nlmeval.formats.exporting import exporter
 
     with reporting_errors():
-        program = once("to", to) or to[0]
-        result = exporter.export(model, program, once("out", out) or out[0], once("occasions", occasions))
+        result = exporter.export(model, to, out, occasions)
     for text in result.notes:
         note(text)
     if json:

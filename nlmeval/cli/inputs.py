@@ -1,10 +1,24 @@
 """The command that lists and prints the built-in models."""
 
+import click
+
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.cli.headings import Command
+from nlmeval.cli.parameters import JSON, reporting_errors
 from nlmeval.cli.steps import print_json
 
 
-def list_models(as_json: bool) -> None:
+@click.command(cls=Command, params=[click.Argument(["name"], required=False), JSON])
+def models(name: str | None, json: bool) -> None:
+    """List the built-in models, or print one as YAML."""
+    with reporting_errors():
+        if name is None:
+            _list_models(json)
+        else:
+            _print_model(name, json)
+
+
+def _list_models(as_json: bool) -> None:
     """Print the built-in models' names, with the covariates that each needs."""
     from nlmeval.model.loading import built_in_models, load_model
     from nlmeval.report.terminal import table
@@ -18,7 +32,7 @@ def list_models(as_json: bool) -> None:
     print("\nTranscribed from secondary sources; not for dosing.")
 
 
-def print_model(name: str, as_json: bool) -> None:
+def _print_model(name: str, as_json: bool) -> None:
     """Print a built-in model's file in ASCII, which alone survives every shell's way of redirecting it to a file."""
     from nlmeval.base.documents import in_ascii
     from nlmeval.model.loading import built_in_models, load_model

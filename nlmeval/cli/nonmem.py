@@ -2,52 +2,43 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from nlmeval.base.errors import counted
 from nlmeval.base.progress import note
-from nlmeval.cli.parameters import Json, once, reporting_errors
+from nlmeval.cli.headings import Command
+from nlmeval.cli.parameters import JSON, option, reporting_errors
 from nlmeval.cli.steps import print_json
 
 if TYPE_CHECKING:
     from nlmeval.formats.nonmem.importer import ImportResult, LastDoseRule
 
-_Files = list[Path] | None  # see `once`
 _LAST_DOSE = (
     "For code that keeps the latest dose: follow the doses as given, or the records as NONMEM does. "
     "Default: given, unless that changes the predictions of the run's data."
 )
 
 
-def import_nonmem(
-    control: Annotated[Path, typer.Argument(metavar="FILE", help="A control stream, or a listing that holds one.")],
-    out: Annotated[list[Path], typer.Option(metavar="MODEL", help="The model file to write.")],
-    ext: Annotated[_Files, typer.Option(metavar="FILE", help="Final estimates. Default: beside FILE.")] = None,
-    listing: Annotated[
-        _Files, typer.Option(metavar="FILE", help="A listing (.lst) with final estimates, for a run without an .ext.")
-    ] = None,
-    table: Annotated[
-        _Files,
-        typer.Option(metavar="FILE", help="A table with PRED, to prove against. Default: those that FILE names."),
-    ] = None,
-    last_dose: Annotated[list[str] | None, typer.Option(metavar="given|records", help=_LAST_DOSE)] = None,
-    json: Json = False,
-) -> None:
+@click.command(
+    cls=Command,
+    params=[
+        click.Argument(["file"], type=Path, help="A control stream, or a listing that holds one."),
+        option("out", "MODEL", "The model file to write.", type=Path, required=True),
+        option("ext", "FILE", "Final estimates. Default: beside FILE.", type=Path),
+        option("listing", "FILE", "A listing (.lst) with final estimates, for a run without an .ext.", type=Path),
+        option("table", "FILE", "A table with PRED, to prove against. Default: those that FILE names.", type=Path),
+        option("last_dose", "given|records", _LAST_DOSE),
+        JSON,
+    ],
+)
+def import_nonmem(file: Path, out: Path, last_dose: "LastDoseRule | None", json: bool, **outputs: Path | None) -> None:
     """Translate a NONMEM run into a model file and a data description."""
     from nlmeval.formats.nonmem import importer
 
     with reporting_errors():
-        result = importer.import_nonmem(
-            control,
-            once("out", out) or out[0],
-            table=once("table", table),
-            ext=once("ext", ext),
-            listing=once("listing", listing),
-            last_dose=cast("LastDoseRule | None", once("last_dose", last_dose)),
-        )
-        _print(result, json)
+        _print(importer.import_nonmem(file, out, last_dose=last_dose, **outputs), json)
 
 
 def _print(result: "ImportResult", as_json: bool) -> None:

@@ -1,110 +1,86 @@
 """From a spec's options to a command's parameters."""
 
-import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-import typer
+import click
 
 from nlmeval.api.study import DEFAULT_FOLDER, FOLDER_VARIABLE, Study
 from nlmeval.base import spelling
 from nlmeval.base.errors import Exit, InputError, NlmevalError
 from nlmeval.base.settings import settings, using
+from nlmeval.cli import headings
 from nlmeval.cli.interrupts import INTERRUPTED
 from nlmeval.specs.request import RUNNING
 from nlmeval.specs.spec import Option, Spec
 from nlmeval.specs.values import Choice, Limits, Several, Switch
 
-V = TypeVar("V")
-
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A YAML, .R or .cpp file, or a built-in model's name.")]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a YAML description that points to one.")]
-Json = Annotated[
-    bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.", rich_help_panel=RUNNING)
-]
-_StudyFolder = Annotated[
-    list[Path] | None,
-    typer.Option(
-        metavar="DIR",
-        help=f"The study folder. Default: {FOLDER_VARIABLE} if it is set, or else {DEFAULT_FOLDER}.",
-        rich_help_panel=RUNNING,
-        show_default=False,
-    ),
-]
-
 Perform = Callable[[str, Path | None, bool, Mapping[str, object]], Exit]
 
 
-def once(name: str, values: Sequence[V] | None) -> V | None:
-    """Return the value of an option that takes one.
+def option(name: str, metavar: str, help: str, repeats: bool = False, **details: Any) -> headings.Option:
+    """Make an option with a value. All are collected as lists, since click would keep the last value in silence."""
+    check = _all_values if repeats else _only_value
+    names = [spelling.flag(name), name]
+    return headings.Option(names, metavar=metavar, help=help, multiple=True, callback=check, **details)
 
-    Every option is collected as a list, since the parser would otherwise keep the last value in silence.
-    """
-    distinct = list(dict.fromkeys(values or ()))
-    if len(distinct) > 1:
-        given = " and ".join(spelling.option(name, value) for value in distinct)
-        raise InputError(f"{spelling.option(name)} takes one value, but is given more than once: {given}.", "keep one.")
+
+def _all_values(context: click.Context, parameter: click.Parameter, values: Sequence[object]) -> object:
+    return list(values) or None
+
+
+def _only_value(context: click.Context, parameter: click.Parameter, values: Sequence[object]) -> object:
+    name = str(parameter.name)
+    distinct = list(dict.fromkeys(values))
+    with reporting_errors():
+        if len(distinct) > 1:
+            given = " and ".join(spelling.option(name, value) for value in distinct)
+            fault = f"{spelling.option(name)} takes one value, but is given more than once: {given}."
+            raise InputError(fault, "keep one.")
     return distinct[0] if distinct else None
 
 
+MODEL = click.Argument(["model"], help="A YAML, .R or .cpp file, or a built-in model's name.")
+DATA = click.Argument(["data"], type=Path, help="A table, or a YAML description that points to one.")
+JSON = headings.Option(["--json"], is_flag=True, help="Print the summary as JSON, and nothing else.", heading=RUNNING)
+_STUDY_FOLDER = f"The study folder. Default: {FOLDER_VARIABLE} if it is set, or else {DEFAULT_FOLDER}."
+
+
 def command_of(
-    name: str, arguments: Mapping[str, object], spec: type[Spec] | None, perform: Perform
-) -> Callable[..., None]:
-    """Make the function from which typer makes the command for a method of `Study`."""
+    name: str, heading: str, arguments: Sequence[click.Argument], spec: type[Spec] | None, perform: Perform
+) -> headings.Command:
+    """Make the command for a method of `Study`."""
     method = name.replace("-", "_")
-    options = [option for option in (spec.options() if spec else ()) if option.help]
 
-    def command(**given: Any) -> None:  # a named parameter's annotation would displace that in the signature below
+    def run(study: Path | None, json: bool, **given: object) -> None:
+        values = {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
         with reporting_errors():
-            values = {key: given[key] for key in arguments}
-            values |= {option.alias: _value(option, given[option.alias]) for option in options}
-            code = perform(method, once("study", given["study"]), given["json"], values)
-        raise typer.Exit(code)
+            sys.exit(perform(method, study, json, values))
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [inspect.Parameter(key, keyword, annotation=each) for key, each in arguments.items()]
-    parameters += map(_parameter, options)
-    parameters.append(inspect.Parameter("study", keyword, default=None, annotation=_StudyFolder))
-    parameters.append(inspect.Parameter("json", keyword, default=False, annotation=Json))
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__doc__ = getattr(Study, method).__doc__.partition("\n")[0]
-    return command
+    options = [_parameter(each) for each in (spec.options() if spec else ()) if each.help]
+    options += [option("study", "DIR", _STUDY_FOLDER, type=Path, heading=RUNNING), JSON]
+    purpose = getattr(Study, method).__doc__.partition("\n")[0]
+    return headings.Command(name, callback=run, params=[*arguments, *options], help=purpose, heading=heading)
 
 
-def _value(option: Option[Any], given: Any) -> object:
-    if isinstance(option.kind, Switch):
-        return given or None
-    return given if isinstance(option.kind, Several | Limits) else once(option.alias, given)
-
-
-def _parameter(option: Option[Any]) -> inspect.Parameter:
+def _parameter(declared: Option[Any]) -> headings.Option:
     """Values stay text here: the spec parses them, as it does for Python and for plans."""
-    kind = option.kind.each if isinstance(option.kind, Several) else option.kind
-    text = option.help
-    if isinstance(kind, Choice) and not option.metavar:
+    kind = declared.kind.each if isinstance(declared.kind, Several) else declared.kind
+    text = declared.help
+    if isinstance(kind, Choice) and not declared.metavar:
         text += f" One of {', '.join(kind.choices)}."
-    if option.default and "Default" not in text:
-        default = option.store(option.default)
+    if declared.default and "Default" not in text:
+        default = declared.store(declared.default)
         text += f" Default: {', '.join(map(str, default)) if isinstance(default, list) else default}."
-    is_switch = isinstance(kind, Switch)
-    declared = typer.Option(
-        spelling.flag(option.alias),
-        help=text,
-        metavar=None if is_switch else option.metavar or "NAME",
-        rich_help_panel=option.panel,
-        show_default=False,
-    )
-    given: Any = bool if is_switch else list[str] | None
-    return inspect.Parameter(
-        option.alias,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=False if is_switch else None,
-        annotation=Annotated[given, declared],
-    )
+    if isinstance(kind, Switch):
+        names = [spelling.flag(declared.alias), declared.alias]
+        return headings.Option(names, is_flag=True, default=None, help=text, heading=declared.panel)
+    repeats = isinstance(declared.kind, Several | Limits)
+    return option(declared.alias, declared.metavar or "NAME", text, repeats, heading=declared.panel)
 
 
 @contextmanager
@@ -115,15 +91,15 @@ def reporting_errors() -> Iterator[None]:
             yield
     except NlmevalError as error:
         print(f"error: {error}", file=sys.stderr)
-        raise typer.Exit(error.exit_code) from None
+        sys.exit(error.exit_code)
     except MemoryError:
         print("error: there is not enough memory.\nhint: ask for fewer repetitions or workers.", file=sys.stderr)
-        raise typer.Exit(Exit.NUMERICAL_FAILURE) from None
+        sys.exit(Exit.NUMERICAL_FAILURE)
     except KeyboardInterrupt:
         print("interrupted; finished steps are intact.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
+        sys.exit(INTERRUPTED)
     except BrokenPipeError:
         raise
     except OSError as error:
         print(f"error: {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
-        raise typer.Exit(Exit.INVALID_INPUT) from None
+        sys.exit(Exit.INVALID_INPUT)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.cache import cached
 from nlmeval.base.special import ndtri
 from nlmeval.engine.native.frames import WIDTH
-from nlmeval.engine.native.loader import cached
 
 # Each lane holds an eighth of the points, even in itself, and their disagreement measures the error.
 EIGHTHS = WIDTH

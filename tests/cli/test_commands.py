@@ -17,7 +17,7 @@ def test_help_imports_no_numerical_library():
         [sys.executable, "-X", "importtime", "-m", "nlmeval", "--help"], capture_output=True, text=True
     )
     imported = {line.split("|")[-1].strip() for line in output.stderr.splitlines()}
-    assert "score-frozen" in output.stdout and "typer" in imported
+    assert "score-frozen" in output.stdout and "click" in imported
     assert not imported & {"numpy", "scipy", "polars", "numba", "llvmlite", "matplotlib"}
 
 

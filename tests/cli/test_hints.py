@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("lean_scores")
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in (ROOT / "nlmeval").rglob("*.py")}
 # The functions that write a command, and those that pass one on. A new wrapper belongs here.
 BUILDERS = {"shell_command", "command", "command_to_follow"}
-NOT_HINTS = ("base/spelling.py", "cli/main.py")  # the builders themselves, and typer's `app.command`
+NOT_HINTS = "base/spelling.py"  # the builders themselves
 SPECS = [each for each in vars(commands).values() if isinstance(each, type) and "command" in vars(each)]
 
 # Names with blanks, so that each hint must also be quoted.
@@ -90,7 +90,8 @@ def suggested(text):
 
 def calls(tree, names):
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", None)) in names:
+        is_named = isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", None)) in names
+        if is_named and ast.unparse(node.func) != "click.command":
             yield node
 
 

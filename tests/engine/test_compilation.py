@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
+from nlmeval.base.cache import cached
 from nlmeval.data import dataset
 from nlmeval.engine import layout
-from nlmeval.engine.native.loader import cached
 
 FRAME = """
 from nlmeval.engine.native.frames import Frame

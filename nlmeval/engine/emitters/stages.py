@@ -13,10 +13,10 @@ from operator import add
 import numpy as np
 
 from nlmeval.base.arrays import Floats
+from nlmeval.base.cache import cached
 from nlmeval.engine import layout
 from nlmeval.engine.emitters.values import emit_values, needed
 from nlmeval.engine.emitters.writer import Writer
-from nlmeval.engine.native.loader import cached
 from nlmeval.engine.native.vectors import Vector
 from nlmeval.engine.routines import TIME_PLACE, Body, Depots, Place
 from nlmeval.model.equations import Node

@@ -16,7 +16,7 @@ from typing import Any
 import llvmlite
 
 import nlmeval
-from nlmeval.base.files import replacing
+from nlmeval.base.cache import cache_folder, cached
 from nlmeval.base.progress import note
 from nlmeval.base.settings import settings
 from nlmeval.engine.native import machine
@@ -33,22 +33,11 @@ _SOURCES = (
     "engine/pattern.py",
     "engine/routines.py",
 )
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
-_FILE_NAME_LENGTH = 32  # hexadecimal digits: 128 bits, which will not collide
 
 _libraries: dict[str, Any] = {}  # kept for good, since their addresses are in use
 _loading = threading.RLock()
 if os.name == "posix":  # a fork waits for other threads, so that it inherits neither a held lock nor half a library
     os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
-
-
-def cache_folder() -> Path:
-    """Return the folder in which compiled code is kept."""
-    if folder := os.environ.get("NLMEVAL_CACHE"):
-        return Path(folder)
-    # Path.expanduser would raise for an account without a home folder.
-    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    return Path(caches, "nlmeval")
 
 
 def kernel(module: str, function: str) -> Routine:
@@ -82,24 +71,6 @@ def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...])
     """Return the addresses of named functions in LLVM assembly, which is only asked for if `identity` is not cached."""
     library = _library(identity, lambda: machine.assemble(assembly(), names))
     return [library.get_function_address(name) for name in names]
-
-
-def cached(identity: str, build: Callable[[], bytes]) -> bytes:
-    """Return the bytes stored under `identity`, or else build and store them.
-
-    A cache that is damaged or cannot be written only costs time.
-    """
-    name = hashlib.sha256(identity.encode()).hexdigest()[:_FILE_NAME_LENGTH]
-    path = cache_folder() / f"{name}.bin"
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        content = stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(content).digest() == stored[:_CHECKSUM_BYTES]:
-            return content
-    content = build()
-    with contextlib.suppress(OSError), replacing(path) as draft:
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-    return content
 
 
 def _library(identity: str, build: Callable[[], bytes]) -> Any:

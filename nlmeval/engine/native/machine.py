@@ -49,7 +49,9 @@ def assemble(assembly: str, exported: tuple[str, ...]) -> bytes:
 
 def load(code: bytes) -> Any:
     """Load an object file. Its functions can be called for as long as the returned library is kept."""
-    library = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+    nothing = llvm.parse_assembly("")
+    library = llvm.create_mcjit_compiler(nothing, llvm.Target.from_triple(processor().triple).create_target_machine())
+    library.remove_module(nothing)  # the loader needs a module to start, and compiling it would take most of the time
     library.add_object_file(llvm.ObjectFileRef.from_data(code))
     library.finalize_object()
     return library
