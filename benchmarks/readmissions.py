@@ -18,7 +18,8 @@ import monitoring
 import numpy as np
 import polars as pl
 
-from nlmeval.analyses.scores import score_model, score_table, scorer_for
+from nlmeval.analyses.model_scores import score_model
+from nlmeval.analyses.scores import score_table, scorer_for
 from nlmeval.base.documents import parse_document
 from nlmeval.base.executor import workers
 from nlmeval.data.reader import read_dataset

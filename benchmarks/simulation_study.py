@@ -24,15 +24,15 @@ from nlmeval.model.definition import Model
 from nlmeval.model.loading import built_in_models, load_model
 from nlmeval.prediction.simulation import measure
 from nlmeval.prediction.targets import predict
-from nlmeval.scoring.assessment import level_rows
 from nlmeval.scoring.calibration import calibrate
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.scoring.rows import Rows
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.groups import Refitting
 from nlmeval.specs.recipe import Recipe
 from nlmeval.specs.request import Request, Targeting
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.folds import cross_validate
-from nlmeval.updating.selection import Candidate
 
 ROOT = Path(__file__).parents[1]
 

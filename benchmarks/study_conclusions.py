@@ -31,10 +31,11 @@ from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec
 from nlmeval.specs.groups import Recalibrating, Refitting
 from nlmeval.specs.recipe import Recipe
 from nlmeval.specs.request import Request, Targeting
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.conclusion import Trial, overall
 from nlmeval.updating.folds import cross_validate, repeat_update, score_rows, trial_in_folds
 from nlmeval.updating.recalibration import recalibrate
-from nlmeval.updating.selection import Candidate, Contest, rank
+from nlmeval.updating.selection import Contest, rank
 
 POPULATION = 2000  # subjects
 SIZES = (5, 10, 15, 30, 100)

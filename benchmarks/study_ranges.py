@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from study_verdicts import FIRST_SEED
 
-from nlmeval.analyses.scores import score_model, score_table
+from nlmeval.analyses.model_scores import score_model
+from nlmeval.analyses.scores import score_table
 from nlmeval.base.executor import workers
 from nlmeval.engine.core import Engine
 from nlmeval.scoring.bootstrap import Resamples

@@ -44,5 +44,5 @@ def lean_scores(monkeypatch):
     monkeypatch.setattr("nlmeval.scoring.assessment.SIMULATIONS", 80)
     monkeypatch.setattr("nlmeval.analyses.evaluate.diagnose", lambda _: None)
     monkeypatch.setattr("nlmeval.analyses.curves.forecast_curves", lambda *_: None)
-    monkeypatch.setattr("nlmeval.analyses.scores.with_usual_earlier_levels", lambda scores, *_: scores)
+    monkeypatch.setattr("nlmeval.analyses.model_scores.with_usual_earlier_levels", lambda scores, *_: scores)
     monkeypatch.setattr("nlmeval.scoring.bootstrap._RESAMPLES", 200)

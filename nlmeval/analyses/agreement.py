@@ -17,8 +17,8 @@ from nlmeval.data.survey import Survey
 from nlmeval.model.definition import Model
 from nlmeval.model.units import ONE
 from nlmeval.results.records import Remark, warning
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.common_units import level_factors, with_same_endpoints
-from nlmeval.updating.selection import Candidate
 
 _CONVERSION_ERROR = 1e-12  # relative; a few roundings
 _LONGEST_DEFINITION = 200  # characters in a warning; `check` gives the whole

@@ -21,9 +21,9 @@ from nlmeval.scoring.intervals import score_interval
 from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.commands import CompareSpec, EvaluateSpec
 from nlmeval.specs.evidence import Evidence
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.common_units import in_units_of, with_same_endpoints
 from nlmeval.updating.conclusion import Trial
-from nlmeval.updating.selection import Candidate
 
 
 class Rival(NamedTuple):

@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from nlmeval.analyses.scores import ModelScores, labelled
+from nlmeval.analyses.model_scores import ModelScores
+from nlmeval.analyses.scores import labelled
 from nlmeval.base import spelling
 from nlmeval.base.errors import counted
 from nlmeval.base.immutable import immutable
@@ -19,8 +20,8 @@ from nlmeval.scoring.goals import Goals
 from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.groups import Accruing, Exposure, Scoring
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.common_units import level_units
-from nlmeval.updating.selection import Candidate
 
 R = TypeVar("R", bound=Scored)
 Models = Mapping[str, tuple[ModelScores, Evidence]]  # by name, the best first, each with the label that it has earned

@@ -36,6 +36,7 @@ from nlmeval.specs.groups import Aiming
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.recipe import Selection
 from nlmeval.specs.request import Targeting
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.common_units import (
     in_units_of,
     level_factors,
@@ -43,7 +44,6 @@ from nlmeval.updating.common_units import (
     share_a_time_unit,
     with_same_endpoints,
 )
-from nlmeval.updating.selection import Candidate
 
 
 def with_model_defaults(spec: CompareSpec, models: Sequence[Model]) -> CompareSpec:

@@ -10,8 +10,8 @@ from dataclasses import field, replace
 import polars as pl
 from numpy.linalg import LinAlgError
 
-from nlmeval.analyses import diagnostics, scores
-from nlmeval.analyses.scores import ModelScores
+from nlmeval.analyses import diagnostics, model_scores
+from nlmeval.analyses.model_scores import ModelScores
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError, NlmevalError, NumericalError
@@ -22,8 +22,9 @@ from nlmeval.prediction.accuracy import FULL, SCREENING, Accuracy, at_accuracy
 from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.inference import lacks_residual_error
 from nlmeval.prediction.targets import Forecast
-from nlmeval.scoring.assessment import Assessment, assess_without_replicates, level_rows, with_replicates
+from nlmeval.scoring.assessment import Assessment, assess_without_replicates, with_replicates
 from nlmeval.scoring.basis import averaged_rows, judged_rows
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.scoring.outputs import Scored, expected_ranges, scored
 from nlmeval.scoring.points import assess_points, for_population
 from nlmeval.scoring.population import of_population
@@ -33,7 +34,7 @@ from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.commands import CompareSpec
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.request import INDIVIDUAL_TARGETS
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 @immutable
@@ -85,7 +86,7 @@ class ScoreTask:
         }
         deciding = judged_rows(assessment, rows, spec)
         kept = assessment if self.keeps_assessment else None
-        scored = scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec)
+        scored = model_scores.with_further_forecasts(ModelScores(rows, {}), assessment, spec)
         return ScoredModel(scored, deciding, forecasts, is_rough=self.accuracy == SCREENING, assessment=kept)
 
 
@@ -116,7 +117,7 @@ def in_full(candidate: Candidate, screened: ScoredModel, spec: CompareSpec, scor
     own = replace(screened.rows, scored=rows, expected=expected_ranges(scorer, assessment, rows))
     return replace(
         screened,
-        rows=scores.with_usual_earlier_levels(own, assessment, spec),
+        rows=model_scores.with_usual_earlier_levels(own, assessment, spec),
         vpc=diagnostics.vpc_table(population),
         vpc_one_step=diagnostics.one_step_vpc_table(population),
     )

@@ -7,7 +7,7 @@ from nlmeval.data.oddities import is_only_about_a_range
 from nlmeval.results.comparison import MANY_MODELS
 from nlmeval.results.records import Remark, warning
 from nlmeval.results.scores import ScoreRow
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 _FAR_OFF = (-80, 400)  # median errors, in percent, of a factor of five either way
 

@@ -8,8 +8,9 @@ import polars as pl
 from nlmeval.model.choices import Target
 from nlmeval.prediction.information import lacks_covariates
 from nlmeval.prediction.targets import predict
-from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.assessment import Assessment
 from nlmeval.scoring.intervals import difference
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.scoring.rows import Rows
 from nlmeval.scoring.tables import Scorer, on_common_rows
 

@@ -14,8 +14,8 @@ from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.curves import curve_files
 from nlmeval.analyses.diagnostics import with_diagnostics
+from nlmeval.analyses.model_scores import ModelScores, score_model
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
-from nlmeval.analyses.scores import ModelScores
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import counted
 from nlmeval.base.executor import side_by_side
@@ -38,10 +38,10 @@ from nlmeval.scoring.tables import Scorer, Scores, on_common_rows
 from nlmeval.specs.commands import EvaluateSpec
 from nlmeval.specs.evidence import Evidence
 from nlmeval.specs.recipe import Recipe
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.common_units import in_units_of, with_same_endpoints
 from nlmeval.updating.conclusion import Change, Trial, allowing_for_folds, overall
 from nlmeval.updating.folds import Edit, Fold, FoldResult, cross_validate, score_rows, trial_in_folds
-from nlmeval.updating.selection import Candidate
 
 
 @immutable
@@ -172,7 +172,7 @@ def _diagnoses_in_folds(folds: list[FoldResult], data: Dataset, seed: int) -> di
 
 
 def _score(side: Side, spec: EvaluateSpec, scorer: Scorer) -> tuple[ModelScores, pl.DataFrame, Diagnosis | None]:
-    assessment, rows = scores.score_model(Engine(side.model, side.data), spec, scorer)
+    assessment, rows = score_model(Engine(side.model, side.data), spec, scorer)
     return rows, judged_rows(assessment, rows.scored, spec), diagnose(assessment)
 
 

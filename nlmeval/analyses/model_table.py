@@ -11,7 +11,7 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.model import portrait
 from nlmeval.model.definition import Model
 from nlmeval.results.comparison import ModelRow, RankRow
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 def model_rows(candidates: Mapping[str, Candidate], ranked: Sequence[RankRow]) -> list[ModelRow]:

@@ -4,6 +4,7 @@ import polars as pl
 
 from nlmeval.analyses import scores
 from nlmeval.analyses.clinical import ClinicalAnswers
+from nlmeval.analyses.model_scores import ModelScores
 from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
 from nlmeval.base.errors import InputError
 from nlmeval.data.cohort import describe_cohort, outside_range
@@ -16,7 +17,7 @@ from nlmeval.scoring.outputs import scored
 from nlmeval.scoring.points import assess_points, for_population, is_point_metric
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 def score_points(engine: Engine, asked: ScoreSpec, evidence: Evidence) -> FrozenScore:
@@ -58,6 +59,6 @@ def score_points(engine: Engine, asked: ScoreSpec, evidence: Evidence) -> Frozen
         advice_free=[],
         remarks=data_warnings(data) + left_out + status_warnings(predictions) + dosing_notes(engine),
     )
-    rows_alone = {"frozen": (scores.ModelScores(rows, {}), evidence)}
+    rows_alone = {"frozen": (ModelScores(rows, {}), evidence)}
     result = ClinicalAnswers.of(rows_alone, Candidate(model, data), scorer, spec).added_to(result)
     return result.with_files(scores=table, predictions=predictions, frozen=model.without_provenance())

@@ -27,10 +27,10 @@ from nlmeval.results.updates import BootstrapFits, EstimateRow, FailedRefit, Ran
 from nlmeval.scoring.bootstrap import interval
 from nlmeval.specs.commands import RefitSpec
 from nlmeval.specs.groups import Scoring
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.corrections import UNCHANGED
 from nlmeval.updating.edits import retyped
 from nlmeval.updating.refitting import late_level_notes, prepared
-from nlmeval.updating.selection import Candidate
 
 
 class _AttemptFields(TypedDict):

@@ -12,6 +12,7 @@ from nlmeval.analyses.beside_forecasts import BesideForecasts
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.covariate_cost import covariate_cost
 from nlmeval.analyses.curves import curve_files
+from nlmeval.analyses.model_scores import ModelScores, expected_of_people, with_all_forecasts
 from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.point_score import score_points
 from nlmeval.analyses.remarks import (
@@ -48,7 +49,7 @@ from nlmeval.scoring.tables import Scorer
 from nlmeval.specs.advice import target_to_update
 from nlmeval.specs.commands import ScoreSpec
 from nlmeval.specs.evidence import Evidence
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 from nlmeval.verdict import judgement as verdicts
 
 _MOST_LEVELS_SIDE_BY_SIDE = 100_000
@@ -190,10 +191,10 @@ def _score(assessed: _Assessed, spec: ScoreSpec, evidence: Evidence) -> tuple[_T
     engine = assessment.engine
     scorer = scores.scorer_for(engine.data, spec)
     # The rows' terms are a large part of the memory, and only a range's checks read them again.
-    rows = scores.ModelScores(Scored(pl.DataFrame(), frames_of(assessment, spec.by) if spec.range else {}), {})
+    rows = ModelScores(Scored(pl.DataFrame(), frames_of(assessment, spec.by) if spec.range else {}), {})
     further, tables = _both(
         engine,
-        partial(scores.with_all_forecasts, rows, assessment, spec),
+        partial(with_all_forecasts, rows, assessment, spec),
         partial(_tabulate, assessed, spec, scorer, evidence),
     )
     return tables, ClinicalAnswers.of(
@@ -207,7 +208,7 @@ def _tabulate(assessed: _Assessed, spec: ScoreSpec, scorer: Scorer, evidence: Ev
 
     def table_of(target: Target) -> pl.DataFrame:
         frame = condensed.assessment.rows[target].frame(spec.by)
-        expected = scores.expected_of_people(condensed, target, frame, scorer)
+        expected = expected_of_people(condensed, target, frame, scorer)
         return scorer.table(scorer.score(frame), model.endpoints, target, expected)
 
     table = pl.concat(map(table_of, condensed.assessment.rows))

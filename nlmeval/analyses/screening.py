@@ -13,7 +13,7 @@ from nlmeval.results.comparison import AVERAGE
 from nlmeval.results.records import Remark, note
 from nlmeval.results.scores import PivotalSubject
 from nlmeval.specs.commands import CompareSpec
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 # Levels are counted over all models.
 _FEWEST_LEVELS_SCREENED = 10_000  # fewer take only a second or two with every draw

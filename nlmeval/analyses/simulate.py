@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from nlmeval.analyses.bound_models import require_unbound
 from nlmeval.analyses.remarks import dosing_notes
 from nlmeval.analyses.sampling_design import sampling_design
-from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints
 from nlmeval.base.errors import InputError, counted
 from nlmeval.base.executor import streamed
@@ -44,17 +44,6 @@ def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
         remarks=remarks + simulator.unbounded_warnings(),
     )
     return result.with_files(simulations=Chunks(simulator.tables, spec.parquet))
-
-
-def require_unbound(model: Model, command: str) -> None:
-    """Refuse a model with a least-squares calibration."""
-    if model.is_bound:
-        frozen = f"its frozen model, {model.frozen.name}" if model.frozen else "the model without its `calibration`"
-        raise InputError(
-            f"{model.document.source} is recalibrated by least squares: it corrects one target's predictions, and is "
-            f"not a model of how levels arise, which `{command}` needs.",
-            f"use {frozen}, or recalibrate that with {spelling.option('estimator', 'likelihood')}.",
-        )
 
 
 def _covariate_row_notes(data: Dataset, passed_over: Bools) -> list[Remark]:

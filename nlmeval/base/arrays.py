@@ -1,5 +1,7 @@
 """Array types, and helpers for ragged lists stored as one array with start offsets."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -16,7 +18,9 @@ def starts_of(sizes: Ints) -> Ints:
     >>> starts_of(np.array([2, 0, 1])).tolist()
     [0, 2, 2, 3]
     """
-    return np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
+    return starts
 
 
 def owners(starts: Ints) -> Ints:
@@ -75,7 +79,8 @@ def batches(costs: Ints, budget: float) -> list[Ints]:
     if not len(costs):
         return []
     group = starts_of(costs)[:-1] // max(int(budget), 1)
-    return np.split(np.arange(len(costs), dtype=np.int64), np.flatnonzero(np.diff(group)) + 1)
+    edges = [0, *(np.flatnonzero(group[1:] != group[:-1]) + 1).tolist(), len(costs)]
+    return [np.arange(first, stop, dtype=np.int64) for first, stop in pairwise(edges)]
 
 
 def log_shares(logs: ArrayLike, axis: int) -> Floats:

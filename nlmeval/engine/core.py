@@ -31,6 +31,7 @@ _TYPICALLY = "at its typical values"
 # Rough costs, in events of a closed form. They only decide how jobs are divided into batches.
 _EFFORTS = {"closed_form": 1, "linear": 1, "transit": 5, "ode": 30}  # an ODE takes several steps of twelve stages
 _STEADY_STATE_EFFORT = 12  # the search solves a dosing interval several times
+_BRIEF_EFFORT = 100_000  # milliseconds without the ODE solver: too short to need a thread for the sake of Ctrl-C
 _BLOCKS_PER_POINT = 4  # one point is one block; counting more makes smaller batches for the threads to share
 
 
@@ -184,7 +185,11 @@ class Engine:
             whole.failure[batch] = part.failure
             whole.failed_record[batch] = part.failed_record
 
-        in_threads(solve, jobs.batches(_BLOCKS_PER_POINT), "predicting")
+        batches = jobs.batches(_BLOCKS_PER_POINT)
+        if len(batches) == 1 and not self.integrates and jobs.effort.sum() < _BRIEF_EFFORT:
+            solve(batches[0])
+        else:
+            in_threads(solve, batches, "predicting")
         return whole
 
     def at_zero(self, jobs: Jobs, parameters: Floats | None = None) -> Solution:

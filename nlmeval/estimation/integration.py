@@ -4,9 +4,8 @@ With u the standard normal coordinates of the random effects, L = ∫ p(levels |
 with NONMEM's constant: it has no 2π for a level, and a lognormal level counts on the log scale.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -62,12 +61,8 @@ class Rule:
         return self.mixture.draw(self.points, self.shifts)
 
 
-class Finished(NamedTuple):
-    """Some subjects whose last round was the same."""
-
-    rule: Rule
-    means: Floats  # [subject, dimension]: of the posterior of u
-    covariances: Floats
+# Is shown some subjects that are finished, with the [subject, dimension] means of u and its covariances.
+OnMoments = Callable[[Ints, Floats, Floats], None]
 
 
 @immutable
@@ -76,28 +71,23 @@ class Integrals:
 
     objective: Floats  # [subject]: 0 without levels, and infinite where they are impossible
     error: Floats  # [subject]: its standard error
-    finished: list[Finished]  # the subjects that have levels
-
-    @property
-    def rules(self) -> list[Rule]:
-        """How to make those subjects' draws again."""
-        return [each.rule for each in self.finished]
+    rules: list[Rule]  # how to make the draws of those with levels again
 
 
-def integrate(placement: Placement, precision: Precision) -> Integrals:
+def integrate(placement: Placement, precision: Precision, on_moments: OnMoments | None = None) -> Integrals:
     """Integrate over each subject's random effects. A subject's result depends on no other subject."""
     jobs = placement.jobs
     result = Integrals(np.zeros(len(jobs)), np.zeros(len(jobs)), [])
     if not jobs.dimensions.any():  # every draw is then the same
         precision = Precision(2, ((WIDTH, np.inf),))
-    integrator = _Integrator(placement, precision, result)
+    integrator = _Integrator(placement, precision, result, on_moments)
     tasks = []
     for subjects, mixture in placement.groups:
         # In many dimensions, or with a lag's cliffs, the smallest lattice could pass only by missing something.
         is_hard = mixture.means.shape[2] > _FEW_DIMENSIONS or has_lag(placement.engine)
         tasks += integrator.divided(subjects, mixture, int(is_hard and len(precision.rounds) > 1))
     found = in_threads(lambda task: list(integrator.refine(*task)), tasks, "integrating")
-    return replace(result, finished=[each for finished in found for each in finished])
+    return replace(result, rules=[rule for rules in found for rule in rules])
 
 
 @immutable
@@ -105,6 +95,7 @@ class _Integrator:
     placement: Placement
     precision: Precision
     result: Integrals
+    on_moments: OnMoments | None
 
     def divided(self, subjects: Ints, mixture: Mixture, round_: int) -> list[tuple[Ints, Mixture, int]]:
         """Divide the subjects into parts whose draws for this round take little memory."""
@@ -112,7 +103,7 @@ class _Integrator:
         numbers = np.full(len(subjects), n_draws * (2 + mixture.means.shape[2]))
         return [(subjects[part], mixture.take(part), round_) for part in batches(numbers, _NUMBERS_AT_ONCE)]
 
-    def refine(self, subjects: Ints, mixture: Mixture, round_: int) -> Iterator[Finished]:
+    def refine(self, subjects: Ints, mixture: Mixture, round_: int) -> Iterator[Rule]:
         """Store these subjects' integrals, from this round on."""
         placement = self.placement
         points, accepted = self.precision.rounds[round_]
@@ -125,8 +116,10 @@ class _Integrator:
         self.result.error[subjects] = error
 
         if len(done := np.flatnonzero(cautious_error <= accepted)):
-            means, covariances = moments(draws.points, found.weights)
-            yield Finished(Rule(subjects, mixture, points, shifts[:, :1]).take(done), means[done], covariances[done])
+            if self.on_moments:
+                means, covariances = moments(draws.points, found.weights)
+                self.on_moments(subjects[done], means[done], covariances[done])
+            yield Rule(subjects, mixture, points, shifts[:, :1]).take(done)
         if len(again := np.flatnonzero(cautious_error > accepted)):
             adapted = mixture.take(again).adapted(draws.take(again), found.weights[again])
             for task in self.divided(subjects[again], adapted, round_ + 1):

@@ -78,10 +78,8 @@ def posteriors(engine: Engine, seed: int) -> Posteriors:
     moments = EffectMoments.blank(jobs)
     inference = replace(Inference.blank(jobs), moments=moments)
     placement = place(engine, engine.parameters, seed, partial(inference.store_modes, engine, jobs))
-    integrals = integrate(placement, _REPORTED)
     # Without levels, a posterior is the prior, which its mode and curvature describe in full.
     moments.means[:] = inference.at_modes.means
     moments.sds[:] = inference.at_modes.sds
-    for rule, means, covariances in integrals.finished:
-        moments.store(engine, jobs, rule.subjects, means, covariances)
+    integrals = integrate(placement, _REPORTED, partial(moments.store, engine, jobs))
     return Posteriors(placement, ExactObjective(integrals.objective, integrals.error), inference)

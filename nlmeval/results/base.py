@@ -82,10 +82,6 @@ class StepResult(Result):
         """The labels of its scores, each once."""
         return []
 
-    def kept_models(self) -> list[Model]:
-        """The models that it scored frozen, or the one that it made."""
-        return []
-
     def updated(self, **fields: object) -> Self:
         """A copy with these fields changed."""
         result = self.model_copy(update=fields)

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from nlmeval.data.cohort import Characteristic, OutsideRange
 from nlmeval.model.choices import Target
-from nlmeval.model.definition import Model
 from nlmeval.results import columns
 from nlmeval.results.files import JsonFile, Table
 from nlmeval.results.frozen import VpcRow
@@ -129,6 +128,3 @@ class Comparison(Scored):
     @property
     def headline(self) -> str:
         return f"best: {self.winner}"
-
-    def kept_models(self) -> list[Model]:
-        return self.candidates.load_models()

@@ -9,7 +9,6 @@ from pydantic import Field, computed_field
 from nlmeval.base.spelling import shell_command
 from nlmeval.data.cohort import Characteristic, OutsideRange
 from nlmeval.model.choices import Target
-from nlmeval.model.definition import Model
 from nlmeval.results import columns
 from nlmeval.results.files import ModelFile, Table
 from nlmeval.results.records import Real, Record, Row
@@ -163,6 +162,3 @@ class FrozenScore(Scored):
     @property
     def headline(self) -> str:
         return f"{self.verdict}; advice: {self.advice}" if self.verdict else f"advice: {self.advice}"
-
-    def kept_models(self) -> list[Model]:
-        return [self.frozen]

@@ -6,7 +6,6 @@ import polars as pl
 from pydantic import Field
 
 from nlmeval.model.choices import Method
-from nlmeval.model.definition import Model
 from nlmeval.results import columns
 from nlmeval.results.base import Analysis, Messages
 from nlmeval.results.files import ModelFile, Table
@@ -39,9 +38,6 @@ class Update(Scored):
 
     model = ModelFile()
     estimates = Table(EstimateRow.columns())
-
-    def kept_models(self) -> list[Model]:
-        return [self.model]
 
 
 class Recalibration(Update):

@@ -13,10 +13,9 @@ from nlmeval.model.choices import Weight
 from nlmeval.prediction.information import n_preceding
 from nlmeval.prediction.layout import AT
 from nlmeval.scoring import metrics
-from nlmeval.scoring.assessment import SimulatedSteps
 from nlmeval.scoring.medians import weighted_medians
 from nlmeval.scoring.metrics import FAMILIES, Terms
-from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.rows import Rows, SimulatedSteps
 from nlmeval.scoring.strata import Strata, Stratum
 
 Range = tuple[float, float]

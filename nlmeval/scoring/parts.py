@@ -18,10 +18,10 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.prediction.information import n_preceding
-from nlmeval.scoring.assessment import Assessment, SimulatedSteps, assess_records
+from nlmeval.scoring.assessment import Assessment, assess_records
 from nlmeval.scoring.expected import Ranges, Totals, added_totals, expected_ranges, simulated_totals
 from nlmeval.scoring.outputs import kept_small, predictions_of
-from nlmeval.scoring.rows import Rows
+from nlmeval.scoring.rows import Rows, SimulatedSteps
 from nlmeval.scoring.stepwise import room_for_steps, simulate_steps, with_stepwise
 from nlmeval.scoring.strata import strata_of
 from nlmeval.specs.groups import Scoring

@@ -6,7 +6,8 @@ from nlmeval.base.errors import InputError
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import NO_RESIDUAL_ERROR, STATE_AN_ERROR
 from nlmeval.prediction.targets import predict
-from nlmeval.scoring.assessment import Assessment, level_rows
+from nlmeval.scoring.assessment import Assessment
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.specs.metrics import METRICS
 from nlmeval.specs.request import INDIVIDUAL_TARGETS, Request
 

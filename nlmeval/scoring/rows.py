@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Floats, Ints, Sides, batches
 from nlmeval.base.executor import in_threads
+from nlmeval.base.immutable import immutable
 from nlmeval.data.assay import Limits, assay_limits
 from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.layout import AT
@@ -196,3 +197,11 @@ class Rows:
 
 def _joined_terms(parts: Sequence[Terms]) -> Terms:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@immutable
+class SimulatedSteps:
+    """Simulated levels, and which of them were simulated given everything that preceded. See `stepwise.py`."""
+
+    values: NDArray[np.float32]  # [level, cohort]
+    is_stepwise: Bools

@@ -18,7 +18,8 @@ from nlmeval.data.assay import assay_limits
 from nlmeval.data.dataset import Dataset
 from nlmeval.prediction.information import is_one_step_ahead
 from nlmeval.prediction.simulation import stream
-from nlmeval.scoring.assessment import Assessment, SimulatedSteps, kept_replicates, one_step_ahead, reusable_forecast
+from nlmeval.scoring.assessment import Assessment, kept_replicates, one_step_ahead, reusable_forecast
+from nlmeval.scoring.rows import SimulatedSteps
 
 _CELLS_AT_ONCE = 200_000  # keeps a batch in the processor's cache; each has its own random stream
 _MOST_LEVELS_UNASKED = 500  # of one subject; forecasts take quadratic time, and beyond this they take minutes

@@ -15,7 +15,7 @@ from nlmeval.study.development import lineage
 from nlmeval.study.entry import Entry
 from nlmeval.study.history import History
 from nlmeval.study.labels import Labels
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 def comparison_behind(history: History, frozen: Model, spec: EvaluateSpec) -> Entry:

@@ -12,9 +12,6 @@ from nlmeval.base.arrays import Bools
 from nlmeval.base.immutable import immutable
 from nlmeval.data.inputs import Inputs
 from nlmeval.engine.core import Engine
-from nlmeval.results.comparison import Comparison
-from nlmeval.results.evaluation import Evaluation
-from nlmeval.results.frozen import FrozenScore
 from nlmeval.study.enrolment import Enrolment
 from nlmeval.study.entry import Entry
 from nlmeval.study.history import History
@@ -64,6 +61,10 @@ def _before_this_version(history: History, inputs: Inputs) -> list[Entry]:
 
 def _scored_levels(history: History, entry: Entry, inputs: Inputs) -> pl.DataFrame | None:
     """Give the step's levels beside this model's typical predictions, if it has them and did not doubt the data."""
+    from nlmeval.results.comparison import Comparison
+    from nlmeval.results.evaluation import Evaluation
+    from nlmeval.results.frozen import FrozenScore
+
     model_hash = inputs.model.content_hash
     is_about_it = model_hash in entry.scored_frozen or (entry.model and entry.model.hash == model_hash)
     if not is_about_it or inputs.model.is_bound:

@@ -1,6 +1,7 @@
 """Whether a step that another release stored still holds."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,12 @@ from nlmeval.base.errors import NlmevalError
 from nlmeval.data.inputs import Inputs
 from nlmeval.engine.core import Engine
 from nlmeval.results.base import StepResult
-from nlmeval.results.predictions import Prediction, Simulation
+
+if TYPE_CHECKING:
+    from nlmeval.results.predictions import Prediction, Simulation
 
 # Nothing is built on these steps, so a new one changes no label. Scores and updates stay as they were recorded.
-RECOMPUTED_COMMANDS = (Prediction.command, Simulation.command)
+RECOMPUTED_COMMANDS = ("predict", "simulate")
 _SAME_WITHIN = 1e-4  # relative; well above what a change of solver or of processor makes
 
 
@@ -49,7 +52,7 @@ def predicts_as_formerly(inputs: Inputs) -> bool:
 
 
 def _numbers(result: StepResult) -> list[pl.Series]:
-    if isinstance(result, Simulation):
-        return [result.simulations["DV"]]
-    assert isinstance(result, Prediction)
-    return [result.predictions["prediction"], result.exposure["auc"]]
+    if result.command == "simulate":
+        return [cast("Simulation", result).simulations["DV"]]
+    prediction = cast("Prediction", result)
+    return [prediction.predictions["prediction"], prediction.exposure["auc"]]

@@ -14,11 +14,10 @@ from nlmeval.data.inputs import Inputs
 from nlmeval.identity.recognition import first_twins
 from nlmeval.identity.traits import SubjectTraits
 from nlmeval.results.records import Remark, note
-from nlmeval.study.history import History
-from nlmeval.study.manifest import MANIFEST, step_folder
+from nlmeval.study.history import FROZEN_FILE, History
+from nlmeval.study.manifest import MANIFEST
 from nlmeval.study.people import NOBODY, Doubt, corrected_step, identify
 
-_FROZEN_FILE = "frozen.yaml"  # the model that a frozen score keeps, or else an evaluation
 _IF_READMITTED = (
     "If they were readmitted: give the new courses an EPISODE of their own or, with dates, state a gap such as "
     "`episode_gap: 14 days` in a data description. "
@@ -115,9 +114,9 @@ class Enrolment:
         file = model.argument
         if model.frozen:  # an update cannot be scored on its own subjects, but the model that first scored them can
             same_data = [entry for entry in self.history.entries if entry.roster == known.entry.roster]
-            kept = [entry for entry in [*same_data, *self.history.entries] if _FROZEN_FILE in entry.outputs]
+            kept = [entry for entry in [*same_data, *self.history.entries] if FROZEN_FILE in entry.outputs]
             if kept:
-                file = str(step_folder(self.history.root, kept[0].directory) / _FROZEN_FILE)
+                file = str(self.history.path(kept[0], FROZEN_FILE))
             elif known.entry.scored_frozen and known.entry.model:
                 file = known.entry.model.file
             else:

@@ -19,6 +19,7 @@ from nlmeval.study.manifest import Link, existing_study, require_intact, step_fo
 from nlmeval.study.summaries import read_result
 
 ROSTER_FILE = "subjects.json"
+FROZEN_FILE = "frozen.yaml"  # the model that a frozen score keeps, or else an evaluation
 
 
 class KnownRoster(NamedTuple):
@@ -49,6 +50,10 @@ class History:
         """What the step found."""
         return read_result(self.root, entry)
 
+    def path(self, entry: Entry, name: str) -> Path:
+        """One of the step's files."""
+        return step_folder(self.root, entry.directory) / name
+
     def of(self, *commands: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.command in commands]
 
@@ -70,7 +75,7 @@ class History:
         found = []
         for entry in reversed(self.entries):
             if ROSTER_FILE in entry.outputs:
-                path = step_folder(self.root, entry.directory) / ROSTER_FILE
+                path = self.path(entry, ROSTER_FILE)
                 if not path.is_file() or file_hash(path) != entry.outputs[ROSTER_FILE]:
                     require_intact(self.root, [f"{entry.directory}/{ROSTER_FILE}: was changed."])
                 content = json.loads(path.read_bytes())

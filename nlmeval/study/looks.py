@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple, cast
 
 import numpy as np
 
@@ -10,13 +10,17 @@ from nlmeval.base.arrays import Bools
 from nlmeval.base.documents import parse_document
 from nlmeval.identity.groups import find
 from nlmeval.model.definition import Model
+from nlmeval.model.loading import load_model
 from nlmeval.model.schema import SubjectGroup
-from nlmeval.results.predictions import Prediction
 from nlmeval.study.enrolment import Enrolment
 from nlmeval.study.entry import Entry
-from nlmeval.study.history import History, union
+from nlmeval.study.history import FROZEN_FILE, History, union
 from nlmeval.study.provenance import in_group
 from nlmeval.study.resemblance import Traits
+
+if TYPE_CHECKING:
+    from nlmeval.results.comparison import Comparison
+    from nlmeval.results.predictions import Prediction
 
 # The roles of the subjects in an updated model's provenance.
 USED: Final = "used"  # the update was estimated from their outcomes
@@ -94,7 +98,7 @@ class Looks:
 def predicted_groups(history: History) -> dict[int, SubjectGroup]:
     """Give, by step, the fingerprints of the subjects whose levels `predict` used."""
     results = {entry.step: history.result(entry) for entry in history.entries if entry.n_predicted_from}
-    return {step: result.subjects_seen for step, result in results.items() if isinstance(result, Prediction)}
+    return {step: cast("Prediction", result).subjects_seen for step, result in results.items()}
 
 
 def texts_to_keep(history: History, models: Iterable[Model]) -> dict[str, str]:
@@ -106,8 +110,12 @@ def texts_to_keep(history: History, models: Iterable[Model]) -> dict[str, str]:
 def _models_of(history: History, entry: Entry) -> Iterator[Model]:
     for text in entry.model_texts.values():
         yield Model.from_document(parse_document(text, entry.directory))
-    if entry.scored_frozen or entry.made:
-        yield from history.result(entry).kept_models()
+    if entry.command == "compare":
+        yield from cast("Comparison", history.result(entry)).candidates.load_models()
+    elif entry.command == "score-frozen":
+        yield load_model(history.path(entry, FROZEN_FILE))
+    elif entry.made:
+        yield load_model(history.path(entry, "model.yaml"))
 
 
 def nobody(enrolment: Enrolment) -> Bools:

@@ -9,10 +9,7 @@ from nlmeval.identity.format_2.recognition import recognise
 from nlmeval.identity.pairs import NO_ENTRY
 from nlmeval.identity.roster import Roster
 from nlmeval.identity.traits import SubjectTraits
-from nlmeval.study.history import History, KnownRoster
-from nlmeval.study.manifest import step_folder
-
-_FROZEN_FILE = "frozen.yaml"
+from nlmeval.study.history import FROZEN_FILE, History, KnownRoster
 
 
 def with_remade_rosters(history: History, data_hash: str) -> Iterator[KnownRoster]:
@@ -28,8 +25,8 @@ def _remade(history: History, known: KnownRoster) -> KnownRoster | None:
     entry = known.entry
     if isinstance(known.roster, Roster) or not entry.data.file or not entry.model:
         return None
-    has_frozen = _FROZEN_FILE in entry.outputs
-    model = step_folder(history.root, entry.directory) / _FROZEN_FILE if has_frozen else entry.model.file
+    has_frozen = FROZEN_FILE in entry.outputs
+    model = history.path(entry, FROZEN_FILE) if has_frozen else entry.model.file
     if model is None or not Path(entry.data.file).is_file():
         return None
     try:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nlmeval.analyses.bound_models import require_unbound
 from nlmeval.analyses.compare import with_model_defaults
 from nlmeval.analyses.scores import require_scored_metrics
-from nlmeval.analyses.simulate import require_unbound
 from nlmeval.base import spelling
 from nlmeval.base.documents import Document
 from nlmeval.base.errors import InputError, RuleError, counted

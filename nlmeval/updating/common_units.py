@@ -10,7 +10,7 @@ import numpy as np
 from nlmeval.data.units import ONE, unit_factor
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import Calibration, LevelFactor
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 def level_units(model: Model) -> list[str | None]:

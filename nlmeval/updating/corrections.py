@@ -12,7 +12,7 @@ from nlmeval.model.schema import Adjustment
 from nlmeval.results.records import Remark, warning
 from nlmeval.specs.advice import FEWEST_SUBJECTS
 
-UNCHANGED: dict[str, float] = Adjustment().model_dump()
+UNCHANGED: dict[str, float] = {name: each.default for name, each in Adjustment.model_fields.items()}
 _FEWEST_TO_SINGLE_OUT = 3  # of two subjects, either can be said to decide
 # Populations rarely differ by more than this; beyond it, an error in the data is the likelier cause.
 _PLAUSIBLE = {"offset": (np.log(0.5), np.log(2)), "slope": (0.5, 1.5), "dispersion": (1 / 3, 3)}

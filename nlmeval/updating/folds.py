@@ -32,10 +32,11 @@ from nlmeval.specs.commands import EvaluateSpec, RecalibrateSpec, RefitSpec
 from nlmeval.specs.groups import Aiming, Scoring, Weighting
 from nlmeval.specs.recipe import Recipe, Selection
 from nlmeval.specs.request import INDIVIDUAL_TARGETS, Request
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.conclusion import Folds, Trial
 from nlmeval.updating.recalibration import recalibrate
 from nlmeval.updating.refitting import prepared
-from nlmeval.updating.selection import Candidate, Contest
+from nlmeval.updating.selection import Contest
 from nlmeval.verdict.judgement import judge
 
 

@@ -11,9 +11,9 @@ from nlmeval.model.schema import Adjustment, BoundCalibration
 from nlmeval.prediction.inference import require_possible_levels
 from nlmeval.prediction.targets import predict
 from nlmeval.results.records import note
-from nlmeval.scoring.assessment import level_rows
 from nlmeval.scoring.bootstrap import Resamples, interval
 from nlmeval.scoring.calibration import Calibrated, calibrate
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.specs.commands import RecalibrateSpec
 from nlmeval.updating.corrections import Correction, Recalibrated
 

@@ -1,15 +1,12 @@
 """Ranking frozen models on the same rows. Choosing the best is a use of the outcomes."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.immutable import immutable
-from nlmeval.data.dataset import Dataset
-from nlmeval.model.definition import Model
 from nlmeval.results.scores import PivotalSubject
 from nlmeval.scoring.basis import log_score, scores_by_endpoint, undefined_metric
 from nlmeval.scoring.best_set import distances_from_best
@@ -19,13 +16,6 @@ from nlmeval.scoring.tables import Scorer, on_common_rows
 from nlmeval.specs.metrics import METRICS
 
 _SUSPECTS = 3  # subjects tried for each rival; the resamples' estimate of who favours the winner most is noisy
-
-
-class Candidate(NamedTuple):
-    """A model, with the data as it reads them. Every candidate's data hold the same subjects and levels."""
-
-    model: Model
-    data: Dataset
 
 
 @immutable

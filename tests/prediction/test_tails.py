@@ -16,8 +16,9 @@ from workloads import workload, workload_model
 from nlmeval.base.executor import workers
 from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.targets import STATUSES
-from nlmeval.scoring.assessment import assess, level_rows
+from nlmeval.scoring.assessment import assess
 from nlmeval.scoring.calibration import calibrate
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.scoring.outputs import scored
 from nlmeval.specs.request import Request
 

@@ -12,7 +12,7 @@ from support import engine_for, forecast
 
 from nlmeval.prediction.averaging import average, evidence_by_row
 from nlmeval.prediction.targets import STATUSES
-from nlmeval.scoring.assessment import level_rows
+from nlmeval.scoring.level_rows import level_rows
 from nlmeval.specs.request import Request
 
 SATURABLE = {

@@ -15,7 +15,7 @@ from support import IV, LOG, engine_for, forecast
 
 from nlmeval.estimation.focei import Objective
 from nlmeval.estimation.objectives import exact_objective
-from nlmeval.scoring.assessment import level_rows
+from nlmeval.scoring.level_rows import level_rows
 
 
 def test_the_objective_of_a_level_above_its_limit(desk):

@@ -16,7 +16,7 @@ from typing import Any
 import llvmlite
 
 import nlmeval
-from nlmeval.base.cache import cache_folder, cached
+from nlmeval.base.cache import cache_folder, cached, stored
 from nlmeval.base.progress import note
 from nlmeval.base.settings import settings
 from nlmeval.engine.native import machine
@@ -40,25 +40,26 @@ if os.name == "posix":  # a fork waits for other threads, so that it inherits ne
     os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
 
 
+@cache
 def kernel(module: str, function: str) -> Routine:
     """Return the address of a kernel, which is a function of one frame."""
-
-    def build() -> bytes:
-        from nlmeval.engine.native import ahead, compiler  # spares a warm run the import of subprocess
-
-        _announce_compilation()
-        with ahead.turn_for((module, function)):
-            # A host program would not expect work to go on after its call.
-            if settings().on_command_line and settings().workers > 1 and _can_keep_code():
-                ahead.start(_stored_kernel)
-            return _stored_kernel((module, function), partial(compiler.compile_kernel, module, function))
-
-    address: Routine = _library(f"{module}.{function}", build).get_function_address(machine.ENTRY)
+    library = _library(f"{module}.{function}", partial(_compiled, module, function))
+    address: Routine = library.get_function_address(machine.ENTRY)
     return address
 
 
-def _stored_kernel(name: tuple[str, str], build: Callable[[], bytes]) -> bytes:
-    return cached(f"{_toolchain()} {'.'.join(name)}", build)
+def _compiled(module: str, function: str) -> bytes:
+    """Give a kernel's machine code from the cache, where the second compiler may be about to put it."""
+    if code := stored(_key(module, function)):
+        return code
+    from nlmeval.engine.native import ahead, compiler  # spares a warm run the import of subprocess
+
+    _announce_compilation()
+    with ahead.turn_for((module, function)):
+        # A host program would not expect work to go on after its call.
+        if settings().on_command_line and settings().workers > 1 and _can_keep_code():
+            ahead.start(lambda name, build: cached(_key(*name), build))
+        return cached(_key(module, function), partial(compiler.compile_kernel, module, function))
 
 
 def _can_keep_code() -> bool:
@@ -69,15 +70,19 @@ def _can_keep_code() -> bool:
 
 def routines(identity: str, assembly: Callable[[], str], names: tuple[str, ...]) -> list[Routine]:
     """Return the addresses of named functions in LLVM assembly, which is only asked for if `identity` is not cached."""
-    library = _library(identity, lambda: machine.assemble(assembly(), names))
+    library = _library(identity, lambda: cached(_key(identity), lambda: machine.assemble(assembly(), names)))
     return [library.get_function_address(name) for name in names]
 
 
-def _library(identity: str, build: Callable[[], bytes]) -> Any:
+def _library(identity: str, code: Callable[[], bytes]) -> Any:
     with _loading:
         if identity not in _libraries:
-            _libraries[identity] = machine.load(cached(f"{_toolchain()} {identity}", build))
+            _libraries[identity] = machine.load(code())
         return _libraries[identity]
+
+
+def _key(*names: str) -> str:
+    return " ".join([_toolchain(), *names])
 
 
 @cache

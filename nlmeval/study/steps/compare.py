@@ -13,7 +13,7 @@ from nlmeval.study.prior_weights import WeightTrial
 from nlmeval.study.recording import Destination, Recorder, inputs_identity, model_used
 from nlmeval.study.steps.admission import admit, warn_of_earlier_looks
 from nlmeval.study.steps.participants import require_columns, with_open_subjects
-from nlmeval.updating.selection import Candidate
+from nlmeval.updating.candidate import Candidate
 
 
 def compare(destination: Destination, candidates: Candidates, spec: CompareSpec) -> Comparison:

@@ -29,9 +29,9 @@ from nlmeval.study.prior_weights import WeightTrial
 from nlmeval.study.recording import Destination, Recorder
 from nlmeval.study.steps import participants
 from nlmeval.study.typed_numbers import typed_numbers
+from nlmeval.updating.candidate import Candidate
 from nlmeval.updating.folds import Edit
 from nlmeval.updating.refitting import free_in
-from nlmeval.updating.selection import Candidate
 
 
 def evaluate(destination: Destination, inputs: Inputs, spec: EvaluateSpec) -> Evaluation:

@@ -6,8 +6,7 @@ from typing import TypeVar
 import polars as pl
 
 from nlmeval import __version__
-from nlmeval.analyses.agreement import require_same_levels
-from nlmeval.analyses.simulate import require_unbound
+from nlmeval.analyses.bound_models import require_unbound
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import InputError, RuleError
 from nlmeval.data.dataset import Dataset
@@ -16,8 +15,6 @@ from nlmeval.identity.groups import group_of
 from nlmeval.model.definition import Model
 from nlmeval.model.loading import load_model
 from nlmeval.model.schema import FORMAT_VERSION, SubjectGroup
-from nlmeval.results.comparison import Comparison
-from nlmeval.results.frozen import FrozenScore
 from nlmeval.results.updates import FailedRefit, Recalibration, Refit, Update
 from nlmeval.specs.commands import RecalibrateSpec, RefitSpec, ScoreSpec
 from nlmeval.specs.groups import Recalibrating, Refitting, Scoring, Weighting
@@ -31,6 +28,7 @@ from nlmeval.study.labels import Labels
 from nlmeval.study.looks import REVISED, SEEN, USED, predicted_groups
 from nlmeval.study.provenance import known_groups
 from nlmeval.study.recording import Destination, Recorder, inputs_identity
+from nlmeval.updating.candidate import Candidate
 
 U = TypeVar("U", bound=Update)
 
@@ -72,7 +70,6 @@ def refit(
     """`inputs` has the frozen model. With `edited`, the fit starts from the user's edit of it."""
     from nlmeval.analyses.refit import refit
     from nlmeval.updating.refitting import free_in
-    from nlmeval.updating.selection import Candidate
 
     frozen = inputs.model
     start = (edited or inputs).model
@@ -117,14 +114,16 @@ def _known_objectives(study: Recorder, score: Entry, data: Dataset, seed: int) -
     """The frozen score's, if computing them again would give the same."""
     if (score.data.hash, score.seed, score.versions["nlmeval"]) != (data.hash, seed, __version__):
         return None
-    result = study.enrolment.history.result(score)
-    if isinstance(result, FrozenScore) and tuple(result.objectives["id"]) == data.ids:  # a comparison has none
-        return result.objectives
-    return None
+    if "objectives.csv" not in score.outputs:  # a comparison has none
+        return None
+    table = Refit.objectives.read(study.enrolment.history.path(score, "objectives.csv"))
+    return table if tuple(table["id"]) == data.ids else None
 
 
 def require_an_edit(frozen: Inputs, edited: Inputs) -> None:
     """Refuse an edit that cannot be compared with the frozen model, or that is itself an update."""
+    from nlmeval.analyses.agreement import require_same_levels
+
     source = edited.model.document.source
     if edited.model.spec.provenance not in (None, frozen.model.spec.provenance):
         raise RuleError(
@@ -160,6 +159,8 @@ def _with_choices(
 
 def _among_all_rivals(history: History, won: list[Entry], people: frozenset[int]) -> Selection:
     """Give the last comparison, with every model that the winner beat in any, or that one of those had beaten."""
+    from nlmeval.results.comparison import Comparison
+
     comparisons = list(reversed(won))
     selections = []
     rivals: dict[str, ModelContent] = {}  # by hash
