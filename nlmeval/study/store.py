@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import field
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
 from nlmeval import __version__
 from nlmeval.base.errors import InputError
+from nlmeval.base.executor import side_by_side
 from nlmeval.base.files import digest, file_hash, flush_to_disk
 from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import note
@@ -31,6 +32,7 @@ R = TypeVar("R", bound=StepResult)
 
 # So that git neither stores the lock nor changes line endings under the hashes.
 _GIT_FILES = {".gitignore": f"{LOCK}\n{PENDING}*\n", ".gitattributes": "* -text\n"}
+_LARGE_BYTES = 4 * 2**20
 _SILENT_WAIT_SECONDS = 2  # most steps of a small study finish sooner
 
 
@@ -58,6 +60,13 @@ def _release_of(library: str) -> str:
     metadata = distribution(library).read_text("METADATA") or ""
     found = re.search(r"^Version: (\S+)", metadata, re.MULTILINE)
     return found[1] if found else version(library)
+
+
+def _hash_of_output(path: Path) -> str:
+    """A large file goes to the disk meanwhile, which takes about as long."""
+    if path.stat().st_size < _LARGE_BYTES:
+        return file_hash(path)
+    return side_by_side(partial(file_hash, path), partial(flush_to_disk, path))[0]
 
 
 class Store:
@@ -178,7 +187,7 @@ class Store:
             "parents": [],
             **new.usage.model_dump(mode="json", exclude_unset=True),
             "roster": roster,
-            "outputs": {path.name: file_hash(path) for path in files},
+            "outputs": {path.name: _hash_of_output(path) for path in files},
         }
         return result, Link.following(self._links, entry)
 
