@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
 from PIL import Image
 
-from nlmeval.base.executor import in_threads
+from nlmeval.base.forks import in_forks
 from nlmeval.report.blocks import Plate
 from nlmeval.report.figures.style import house_style
 from nlmeval.report.figures.svg import as_svg
@@ -49,7 +49,7 @@ def drawings(plates: Sequence[Plate], png: bool, small_png: bool) -> dict[str, D
             _as_png(_with_a_palette(pixels)) if pixels and small_png else b"",
         )
 
-    return {plate.name: each for plate, each in zip(plates, in_threads(draw, plates, "figures"), strict=True)}
+    return {plate.name: each for plate, each in zip(plates, in_forks(draw, plates, "figures"), strict=True)}
 
 
 def _pixels(plate: Plate) -> Image.Image:
