@@ -105,7 +105,7 @@ def _start() -> "subprocess.Popen[bytes]":
 def _environment() -> dict[str, str]:
     """Return the caller's environment and import path, with our own settings for numba in place of the caller's."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    environment["NUMBA_OPT"] = "0"  # the finished kernel is optimised once, by `machine.assemble`
+    environment["NUMBA_OPT"] = "0"  # the finished kernel is optimised once, by `machine.object_file`
     environment["OPENBLAS_NUM_THREADS"] = "1"  # starting threads would only take time
     # An empty entry means the working folder, which may have changed since nlmeval was imported from it.
     folders = [Path(entry).absolute() if entry else _IMPORT_ROOT for entry in sys.path]

@@ -20,8 +20,8 @@ def serve() -> None:
 
     for request in sys.stdin:
         module, function = request.split()
-        assembly = entry_point(getattr(importlib.import_module(module), function))
-        code = machine.assemble(assembly, (machine.ENTRY,))
+        linked = entry_point(getattr(importlib.import_module(module), function))
+        code = machine.object_file(linked, (machine.ENTRY,))
         print(f"\n{REPLY}{code.hex()}", flush=True)
 
 

@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 
 from nlmeval.base.arrays import Floats
 from nlmeval.engine.native.frames import Frame, LaneArray, Lanes, Mask, Routine
+from nlmeval.engine.native.linking import linked, postpone_linking
 from nlmeval.engine.native.machine import ENTRY
 from nlmeval.engine.native.numba_types import FLOAT_ARRAY, LANES, MASK, WORD, convert, element_address, type_of
 from nlmeval.engine.native.vectors import DOUBLES, Vector
@@ -26,16 +27,18 @@ Emitter = Callable[..., Vector]
 
 # Without numba's runtime or exceptions, the machine code stands alone and can be loaded without numba.
 _STANDALONE = {"error_model": "numpy", "_nrt": False}
+_NO_ARRAY_EXPRESSIONS = {"no_rewrites": True}  # looking for them only takes time
 _NOT_CALLED_FROM_PYTHON = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _MOST_ON_THE_STACK = 32  # vectors: as many as the widest processors have registers
 
 # Most loops run over a few compartments or doses. Unless their length is a constant, unrolling only adds tests.
 binding.set_option("", "-unroll-runtime=false")
+postpone_linking()
 
 
 def _compiled_once(function: F, **options: bool) -> F:
     """Numba would compile a function again for each constant that it is given, although LLVM folds those anyway."""
-    dispatcher = numba.njit(**options, **_NOT_CALLED_FROM_PYTHON, **_STANDALONE)(function)
+    dispatcher = numba.njit(**options, **_NO_ARRAY_EXPRESSIONS, **_NOT_CALLED_FROM_PYTHON, **_STANDALONE)(function)
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda given, named: template_for(tuple(map(types.unliteral, given)), named)
     return cast(F, dispatcher)
@@ -51,11 +54,13 @@ def inlined(function: F) -> F:
     return _compiled_once(function, forceinline=True)
 
 
-def entry_point(function: Callable[[Any], None]) -> str:
-    """Compile a function of one frame to LLVM assembly, in which it is named ENTRY."""
+def entry_point(function: Callable[[Any], None]) -> Any:
+    """Compile a function of one frame to an LLVM module, in which it is named ENTRY."""
     frame_class = next(iter(get_type_hints(function).values()))
     callback = numba.cfunc(types.void(type_of(frame_class)), **_STANDALONE)(function)
-    return str(callback.inspect_llvm()).replace(callback.native_name, ENTRY)
+    module = linked(callback._library)
+    module.get_function(callback.native_name).name = ENTRY
+    return module
 
 
 def _lowering(emit: Emitter) -> Any:

@@ -28,9 +28,13 @@ def processor() -> Processor:
 
 
 def assemble(assembly: str, exported: tuple[str, ...]) -> bytes:
-    """Optimise LLVM assembly, and return an object file that offers only the exported functions."""
+    """Like `object_file`, for the text of a module."""
+    return object_file(llvm.parse_assembly(assembly), exported)
+
+
+def object_file(module: Any, exported: tuple[str, ...]) -> bytes:
+    """Optimise an LLVM module, and return an object file that offers only the exported functions."""
     target = _target_machine()
-    module = llvm.parse_assembly(assembly)
     module.triple = target.triple
     module.data_layout = str(target.target_data)
     for symbol in (*module.functions, *module.global_variables):
