@@ -20,6 +20,7 @@ from nlmeval.engine.shares import DoseRows
 from nlmeval.model.conservation import conserved_projection
 from nlmeval.model.definition import Model
 from nlmeval.model.dose_history import counts_doses, dose_input, is_time
+from nlmeval.model.linear import is_affine
 
 _KERNELS = "nlmeval.engine.kernels"
 _CLOSED_FORM_SCRATCH = 73  # room for all the places of `kernels.closed_form`
@@ -45,14 +46,14 @@ class Binding:
         infused = _dosed(model, rows, (rows.rate != 0) | (rows.duration > 0))
         self.method = choose_method(model.program, infused)
         self._scheduling = Scheduling()
-        if not self.method.integrates and window[1] <= window[0]:
+        if not self.method.integrates:
             self._scheduling = plan_schedules(model, data, _dosed(model, rows, rows.is_dose), infused)
         self._require_possible_steady_states()
         self._compiled = compile_model(model, self.method)
         self._linear_routines = self._compile_linear(self.method.pattern) if self.method.pattern else {}
         self._revises_doses = dosing_rules.revises_doses(model)
         self._repeats_by = dosing_rules.repeats_by(model, data)
-        self._equations = self._equation_frame(lognormal_endpoints)
+        self._equations = self._equation_frame(lognormal_endpoints, window)
         self._records = self._record_frame(window)
         self._plain_solve = kernel(f"{_KERNELS}.events", "solve")
         self._solve = kernel(f"{_KERNELS}.calibration", "solve") if model.calibration else self._plain_solve
@@ -164,7 +165,7 @@ class Binding:
             typical=lane_array(most_records),
         )
 
-    def _equation_frame(self, lognormal_endpoints: Bools) -> layout.Equations:
+    def _equation_frame(self, lognormal_endpoints: Bools, window: tuple[float, float, int]) -> layout.Equations:
         model = self._model
         method = self.method
         program = method.program
@@ -173,6 +174,8 @@ class Binding:
         hazards = self._compiled.hazards
         kinetic_inputs = program.graph.inputs(program.kinetics)
         holds_times = program.closed_form and any(map(is_time, kinetic_inputs - {"t"}))
+        start, end, endpoint = window
+        has_modes = bool(program.closed_form or method.standard)
 
         def marked(names: Collection[str]) -> Bools:
             return np.array([name in names for name in program.compartments])
@@ -185,6 +188,7 @@ class Binding:
             forget_doses=kernel(f"{_KERNELS}.history", "forget") if program.reads_doses else 0,
             hold_times=kernel(f"{_KERNELS}.history", "hold") if holds_times else 0,
             run_through=kernel(f"{_KERNELS}.repeats", "run_through") if self._repeats_by else 0,
+            move_through_window=kernel(f"{_KERNELS}.areas", "move_through_window") if end > start else 0,
             n_histories=len(self._compiled.history) // layout.HISTORY_SIZE,
             n_parameters=len(model.spec.parameters),
             first_loading=len(model.parameter_values),
@@ -211,6 +215,7 @@ class Binding:
             conserved=self._conserved() if has_ode_steady_state else np.zeros(1),
             has_bounds=hazards.needs_bounds,
             area_panels=1 if method.standard else 1 + len(flows.solved) // _STAGES_PER_PANEL,
+            is_affine=end > start and has_modes and is_affine(program, program.predictions[endpoint]),
             has_time_switches=bool(hazards.time_switches),
             has_amount_switches=bool(hazards.amount_switches),
             recurs=hazards.recurs,

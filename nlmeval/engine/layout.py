@@ -89,12 +89,14 @@ CLOCK_SIZE = 5
 
 # The kinds of step in a `Schedule`.
 MOVE = 0  # for a span of `size`, while the compartment `target` is infused at `rate`
-GIVE = 1  # a bolus of `size`, from the record `target`
-OBSERVE = 2  # this and the rest have a record for their `target`
-TAKE_INPUTS = 3
-RESTART = 4
-SET_ASIDE = 5  # a steady state's interval starts
-SUM_INTERVALS = 6  # it ends, and its length is `size`
+MEASURE = 1  # the same, at least partly within the exposure window
+GIVE = 2  # a bolus of `size`, from the record `target`
+OBSERVE = 3  # this and the rest have a record for their `target`
+TAKE_INPUTS = 4
+RESTART = 5
+SET_ASIDE = 6  # a steady state's interval starts
+SUM_INTERVALS = 7  # it ends, and its length is `size`
+READ_AREA = 8
 
 # Which `t` ODEs read while a steady state is sought.
 AS_RECORDED = 0
@@ -210,6 +212,7 @@ class Equations(Frame):
     forget_doses: Routine
     hold_times: Routine
     run_through: Routine  # the kernel of `repeats`, or 0
+    move_through_window: Routine  # the kernel of `areas`, or 0 without a window
     n_histories: int
     n_parameters: int
     first_loading: int  # where the Cholesky factor starts in `Solver.parameters`
@@ -224,6 +227,7 @@ class Equations(Frame):
     counts_doses: int  # whether anything reads `dose_count`
     has_bounds: int  # whether `slope_bounds` is needed
     area_panels: int
+    is_affine: int  # whether a closed form's prediction for the mean amounts of a span is its mean prediction
     has_time_switches: int
     has_amount_switches: int
     recurs: int  # whether the ODEs may have a rhythm in time
@@ -276,6 +280,7 @@ class Schedule(Frame):
     target: Ints
     size: Floats
     rate: Floats
+    start: Floats  # the time at which each begins
 
 
 class Linear(Frame):

@@ -33,6 +33,7 @@ class Scheduling:
             target=np.empty(self.most_steps, np.int64),
             size=np.empty(self.most_steps),
             rate=np.empty(self.most_steps),
+            start=np.empty(self.most_steps),
         )
 
 

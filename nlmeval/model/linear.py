@@ -1,5 +1,7 @@
 """Differential equations that are linear in the amounts, with rates that stay constant between records."""
 
+from collections.abc import Iterable
+
 from nlmeval.base.immutable import immutable
 from nlmeval.model.arithmetic import Arithmetic
 from nlmeval.model.dose_history import LAST_DOSE, DoseInput, dose_input
@@ -26,7 +28,7 @@ def find_linear_system(program: Program, arithmetic: Arithmetic) -> LinearSystem
     states = tuple(name for name in program.compartments if name in program.flows.solved)
     if not states:
         return None
-    sums = _sums(program, arithmetic)
+    sums = _sums(program, program.kinetics, arithmetic)
     rates: dict[tuple[str, str], int] = {}
     sources: dict[str, int] = {}
     shares: dict[int, dict[str, int]] = {}
@@ -57,7 +59,7 @@ def first_order_depots(program: Program, arithmetic: Arithmetic) -> dict[str, tu
     Each comes with its coefficient in every compartment's derivative.
     """
     graph = program.graph
-    sums = _sums(program, arithmetic)
+    sums = _sums(program, program.kinetics, arithmetic)
     terms = [term for derivative in program.kinetics for term in sums.get(derivative, ())]
     candidates = program.flows.solved - program.flows.read
     candidates -= graph.inputs([term for term in terms if graph.nodes[term].operands])
@@ -69,10 +71,18 @@ def first_order_depots(program: Program, arithmetic: Arithmetic) -> dict[str, tu
     return depots
 
 
-def _sums(program: Program, arithmetic: Arithmetic) -> dict[int, _Terms]:
-    """Write each node that varies as a sum. One that cannot be taken apart is its own only term."""
+def is_affine(program: Program, node: int) -> bool:
+    """Say whether a node is a constant plus multiples of the amounts, with factors that hold between two doses."""
+    arithmetic = Arithmetic(program.graph.copy())
+    terms = set(_sums(program, [node], arithmetic).get(node, ())) - {arithmetic.one}
+    reads_doses = any(map(dose_input, program.graph.inputs([node])))
+    return not reads_doses and all(arithmetic.graph.nodes[term].name in program.compartments for term in terms)
+
+
+def _sums(program: Program, nodes: Iterable[int], arithmetic: Arithmetic) -> dict[int, _Terms]:
+    """Write these nodes, and those they read, as sums if they vary. One that cannot be taken apart is its own term."""
     sums: dict[int, _Terms] = {}
-    for index in program.graph.needed(program.kinetics):
+    for index in program.graph.needed(nodes):
         node = program.graph.nodes[index]
         if program.varies(node.name) or any(operand in sums for operand in node.operands):
             sums[index] = _taken_apart(index, sums, arithmetic) or {index: arithmetic.one}

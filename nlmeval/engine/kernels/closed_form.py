@@ -50,6 +50,7 @@ _FACTORS_SIZE = 15
 
 _APART = 0.125  # of a difference of rates x span: from here on, a difference of exponentials loses under a digit
 _SLOW = 1e-5  # of rate x span: below this a difference of exponentials loses more than a two-term series does
+_MEASURABLE_LOSS = 1e-3  # of rate x span: a mean that is found from a smaller loss would have under nine digits
 _LEAST_LOSS = 1e-140  # stands for none, so that an unbounded amount is huge but its square is finite
 
 
@@ -174,6 +175,36 @@ def _sum_intervals(solver: Solver, n: int, n_depots: int) -> None:
         lost = -expm1(-solver.scratch[RATES + mode] * span)
         sizes[mode] = _size_of_mode(solver, amounts, mode, n) / greater(lost, _LEAST_LOSS)
     _set_amounts(solver, amounts, sizes, n)
+
+
+@inlined
+def decays_within(solver: Solver, span: Lanes) -> bool:
+    """Say whether the depot and every mode lose enough over the span for `to_mean_amounts`."""
+    n_depots = solver.model.has_depot
+    slowest = solver.scratch[KA if n_depots else RATES]
+    for mode in range(solver.model.n_moving - n_depots):
+        slowest = lesser(solver.scratch[RATES + mode], slowest)
+    return not anywhere((span > 0.0) & (slowest * span < _MEASURABLE_LOSS))
+
+
+@inlined
+def to_mean_amounts(solver: Solver, amounts: LaneArray, span: Lanes) -> None:
+    """Turn the amounts at the start of the span that has just passed into their means over it.
+
+    What left the depot, or a mode, is its rate times the span times its mean.
+    """
+    n_depots = solver.model.has_depot
+    n = solver.model.n_moving - n_depots
+    for i in range(n_depots + n):
+        amounts[i] += solver.inflow[i] * span - solver.amounts[i]
+    if n_depots:
+        amounts[1] += amounts[0]
+        amounts[0] /= solver.scratch[KA] * span
+    gone = after(amounts, n_depots)
+    sizes = after(solver.scratch, _SIZES)
+    for mode in range(n):
+        sizes[mode] = _size_of_mode(solver, gone, mode, n) / (solver.scratch[RATES + mode] * span)
+    _set_amounts(solver, gone, sizes, n)
 
 
 @compiled

@@ -5,7 +5,7 @@ import math
 from nlmeval.engine.kernels.common import copy
 from nlmeval.engine.kernels.doses import add_train, revise_trains, start_unless_lagged
 from nlmeval.engine.kernels.inputs import take_inputs
-from nlmeval.engine.kernels.observation import observe
+from nlmeval.engine.kernels.observation import observe, read_area
 from nlmeval.engine.kernels.replay import replay
 from nlmeval.engine.kernels.schedule import close_schedule, is_scheduled, note_step, open_schedule
 from nlmeval.engine.kernels.steady_state import add_steady_state, starting_point
@@ -20,6 +20,7 @@ from nlmeval.engine.layout import (
     FIRST_PARAMETER,
     MRGSOLVE_REPEATS,
     OBSERVE,
+    READ_AREA,
     RESET,
     RESET_AND_DOSE,
     SLACK,
@@ -93,10 +94,9 @@ def _give_dose(solver: Solver, record: int) -> None:
 def _observe(solver: Solver, record: int) -> None:
     """Store the record's mean and SD, and then switch a compartment on or off if the record says so."""
     records = solver.records
-    position = record - solver.first
     if records.evid[record] == EXPOSURE:
-        solver.mean[position] = solver.area[0] + solver.broken[0]
-        solver.sd[position] = 0.0
+        note_step(solver, READ_AREA, record, 0.0, 0.0)
+        read_area(solver, record)
         return
     note_step(solver, OBSERVE, record, 0.0, 0.0)
     observe(solver, record)

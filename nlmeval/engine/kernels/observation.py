@@ -45,3 +45,10 @@ def observe(solver: Solver, record: int) -> None:
     prediction, sd = predict(solver, solver.amounts, solver.records.endpoint[record])
     solver.mean[record - solver.first] = prediction + solver.broken[0]
     solver.sd[record - solver.first] = sd
+
+
+@inlined
+def read_area(solver: Solver, record: int) -> None:
+    """Like `observe`, for a record that stands for the area within the window."""
+    solver.mean[record - solver.first] = solver.area[0] + solver.broken[0]
+    solver.sd[record - solver.first] = 0.0

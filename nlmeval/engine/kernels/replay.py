@@ -2,10 +2,22 @@
 
 from nlmeval.engine.kernels.doses import size_of_bolus
 from nlmeval.engine.kernels.inputs import set_up
-from nlmeval.engine.kernels.observation import observe
+from nlmeval.engine.kernels.observation import observe, read_area
 from nlmeval.engine.kernels.steady_state import set_aside, sum_intervals, take_back
 from nlmeval.engine.kernels.trains import restart
-from nlmeval.engine.layout import GIVE, MOVE, OBSERVE, RESTART, SET_ASIDE, SPAN, TAKE_INPUTS, Solver
+from nlmeval.engine.layout import (
+    GIVE,
+    MEASURE,
+    MOVE,
+    NOW,
+    OBSERVE,
+    READ_AREA,
+    RESTART,
+    SET_ASIDE,
+    SPAN,
+    TAKE_INPUTS,
+    Solver,
+)
 from nlmeval.engine.native.lanes import anywhere, call, inlined, splat
 
 
@@ -44,6 +56,14 @@ def replay(solver: Solver) -> bool:
             set_up(solver, target)
         elif kind == RESTART:
             restart(solver, target)
+        elif kind == MEASURE:
+            solver.clock[NOW] = schedule.start[step]
+            solver.clock[SPAN] = schedule.size[step]
+            solver.inflow[target] = schedule.rate[step]
+            call(solver.model.move_through_window, (solver,))
+            solver.inflow[target] = 0.0
+        elif kind == READ_AREA:
+            read_area(solver, target)
         elif kind == SET_ASIDE:
             set_aside(solver)
         else:

@@ -4,7 +4,7 @@ Unless a lag or a duration is random, every draw has the same doses at the same 
 lists its steps, and `events` follows that list for the others. A solve that meets anything unusual leaves no list.
 """
 
-from nlmeval.engine.layout import BOLUS, DURATION, GIVE, MOVE, RECORD, Solver
+from nlmeval.engine.layout import BOLUS, DURATION, GIVE, NOW, RECORD, Solver
 from nlmeval.engine.native.frames import LaneArray
 from nlmeval.engine.native.lanes import compiled, inlined
 
@@ -50,19 +50,20 @@ def note_step(solver: Solver, kind: int, target: int, size: float, rate: float) 
         schedule.target[step] = target
         schedule.size[step] = size
         schedule.rate[step] = rate
+        schedule.start[step] = solver.clock[NOW][0]
         schedule.n_steps += 1
         schedule.is_open = schedule.n_steps < schedule.most_steps
 
 
 @compiled
-def note_move(solver: Solver, span: float) -> None:
+def note_move(solver: Solver, kind: int, span: float) -> None:
     """Add the passing of time, during which at most one compartment may be infused."""
     infused = 0
     for i in range(1, solver.model.n_compartments):
         if solver.inflow[i][0] != 0.0:
             solver.schedule.is_open &= solver.inflow[infused][0] == 0.0
             infused = i
-    note_step(solver, MOVE, infused, span, solver.inflow[infused][0])
+    note_step(solver, kind, infused, span, solver.inflow[infused][0])
 
 
 @compiled

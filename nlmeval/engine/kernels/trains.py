@@ -6,10 +6,7 @@ so lags may differ between draws.
 
 import math
 
-import numpy as np
-
 from nlmeval.engine.kernels.common import fail, finite
-from nlmeval.engine.kernels.observation import predict
 from nlmeval.engine.kernels.schedule import note_move, note_start, note_step
 from nlmeval.engine.layout import (
     BEGAN,
@@ -22,6 +19,7 @@ from nlmeval.engine.layout import (
     HISTORY_SIZE,
     INTERRUPTED,
     INTERVAL,
+    MOVE,
     NOW,
     RATE,
     RELATIVE_TIME_RESOLUTION,
@@ -30,7 +28,6 @@ from nlmeval.engine.layout import (
     SPAN,
     START,
     STARTED,
-    TIME,
     TIME_RESOLUTION,
     TRAIN_SIZE,
     WAITING,
@@ -38,12 +35,6 @@ from nlmeval.engine.layout import (
 )
 from nlmeval.engine.native.frames import LaneArray, Lanes, Mask
 from nlmeval.engine.native.lanes import after, anywhere, call, compiled, greater, inlined, lesser, splat, where
-
-# Exposure is integrated by Gauss-Legendre quadrature (Abramowitz and Stegun, §25.4) over u in [0, 1]. Time runs as u³,
-# which crowds the nodes where a new dose changes things fastest. The rule is repeated on `Equations.area_panels` parts.
-_ROOTS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(32)
-_NODES = (_ROOTS + 1) / 2
-_WEIGHTS = _GAUSS_WEIGHTS / 2
 
 
 @compiled
@@ -126,41 +117,14 @@ def _make_up_shortfall(solver: Solver, doses: LaneArray, ending: Mask) -> None:
 
 
 @inlined
-def _move(solver: Solver, span: Lanes) -> None:
+def move(solver: Solver, span: Lanes) -> None:
     """Advance the amounts and the clock over a span in which no dose starts or ends."""
     if solver.model.n_compartments and anywhere(span > 0.0):
         if solver.schedule.is_open:
-            note_move(solver, span[0])
+            note_move(solver, MOVE, span[0])
         solver.clock[SPAN] = span
         call(solver.model.advance, (solver,))
     solver.clock[NOW] += span
-
-
-@compiled
-def _move_through_window(solver: Solver, span: Lanes) -> None:
-    """Move, and add the part of the span that lies in the exposure window to the area."""
-    now = solver.clock[NOW]
-    record_time = solver.values[TIME]
-    until_window = lesser(greater(solver.records.window_start - now, 0.0), span)
-    width = lesser(greater(solver.records.window_end - now, 0.0), span) - until_window
-    if anywhere(width > 0.0) and solver.model.has_bounds:  # only the ODE solver's steps find all that happens
-        _move(solver, until_window)
-        solver.measuring = 1
-        _move(solver, width)
-        solver.measuring = 0
-    elif anywhere(width > 0.0):
-        panels = solver.model.area_panels
-        for point in range(panels * len(_NODES)):
-            node = point % len(_NODES)
-            u = (point // len(_NODES) + _NODES[node]) / panels
-            weight = 3.0 * u * u * _WEIGHTS[node] / panels
-            node_time = now + until_window + u * u * u * width
-            _move(solver, greater(node_time - solver.clock[NOW], 0.0))
-            solver.values[TIME] = solver.clock[NOW]
-            prediction, _ = predict(solver, solver.amounts, solver.records.window_endpoint)
-            solver.values[TIME] = record_time
-            solver.area[0] += where(width > 0.0, weight * width * prediction, 0.0)
-    _move(solver, greater(now + span - solver.clock[NOW], 0.0))
 
 
 @compiled
@@ -181,10 +145,11 @@ def run_until(solver: Solver, end: float) -> None:
 
         stop = lesser(next_event, end)
         span = greater(stop - solver.clock[NOW], 0.0)
-        if solver.records.window_end > solver.records.window_start and not solver.seeking:
-            _move_through_window(solver, span)
+        if solver.model.move_through_window and not solver.seeking:
+            solver.clock[SPAN] = span
+            call(solver.model.move_through_window, (solver,))
         else:
-            _move(solver, span)
+            move(solver, span)
         solver.clock[NOW] = stop
         if solver.abandoned[0]:
             fail(solver, finite(solver.broken[0]), INTERRUPTED)
