@@ -76,7 +76,7 @@ def main():
                 print_errors(f"{name}, {label}", result, *exact)
             engine = Engine(model, data)
             levels = data.level.copy()
-            simulated, _ = simulate(engine, engine.subject_jobs(wanted=data.is_level), 1, np.random.default_rng(seed))
+            simulated = simulate(engine, engine.subject_jobs(wanted=data.is_level), 1, np.random.default_rng(seed))
             values = simulated[:, 0]
             levels[data.is_level] = values
             (result,) = predict(Engine(model, replace(data, level=levels)), Request(target="posterior"))

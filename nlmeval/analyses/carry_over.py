@@ -6,11 +6,11 @@ import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints
 from nlmeval.base.errors import NlmevalError, counted
+from nlmeval.data.added_records import with_closing_records
 from nlmeval.data.dataset import OTHER, Dataset
 from nlmeval.data.places import named_lines
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
-from nlmeval.prediction.exposure import with_closing_records
 from nlmeval.results.records import Remark, warning
 
 _NEGLIGIBLE = 0.05  # of a usual level; less is lost in an assay's error

@@ -25,7 +25,9 @@ from nlmeval.results.predictions import Simulation
 from nlmeval.results.records import Remark, note, warning
 from nlmeval.specs.commands import SimulateSpec
 
-_ROWS_AT_ONCE = 250_000  # some tens of megabytes for each worker
+_ROWS_PER_STREAM = 250_000  # of random numbers; with another size, a seed would give other levels
+_ROWS_AT_ONCE = 750_000  # some tens of megabytes for each worker; a subject's first replicates cost the most
+_ENOUGH_TABLES = 12  # for the workers to share evenly
 
 
 def simulate(model: Model, data: Dataset, spec: SimulateSpec) -> Simulation:
@@ -79,10 +81,12 @@ class _Simulator:
         columns = columns.select(*who, "TIME") if spec.observations_only else columns
         design = columns.with_columns(DV=pl.lit(None, pl.String))
         design = (with_number_types(design) if spec.parquet else design).drop("REPLICATE", strict=False)
-        self.replicates_at_once = WIDTH * max(1, _ROWS_AT_ONCE // (WIDTH * len(records)))
+        self.per_stream = WIDTH * max(1, _ROWS_PER_STREAM // (WIDTH * len(records)))  # replicates
+        most_at_once = min(_ROWS_AT_ONCE // len(records), spec.replicates // _ENOUGH_TABLES)
+        self.replicates_at_once = self.per_stream * max(1, most_at_once // self.per_stream)
         self.designs = pl.concat([design] * min(self.replicates_at_once, spec.replicates), rechunk=True)
         jobs = engine.subject_jobs(wanted=sampled)
-        self.batches = [jobs.take(batch) for batch in jobs.batches(whole_blocks(self.replicates_at_once))]
+        self.batches = [jobs.take(batch) for batch in jobs.batches(whole_blocks(self.per_stream))]
 
     def tables(self) -> Iterator[pl.DataFrame]:
         return streamed(self._table, range(0, self.spec.replicates, self.replicates_at_once), "simulating")
@@ -108,23 +112,29 @@ class _Simulator:
         data = self.engine.data
         values = self._values(first) if first else self._first_values
         count = len(values)
-        columns = {}
+        columns = self.designs.head(values.size).to_dict()
         if "CENS" in self.designs:
             columns["CENS"] = pl.Series(self.limits.sides(values.T).T.ravel().astype(np.int64))
             values = np.where(np.isposinf(values), self.limits.upper, values)
         as_in_file = data.to_file_scale(values, data.endpoint[self.records])
         columns["DV"] = pl.Series(as_in_file.ravel(), nan_to_null=True)
-        replicate = pl.Series("REPLICATE", np.arange(first + 1, first + count + 1).repeat(len(self.records)))
-        return self.designs.head(values.size).with_columns(**columns).insert_column(0, replicate)
+        replicate = np.arange(first + 1, first + count + 1).repeat(len(self.records))
+        return pl.DataFrame({"REPLICATE": replicate} | columns)
 
     def _values(self, first: int) -> Floats:
         """Simulate one table's [replicate, record] levels."""
         count = min(self.replicates_at_once, self.spec.replicates - first)
         values = np.full((count, len(self.records)), np.nan)
+        parts = [slice(start, min(start + self.per_stream, count)) for start in range(0, count, self.per_stream)]
         for position, jobs in enumerate(self.batches):
-            rng = simulation.stream(self.spec.seed, "simulate", first, position)
-            levels, solution = simulation.simulate(self.engine, jobs, count, rng)
-            if not (np.isfinite(levels).all() and np.isfinite(solution.sd).all()):
+            rngs = [simulation.stream(self.spec.seed, "simulate", first + part.start, position) for part in parts]
+            streams = list(zip(parts, rngs, strict=True))
+            draws = [simulation.draw_effects(jobs, part.stop - part.start, rng) for part, rng in streams]
+            solution = self.engine.run(jobs, np.concatenate(draws, axis=2), many=True)
+            if not (np.isfinite(solution.mean).all() and np.isfinite(solution.sd).all()):
                 self.engine.require_solved(jobs, solution, slice(None), "for some simulated random effects")
-            values[:, self.row_of[jobs.wanted]] = levels.T
+            lognormal = self.engine.lognormal[jobs.wanted]
+            for part, rng in streams:
+                levels = simulation.measure(solution.mean[:, part], solution.sd[:, part], lognormal, rng)
+                values[part, self.row_of[jobs.wanted]] = levels.T
         return values

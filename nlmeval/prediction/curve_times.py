@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nlmeval.base.arrays import Floats, Ints, starts_of
+from nlmeval.data.added_records import empty_records
 from nlmeval.data.dataset import OTHER, Dataset
 from nlmeval.model.definition import Model
-from nlmeval.prediction.exposure import empty_records
 
 _MOST_DOSES = 36  # of a subject; a panel cannot resolve more, so a longer stay keeps those just before each level
 _MOST_PIECES = 12  # and has no room for more

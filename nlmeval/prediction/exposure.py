@@ -1,15 +1,15 @@
 """The area under a subject's predicted curve over a window of time."""
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from nlmeval.base import spelling
-from nlmeval.base.arrays import Floats, Ints
+from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import InputError
-from nlmeval.data.dataset import OTHER, Dataset
+from nlmeval.data.added_records import with_closing_records, with_opening_records
+from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.engine.layout import EXPOSURE
 from nlmeval.model.definition import Model
@@ -29,7 +29,7 @@ def exposures(
     what was available when the window closed.
     """
     require_one_clock(data)
-    opened = data if model.compartments else _with_opening_records(data, window.start)
+    opened = data if model.compartments else with_opening_records(data, window.start)
     extended = with_closing_records(opened, window.end, EXPOSURE)
     closing = extended.starts[1:] - 1
     # Complex numbers order by real part first, so these are in order of subject and then of time.
@@ -76,34 +76,3 @@ def _bands(areas: Floats, limits: tuple[float, ...]) -> pl.Series:
     if len(limits) > 1:
         band[areas == limits[-1]] -= 1
     return pl.Series(labels).gather(band)
-
-
-def _with_opening_records(data: Dataset, start: float) -> Dataset:
-    """Begin each subject no later than `start`: an explicit function has an area before the first record too."""
-    first = data.starts[:-1]
-    return _with_empty_copies(data, first, first, np.minimum(data.time[first], start), OTHER)
-
-
-def with_closing_records(data: Dataset, end: Floats | float, evid: int) -> Dataset:
-    """Add to each subject a copy of its last record, without any dose or level, that runs time on to `end`."""
-    last = data.starts[1:] - 1
-    return _with_empty_copies(data, last, last + 1, np.maximum(data.time[last], end), evid)
-
-
-def _with_empty_copies(data: Dataset, copied: Ints, before: Ints, times: Floats, evid: int) -> Dataset:
-    """Insert a copy of one record of each subject, at a new time and without any dose or level."""
-    starts = data.starts + np.arange(len(data.starts))
-    extended = data.with_records(np.insert(np.arange(len(data.time)), before, copied), starts, data.ids)
-    added = before + np.arange(len(before))
-    extended.time[added] = times
-    empty_records(extended, added, evid)
-    return replace(extended)  # a fresh object, without the cached flags of the records as they were
-
-
-def empty_records(data: Dataset, records: Ints, evid: int) -> None:
-    """In place, take any dose or level off these records, and give them this EVID."""
-    data.evid[records] = evid
-    data.level[records] = np.nan
-    data.censored[records] = False
-    for column in (data.switch, data.amount, data.rate, data.duration, data.additional, data.steady_state):
-        column[records] = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
-from nlmeval.engine.core import Engine, Solution
+from nlmeval.engine.core import Engine
 from nlmeval.engine.jobs import Jobs
 
 
@@ -18,15 +18,16 @@ def measure(mean: Floats, sd: Floats, lognormal: Bools, rng: np.random.Generator
         return np.where(lognormal[:, None], mean * np.exp(noise), mean + noise)
 
 
-def simulate(engine: Engine, jobs: Jobs, replicates: int, rng: np.random.Generator) -> tuple[Floats, Solution]:
-    """Simulate [wanted record, replicate] levels for a batch of jobs, with NaN where a solve failed.
-
-    Each replicate draws new random effects for each subject, which all the subject's jobs share.
-    """
+def draw_effects(jobs: Jobs, replicates: int, rng: np.random.Generator) -> Floats:
+    """Give [job, dimension, replicate] draws for a batch of jobs. Those of one subject share theirs."""
     subjects, subject = np.unique(jobs.first, return_inverse=True)
-    draws = rng.standard_normal((len(subjects), int(jobs.dimensions[0]), replicates))[subject]
-    solution = engine.run(jobs, draws, many=True)
-    return measure(solution.mean, solution.sd, engine.lognormal[jobs.wanted], rng), solution
+    return rng.standard_normal((len(subjects), int(jobs.dimensions[0]), replicates))[subject]
+
+
+def simulate(engine: Engine, jobs: Jobs, replicates: int, rng: np.random.Generator) -> Floats:
+    """Simulate [wanted record, replicate] levels for a batch of jobs, with NaN where a solve failed."""
+    solution = engine.run(jobs, draw_effects(jobs, replicates, rng), many=True)
+    return measure(solution.mean, solution.sd, engine.lognormal[jobs.wanted], rng)
 
 
 def stream(seed: int, purpose: str, *position: int) -> np.random.Generator:

@@ -81,7 +81,7 @@ def simulate_levels(engine: Engine, jobs: Jobs, rescaling: Rescaling | None, kep
         records = part.wanted
         starts = subjects.take(batch).wanted_starts
         rng = stream(seed, "replicates", int(batch[0]))
-        simulated, _ = simulate(engine, part, SIMULATIONS, rng)
+        simulated = simulate(engine, part, SIMULATIONS, rng)
         if rescaling:
             simulated = rescaling.take(rows).forward(simulated)
         usable = _replace_failures(simulated, starts)

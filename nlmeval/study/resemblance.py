@@ -229,5 +229,5 @@ def _simulated_levels(inputs: Inputs, subjects: Bools) -> Floats:
     # Unlike the engine's own batches, these do not depend on how the model is solved, so neither do the draws.
     for dimensions in np.unique(jobs.dimensions).tolist():
         batch = jobs.take(np.flatnonzero(jobs.dimensions == dimensions))
-        levels[batch.wanted], _ = simulate(engine, batch, _REPLICATES, stream(0, "restatement", dimensions))
+        levels[batch.wanted] = simulate(engine, batch, _REPLICATES, stream(0, "restatement", dimensions))
     return data.to_file_scale(levels[data.is_level].T, data.endpoint[data.is_level])

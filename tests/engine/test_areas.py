@@ -7,10 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from support import IV, ORAL, as_model, as_odes, engine_for
 
+from nlmeval.data.added_records import with_closing_records
 from nlmeval.engine import layout
 from nlmeval.engine.core import PRECISE, Engine
 from nlmeval.model.linear import is_affine
-from nlmeval.prediction.exposure import exposures, with_closing_records
+from nlmeval.prediction.exposure import exposures
 from nlmeval.specs.phrases import Window
 from nlmeval.specs.request import Request
 

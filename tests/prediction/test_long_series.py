@@ -22,7 +22,7 @@ def troughs(n_levels, seed):
     design = pl.concat([doses, pl.DataFrame({"TIME": hours + 11, "DV": 1.0})], how="diagonal").sort("TIME")
     design = design.with_columns(ID=1, WT=70, CRCL=90)
     engine = engine_for(MODEL, design)
-    levels, _ = simulate(engine, engine.subject_jobs(wanted=engine.data.is_level), 1, np.random.default_rng(seed))
+    levels = simulate(engine, engine.subject_jobs(wanted=engine.data.is_level), 1, np.random.default_rng(seed))
     return design.with_columns(DV=pl.when(pl.col("DV").is_not_null()).then(levels[:, 0].repeat(2)))
 
 

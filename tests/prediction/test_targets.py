@@ -107,7 +107,7 @@ def test_posterior_means_against_quadrature(name):
 def test_one_step_ahead_intervals_cover():
     table, model = workload("oral", 200), workload_model("oral")
     engine = engine_for(model, table)
-    values = simulate(engine, engine.subject_jobs(wanted=engine.data.is_level), 1, np.random.default_rng(3))[0]
+    values = simulate(engine, engine.subject_jobs(wanted=engine.data.is_level), 1, np.random.default_rng(3))
     levels = table["DV"].to_numpy().copy()
     levels[engine.data.is_level] = values[:, 0]
     predictive = forecast(engine_for(model, table.with_columns(DV=levels)), "posterior").predictive
@@ -162,7 +162,7 @@ def test_modes_in_kinks_match_a_search_without_derivatives():
     rows = [f"{i},{row}" for i in range(25) for row in ("0,100,.", *(f"{t},.,1" for t in (0.5, 1, 1.5, 3, 8)))]
     engine = engine_for(model, "ID,TIME,AMT,DV " + " ".join(rows))
     jobs = engine.subject_jobs(used=engine.data.is_level, wanted=engine.data.is_level)
-    engine.data.level[jobs.wanted] = simulate(engine, jobs, 1, np.random.default_rng(1))[0][:, 0]
+    engine.data.level[jobs.wanted] = simulate(engine, jobs, 1, np.random.default_rng(1))[:, 0]
     engine = type(engine)(engine.model, engine.data)
     inference = forecast(engine, "map", using="all").inference
     assert inference.found.all()
