@@ -8,7 +8,8 @@ import numpy as np
 
 from nlmeval.base.arrays import Bools, Floats
 from nlmeval.base.errors import InputError, NumericalError, counted
-from nlmeval.data.cohort import Characteristic, describe_cohort
+from nlmeval.data.characteristics import Characteristic
+from nlmeval.data.cohort import describe_cohort
 from nlmeval.data.covariates import looks_coded
 from nlmeval.data.dataset import Dataset
 from nlmeval.data.findings import Findings

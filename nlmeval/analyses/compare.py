@@ -14,6 +14,7 @@ from nlmeval.analyses.compared_models import ScoredModel, in_full, on_same_rows
 from nlmeval.analyses.comparison_remarks import data_warnings, failure_warnings, far_off_warnings
 from nlmeval.analyses.comparison_tables import criteria_table, error_percentiles, judge_each, stacked
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
+from nlmeval.analyses.inputs import describe_inputs
 from nlmeval.analyses.model_table import model_rows
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.analyses.screening import screen, screening_notes
@@ -24,7 +25,6 @@ from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import lacks_residual_error
-from nlmeval.results.base import describe_inputs
 from nlmeval.results.comparison import AVERAGE, Comparison, ModelRow, RankRow
 from nlmeval.results.records import Remark, note, warning
 from nlmeval.results.scores import BandDisagreement

@@ -14,6 +14,7 @@ from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.conclusions import feedback_warnings, pivotal_warnings
 from nlmeval.analyses.curves import curve_files
 from nlmeval.analyses.diagnostics import with_diagnostics
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.model_scores import ModelScores, score_model
 from nlmeval.analyses.remarks import count_retrospective, count_statuses, retrospective_notes, status_warnings
 from nlmeval.base.arrays import Ints
@@ -24,7 +25,6 @@ from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.evaluation import EndpointConclusion, Evaluation, FoldRow
 from nlmeval.results.records import warning
 from nlmeval.results.scores import PARTS, POOLED, WHOLE

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.remarks import dosing_notes
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints, run_starts
@@ -16,7 +17,6 @@ from nlmeval.data.findings import Count
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.information import n_preceding
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.monitoring import Alarm, Monitoring, PeriodRow, Size
 from nlmeval.results.records import warning
 from nlmeval.specs.commands import MonitorSpec

@@ -4,13 +4,13 @@ import polars as pl
 
 from nlmeval.analyses import scores
 from nlmeval.analyses.clinical import ClinicalAnswers
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.model_scores import ModelScores
 from nlmeval.analyses.remarks import count_statuses, dosing_notes, status_warnings
 from nlmeval.base.errors import InputError
 from nlmeval.data.cohort import describe_cohort, outside_range
 from nlmeval.engine.core import Engine
 from nlmeval.prediction.inference import NO_RESIDUAL_ERROR, STATE_AN_ERROR, WHAT_IS_MISSING
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.frozen import FrozenScore
 from nlmeval.scoring.criteria import exit_code, judge
 from nlmeval.scoring.outputs import scored

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.remarks import (
     count_retrospective,
     count_statuses,
@@ -22,7 +23,6 @@ from nlmeval.prediction.exposure import exposures
 from nlmeval.prediction.parameters import following_doses, parameter_table
 from nlmeval.prediction.tables import effect_table, in_file_order, prediction_table
 from nlmeval.prediction.targets import Forecast
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.predictions import Prediction
 from nlmeval.results.records import note
 from nlmeval.specs.commands import PredictSpec

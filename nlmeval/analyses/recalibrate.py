@@ -3,11 +3,11 @@
 import polars as pl
 
 from nlmeval.analyses.fit_scores import fit_scores
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.scores import describe_scores
 from nlmeval.data.dataset import Dataset
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.records import warning
 from nlmeval.results.updates import EstimateRow, Recalibration
 from nlmeval.scoring.bootstrap import Resamples

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.analyses.fit_scores import fit_scores
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.scores import describe_scores
 from nlmeval.base.arrays import Floats
@@ -21,7 +22,6 @@ from nlmeval.estimation.early_levels import early_levels
 from nlmeval.estimation.free import all_values, choose_free, with_values
 from nlmeval.estimation.objectives import objectives
 from nlmeval.model.definition import Model
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.records import warning
 from nlmeval.results.updates import BootstrapFits, EstimateRow, FailedRefit, RandomEffectsStructure, Refit
 from nlmeval.scoring.bootstrap import interval

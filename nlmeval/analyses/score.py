@@ -12,6 +12,7 @@ from nlmeval.analyses.beside_forecasts import BesideForecasts
 from nlmeval.analyses.clinical import ClinicalAnswers
 from nlmeval.analyses.covariate_cost import covariate_cost
 from nlmeval.analyses.curves import curve_files
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.model_scores import ModelScores, expected_of_people, with_all_forecasts
 from nlmeval.analyses.objectives import objective_table
 from nlmeval.analyses.point_score import score_points
@@ -32,7 +33,6 @@ from nlmeval.estimation.objectives import ExactObjective, posteriors
 from nlmeval.model.choices import Target
 from nlmeval.model.definition import Model
 from nlmeval.prediction.inference import lacks_residual_error
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.frozen import CheckRow, CovariateCost, FrozenScore
 from nlmeval.results.scores import headline
 from nlmeval.scoring.assessment import Assessment, levels_to_score, with_replicates

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from nlmeval.analyses.bound_models import require_unbound
+from nlmeval.analyses.inputs import data_warnings, describe_inputs
 from nlmeval.analyses.remarks import dosing_notes
 from nlmeval.analyses.sampling_design import sampling_design
 from nlmeval.base.arrays import Bools, Floats, Ints
@@ -19,7 +20,6 @@ from nlmeval.engine.core import Engine
 from nlmeval.engine.native.frames import WIDTH, whole_blocks
 from nlmeval.model.definition import Model
 from nlmeval.prediction import simulation
-from nlmeval.results.base import data_warnings, describe_inputs
 from nlmeval.results.files import Chunks, with_number_types
 from nlmeval.results.predictions import Simulation
 from nlmeval.results.records import Remark, note, warning

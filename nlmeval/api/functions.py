@@ -55,13 +55,14 @@ def log_warnings(result: StepResult) -> None:
 @options_after_two(PredictSpec)
 def predict(model: ModelSource, data: DataSource, spec: PredictSpec) -> Prediction:
     """Predict for the stated targets. `Study.predict` also records this, and leaves out held-out subjects."""
+    from nlmeval.analyses.inputs import with_lines_of_files
     from nlmeval.analyses.predict import predict
     from nlmeval.data.inputs import Inputs
 
     inputs = Inputs.read(load_model(model), data)
     copies = Copies.checked(spec, inputs.files)
     with workers(spec.workers):
-        return _finished(predict(inputs.model, inputs.data, spec).with_file_lines(inputs.data.source), copies)
+        return _finished(with_lines_of_files(predict(inputs.model, inputs.data, spec), inputs.data), copies)
 
 
 @options_after_two(SimulateSpec)

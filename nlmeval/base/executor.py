@@ -14,8 +14,9 @@ from threading import Semaphore
 from time import monotonic
 from typing import Generic, TypeVar
 
-from nlmeval.base import interruption
+from nlmeval.base import interruption, spelling
 from nlmeval.base.blas import one_blas_thread
+from nlmeval.base.errors import NumericalError
 from nlmeval.base.immutable import immutable
 from nlmeval.base.progress import tracked
 from nlmeval.base.settings import Settings, adopt, settings, usable_cores, using
@@ -133,6 +134,12 @@ class _InWorker(Generic[T, R]):
     def __call__(self, item: T) -> R:
         with using(self.settings):
             return self.task(item)
+
+
+def lost_worker() -> NumericalError:
+    """Make the error for a pool of processes that has broken."""
+    hint = f"if memory ran out, use fewer {spelling.option('workers')}."
+    return NumericalError("a worker process was killed, so its work is lost.", hint)
 
 
 def repetitions(task: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:

@@ -8,9 +8,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
-from nlmeval.base.executor import in_threads
+from nlmeval.base.executor import in_threads, lost_worker
 from nlmeval.base.progress import tracked
 from nlmeval.base.settings import settings, usable_cores
 
@@ -33,6 +34,8 @@ def in_forks(task: Callable[[T], R], items: Sequence[T], label: str) -> list[R]:
     pool = ProcessPoolExecutor(count, get_context("fork"), _start, (task, items))
     try:
         return list(tracked(pool.map(_run, range(len(items))), label, len(items)))
+    except BrokenExecutor:
+        raise lost_worker() from None
     finally:
         pool.shutdown(cancel_futures=True)
 

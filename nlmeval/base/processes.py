@@ -12,9 +12,8 @@ from multiprocessing.connection import Connection
 # Unlike the standard library's, loky's processes do not run the user's script again as they start.
 from loky import ProcessPoolExecutor
 
-from nlmeval.base import spelling
 from nlmeval.base.blas import ONE_THREAD
-from nlmeval.base.errors import NumericalError
+from nlmeval.base.executor import lost_worker
 
 
 @contextmanager
@@ -27,8 +26,7 @@ def new_processes(count: int) -> Iterator[Executor]:
         try:
             yield pool
         except BrokenExecutor:
-            hint = f"if memory ran out, use fewer {spelling.option('workers')}."
-            raise NumericalError("a worker process was killed, so its work is lost.", hint) from None
+            raise lost_worker() from None
         except BaseException:
             pool.shutdown(kill_workers=True)
             raise

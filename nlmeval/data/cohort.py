@@ -1,37 +1,17 @@
 """Who the subjects are, and whether the model was developed in such people."""
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 
 from nlmeval.base.arrays import Floats
 from nlmeval.base.errors import listing
-from nlmeval.base.immutable import immutable
+from nlmeval.data.characteristics import Characteristic, OutsideRange
 from nlmeval.data.columns import text_column
 from nlmeval.data.dataset import ABOVE_LIMIT, BELOW_LIMIT, Dataset
 from nlmeval.model.definition import Model
 
 SMALLEST_GROUP = 5  # subjects; a figure about fewer may identify one of them
 _CATEGORIES_SHOWN = 10  # what fits in one cell of a table
-
-
-class OutsideRange(NamedTuple):
-    """A covariate that, in some subjects, leaves the range in which the model was developed."""
-
-    covariate: str
-    range: tuple[float, float]
-    n_subjects: int
-    share: float  # of all subjects
-
-
-@immutable
-class Characteristic:
-    """One row of the table that describes a cohort."""
-
-    characteristic: str
-    value: str
-    shareable: str  # the value as a report without individuals may show it
 
 
 def numeric_covariates(model: Model, data: Dataset) -> dict[str, Floats]:

@@ -31,8 +31,8 @@ class Accuracy:
         return self.evidence[0][1]
 
 
-# Keeps a level's log score within 0.05 and its normal score within 0.04: see benchmarks/tail_accuracy.py. With fewer
-# draws behind a density, one in a thousand erred by more while meeting the goal.
+# Keeps all but about one log score in 10,000 within 0.05: see docs/validation.md. With fewer draws behind a density,
+# one in a thousand erred by more while meeting the goal.
 FULL = Accuracy(
     pilot_draws=128,
     means=((1024, 0.002), (4096, 0.0025), (16384, 0.005), (65536, math.inf)),

@@ -1,19 +1,17 @@
 """What every result has."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypedDict, TypeVar
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import polars as pl
 from pydantic import ConfigDict, JsonValue, PrivateAttr, computed_field
 
 from nlmeval.base.errors import Exit
-from nlmeval.data.dataset import ABOVE_LIMIT, Dataset
 from nlmeval.data.findings import Count
-from nlmeval.data.places import with_file_lines
-from nlmeval.model.definition import Model
 from nlmeval.model.schema import Units
 from nlmeval.results.files import Chunks, File
-from nlmeval.results.records import Record, Remark, warning
+from nlmeval.results.records import Record, Remark
 from nlmeval.specs.evidence import Evidence
 
 T = TypeVar("T")
@@ -96,12 +94,12 @@ class StepResult(Result):
                 result._contents[attribute] = getattr(type(self), attribute).conformed(content)
         return result
 
-    def with_file_lines(self, source: str) -> Self:
-        """Return a copy whose tables give each record's own file and line. It is for a result that is finished."""
+    def with_each_table(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Self:
+        """A copy in which every table that it holds has been changed in this way."""
         result = self.updated()
         for attribute, content in self._contents.items():
             if isinstance(content, pl.DataFrame):
-                result._contents[attribute] = with_file_lines(content, source)
+                result._contents[attribute] = change(content)
         return result
 
     def content_of(self, file: File[T]) -> T:
@@ -134,37 +132,6 @@ class StepResult(Result):
         # Reading a simulation back is quicker than making it again.
         result._contents = {name: each for name, each in result._contents.items() if not isinstance(each, Chunks)}
         return result
-
-
-class InputFields(TypedDict):
-    """The fields of an `Analysis` that describe what it was given."""
-
-    model_name: str
-    model_hash: str
-    units: Units
-    n_subjects: int
-    n_observations: int
-    n_censored: int
-    n_above_limit: int
-    adjustments: list[Count]
-
-
-def describe_inputs(model: Model, data: Dataset) -> InputFields:
-    return InputFields(
-        model_name=model.name,
-        model_hash=model.content_hash,
-        units=model.spec.units,
-        n_subjects=data.n_people,
-        n_observations=int(data.is_level.sum()),
-        n_censored=int((data.is_level & data.censored).sum()),
-        n_above_limit=int((data.is_level & (data.censoring == ABOVE_LIMIT)).sum()),
-        adjustments=list(data.counts),
-    )
-
-
-def data_warnings(data: Dataset) -> list[Remark]:
-    """None may be shared: they quote the file's lines, and cover all of it, sealed subjects included."""
-    return [warning(text, shareable=False) for text in data.warnings]
 
 
 class Analysis(StepResult):

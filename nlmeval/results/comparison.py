@@ -5,7 +5,7 @@ from itertools import groupby
 import polars as pl
 from pydantic import Field
 
-from nlmeval.data.cohort import Characteristic, OutsideRange
+from nlmeval.data.characteristics import Characteristic, OutsideRange
 from nlmeval.model.choices import Target
 from nlmeval.results import columns
 from nlmeval.results.files import JsonFile, Table

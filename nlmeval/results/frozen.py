@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import Field, computed_field
 
 from nlmeval.base.spelling import shell_command
-from nlmeval.data.cohort import Characteristic, OutsideRange
+from nlmeval.data.characteristics import Characteristic, OutsideRange
 from nlmeval.model.choices import Target
 from nlmeval.results import columns
 from nlmeval.results.files import ModelFile, Table

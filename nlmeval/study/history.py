@@ -4,19 +4,21 @@ import json
 from collections.abc import Iterable, Set
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.files import file_hash
-from nlmeval.identity.roster import AnyRoster, read_roster
 from nlmeval.results.base import StepResult
 from nlmeval.specs.evidence import Evidence
 from nlmeval.study.deviations import deviations
 from nlmeval.study.entry import Entry
 from nlmeval.study.manifest import Link, existing_study, require_intact, step_folder
 from nlmeval.study.summaries import read_result
+
+if TYPE_CHECKING:
+    from nlmeval.identity.roster import AnyRoster
 
 ROSTER_FILE = "subjects.json"
 FROZEN_FILE = "frozen.yaml"  # the model that a frozen score keeps, or else an evaluation
@@ -26,7 +28,7 @@ class KnownRoster(NamedTuple):
     """One version of one dataset, as a step registered it."""
 
     entry: Entry
-    roster: AnyRoster
+    roster: "AnyRoster"
     people: Ints  # each subject's number in the study
 
 
@@ -72,6 +74,8 @@ class History:
     @cached_property
     def rosters(self) -> list[KnownRoster]:
         """Each version of each dataset, newest first."""
+        from nlmeval.identity.roster import read_roster  # which `status` is spared
+
         found = []
         for entry in reversed(self.entries):
             if ROSTER_FILE in entry.outputs:

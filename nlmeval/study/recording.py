@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from nlmeval.analyses.inputs import with_lines_of_files
 from nlmeval.base.arrays import Bools
 from nlmeval.base.files import digest
 from nlmeval.data.inputs import Inputs
@@ -116,7 +117,7 @@ class Recorder(NamedTuple):
         enrolment = self.enrolment
         inputs = enrolment.inputs
         held_out = enrolment.among(enrolment.history.sealed | usage.subjects.sealed) & ~subjects
-        result = result.with_file_lines(inputs.data.source)
+        result = with_lines_of_files(result, inputs.data)
         roster: dict[str, Json] = {}
         if enrolment.uses_outcomes:
             people = enrolment.people[inputs.data.first_courses]

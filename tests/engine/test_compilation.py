@@ -155,6 +155,20 @@ def test_a_fork_has_its_own_child_and_does_not_keep_the_originals_alive(host):
 
 
 @posix_only
+def test_a_fork_does_not_wait_for_a_thread_that_was_awaiting_a_kernel(host):
+    host("""
+        import signal, threading, time
+        on_seven("double")
+        threading.Thread(target=child().stdout.readline, daemon=True).start()
+        time.sleep(0.2)
+        if (fork := os.fork()) == 0:
+            os._exit(0)
+        threading.Timer(20, os.kill, (fork, signal.SIGKILL)).start()
+        os._exit(os.waitpid(fork, 0)[1])
+    """)
+
+
+@posix_only
 def test_the_child_is_gone_when_the_host_has_exited(host):
     pid = int(host("on_seven('double'); print(child().pid)").stdout)
     with pytest.raises(ProcessLookupError):

@@ -6,6 +6,7 @@ for a while or this process exits, and it ends by itself when its input closes, 
 
 import atexit
 import contextlib
+import io
 import os
 import subprocess
 import sys
@@ -70,7 +71,9 @@ class Compiler:
     def disown(self) -> None:
         """In a fork, leave the child to the original process, and do not keep it alive by holding its input open."""
         if self._process:
-            _close_pipes(self._process)
+            for pipe in (self._process.stdin, self._process.stdout):
+                assert isinstance(pipe, io.BufferedReader | io.BufferedWriter)
+                pipe.raw.close()  # a thread that the fork lacks may hold the lock of the buffer
             self._process.poll()  # finds that it is not our child, and so will not warn that it still runs
         self._lock = threading.RLock()
         self._process = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from nlmeval.base.errors import counted
-from nlmeval.data.cohort import OutsideRange
+from nlmeval.data.characteristics import OutsideRange
 from nlmeval.report import flow, wording
 from nlmeval.report.blocks import Block, Paragraph, Plate, Table
 from nlmeval.report.figures.flow import flow_diagram
