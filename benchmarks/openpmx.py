@@ -20,8 +20,14 @@ from timing import NLMEVAL, timed
 
 import nlmeval
 
-# problem: how many datasets are timed, and how many times faster the whole process must be
-PROBLEMS = {"sparse": (5, 1.5), "datasim": (5, 2.5), "schnider": (5, 3.5), "warfarin": (3, 12), "fentanyl": (1, 20)}
+# problem: how many datasets are timed, how often each, and how many times faster the whole process must be
+PROBLEMS = {
+    "sparse": (5, 3, 1.5),
+    "datasim": (5, 3, 2.5),
+    "schnider": (5, 3, 3.5),
+    "warfarin": (3, 1, 12),
+    "fentanyl": (1, 1, 20),
+}
 API_AIM = 10  # times faster than OpenPMX's estimation alone
 NO_HIGHER = 0.1
 
@@ -102,15 +108,20 @@ def agreement(excesses):
     return Agreement(n_agreeing == len(excesses), text)
 
 
-def measured(problem, dataset):
-    """Both sides on one dataset, one after the other."""
+def measured(problem, dataset, repeats):
+    """Both sides on one dataset, in turn. Each one's median run counts."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model, data = problem.imported(dataset, folder)
         by_api(model, data, folder)  # pays for the imports, and compiles the model
-        api_seconds, api_ofv = by_api(model, data, folder)
-        ours = by_command(model, data, folder)
-        peer, estimation_seconds = theirs(problem, dataset, folder)
+        turns = [
+            (by_api(model, data, folder), by_command(model, data, folder), theirs(problem, dataset, folder))
+            for _ in range(repeats)
+        ]
+    calls, commands, peers = zip(*turns, strict=True)
+    api_seconds, api_ofv = sorted(calls)[repeats // 2]
+    ours = sorted(commands, key=lambda run: run.seconds)[repeats // 2]
+    peer, estimation_seconds = sorted(peers, key=lambda each: each[0].seconds)[repeats // 2]
     nonmem = problem.nonmem_objectives()[dataset]
     return {
         "seconds": ours.seconds,
@@ -126,11 +137,11 @@ def measured(problem, dataset):
 
 def rows(openpmx, is_asked):
     """Yield two rows for each problem: the whole process, and the API. Times are means over its first datasets."""
-    for name, (n_datasets, floor) in PROBLEMS.items():
+    for name, (n_datasets, repeats, floor) in PROBLEMS.items():
         if not is_asked(task := f"focei_{name}"):
             continue
         problem = Problem(openpmx.resolve() / "test" / name)
-        runs = pl.DataFrame([measured(problem, dataset) for dataset in range(1, n_datasets + 1)])
+        runs = pl.DataFrame([measured(problem, dataset, repeats) for dataset in range(1, n_datasets + 1)])
         mean = runs.mean().row(0, named=True)
         ours, peer = Side(mean["seconds"], mean["megabytes"]), Side(mean["peer_seconds"], mean["peer_megabytes"])
         yield Row(task, ours, floor, "OpenPMX", peer, agreement(runs["excess"]))

@@ -14,10 +14,9 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH
 from nlmeval.estimation.mixture import Mixture
 from nlmeval.estimation.weights import weigh
-from nlmeval.prediction.modes import SEARCH_BLOCKS, Modes, find_modes
+from nlmeval.prediction.modes import RIVAL_MODE, SEARCH_BLOCKS, Modes, find_modes
 
 _PILOT_POINTS = 128  # these only place the first round's draws
-_RIVAL_MODE = 12.0  # a mode whose log density is this much lower holds no weight worth drawing for
 
 
 @immutable
@@ -58,7 +57,7 @@ def place(
         placement.modes[jobs.coordinates(batch)] = modes.points[:, 0]
         # Where no mode was found, the draws start from the prior.
         modes.curvatures[~modes.found, 0] = np.eye(modes.points.shape[2])
-        n_modes = np.maximum((modes.values < modes.values[:, :1] + _RIVAL_MODE).sum(axis=1), 1)
+        n_modes = np.maximum((modes.values < modes.values[:, :1] + RIVAL_MODE).sum(axis=1), 1)
         n_modes[jobs.used_starts[batch + 1] == jobs.used_starts[batch]] = 0
         groups = []
         for count in sorted(set(n_modes.tolist()) - {0}):

@@ -13,6 +13,7 @@ from nlmeval.engine.native.frames import lane_array, whole_blocks
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import KEPT_MODES, Search
 
+RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
 SEARCH_BLOCKS = 30  # one job's search takes about as long as solving this many blocks of draws
 
 

@@ -15,12 +15,11 @@ from nlmeval.engine.jobs import Jobs
 from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import Weighing
-from nlmeval.prediction.modes import ExtraLevels, Modes
+from nlmeval.prediction.modes import RIVAL_MODE, ExtraLevels, Modes
 from nlmeval.prediction.points import EIGHTHS, standard_error
 from nlmeval.prediction.proposal import Proposal
 
 NUMBERS_AT_ONCE = 2_000_000  # keeps a thread's arrays to 16 MB
-_RIVAL_MODE = 12.0  # a mode this much higher in F holds no weight worth drawing for
 
 
 @immutable
@@ -67,7 +66,7 @@ class Weighted:
 
 def has_rival(modes: Modes) -> Bools:
     """Say which jobs have a second mode that is worth drawing for."""
-    return modes.values[:, 1] < modes.values[:, 0] + _RIVAL_MODE
+    return modes.values[:, 1] < modes.values[:, 0] + RIVAL_MODE
 
 
 def first_proposals(modes: Modes) -> Iterator[tuple[Ints, Proposal]]:
