@@ -11,6 +11,7 @@ from nlmeval.cli.generated_code import compiled_once
 from nlmeval.cli.interrupts import end_soon_after_ctrl_c
 
 _SCORING = {"score-frozen", "compare", "recalibrate", "refit", "evaluate", "monitor", "run"}
+_SOLVING = {*_SCORING, "predict", "simulate"}
 
 
 def main() -> None:
@@ -20,6 +21,9 @@ def main() -> None:
     logging.getLogger("distributed.client").disabled = True  # we report a cluster's faults ourselves, in a sentence
     end_soon_after_ctrl_c()
     startup.keep_freed_memory()
+    asked = "" if "--help" in sys.argv else "".join(sys.argv[1:2])
+    if asked in _SOLVING:
+        startup.prepare_for_the_engine()
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
     sys.setswitchinterval(0.0005)  # a thread that leaves a kernel would otherwise wait 5 ms for the interpreter
     for stream in (sys.stdout, sys.stderr):
@@ -27,6 +31,6 @@ def main() -> None:
     with startup.without_teardown(), compiled_once():
         from nlmeval.cli.application import application
 
-        if set(sys.argv[1:2]) & _SCORING and "--help" not in sys.argv:
+        if asked in _SCORING:
             startup.load_special_functions()
         application(*sys.argv[1:2])()

@@ -1,12 +1,21 @@
 """What spares the program time at its start and end. The process is its own, so unlike the API it may tune that."""
 
 import atexit
+import ctypes
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
+from pathlib import Path
+
+from nlmeval.base.settings import usable_cores
+
+_MEGABYTE = 2**20
+_BLOCK_BYTES = 7 * _MEGABYTE  # a larger block would not come from the heap
+_USUAL_BLOCKS = 4  # what a small analysis takes
 
 
 def load_special_functions() -> None:
@@ -25,15 +34,35 @@ def load_special_functions() -> None:
 
 def keep_freed_memory() -> None:
     """glibc hands each batch's arrays back to the system, and faulting them in again is a quarter of a long run."""
-    import ctypes
+    if glibc := _glibc():
+        glibc.mallopt(-1, 128 * _MEGABYTE)  # M_TRIM_THRESHOLD
+        glibc.mallopt(-2, 32 * _MEGABYTE)  # M_TOP_PAD
+        glibc.mallopt(-3, 8 * _MEGABYTE)  # M_MMAP_THRESHOLD
+        glibc.mallopt(-8, 1)  # M_ARENA_MAX: so that what one thread has freed serves the others
 
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
-    if mallopt:
-        megabyte = 2**20
-        mallopt(-1, 128 * megabyte)  # M_TRIM_THRESHOLD
-        mallopt(-2, 32 * megabyte)  # M_TOP_PAD
-        mallopt(-3, 8 * megabyte)  # M_MMAP_THRESHOLD
-        mallopt(-8, 1)  # M_ARENA_MAX: so that what one thread has freed serves the others
+
+def prepare_for_the_engine() -> None:
+    """While Python imports on one core, let another do what needs no Python: fault in the heap, and open LLVM."""
+    glibc = _glibc()
+    llvmlite = find_spec("llvmlite")
+    if not (glibc and llvmlite and llvmlite.origin and usable_cores() > 1):
+        return
+    library = Path(llvmlite.origin).parent / "binding" / "libllvmlite.so"
+    glibc.malloc.restype = ctypes.c_void_p
+
+    def prepare() -> None:
+        glibc.dlopen(bytes(library), os.RTLD_NOW)  # unlike `ctypes.CDLL`, this lets other threads run
+        blocks = [ctypes.c_void_p(glibc.malloc(_BLOCK_BYTES)) for _ in range(_USUAL_BLOCKS)]
+        for block in filter(None, blocks):
+            ctypes.memset(block, 0, _BLOCK_BYTES)
+            glibc.free(block)
+
+    threading.Thread(target=prepare, daemon=True).start()
+
+
+def _glibc() -> ctypes.CDLL | None:
+    library = ctypes.CDLL(None) if sys.platform == "linux" else None
+    return library if hasattr(library, "mallopt") else None
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Tables as files: CSV that keeps every digit and is safe to open in a spreadsheet, and Parquet."""
 
+import csv
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from pathlib import Path
@@ -41,9 +43,10 @@ def _defused(text: pl.Series) -> pl.Series:
 
 def read_written_csv(path: Path, type_of: Callable[[str], type[pl.DataType]]) -> pl.DataFrame:
     """The table that `write_csv` was given, if `type_of` gives each column's type."""
-    names = pl.read_csv(path, infer_schema=False, n_rows=0, glob=False).columns
+    with path.open(encoding="utf-8", newline="") as file:
+        names = next(csv.reader(file))
     table = pl.read_csv(path, schema={name: type_of(name) for name in names}, glob=False)
-    table.columns = pl.Series(names).str.replace(_DEFUSED, "${1}").to_list()
+    table.columns = [re.sub(_DEFUSED, r"\1", name) for name in names]
     return table.with_columns(pl.selectors.string().str.replace(_DEFUSED, "${1}"))
 
 

@@ -4,6 +4,7 @@ import json
 import platform
 import re
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import field
@@ -57,6 +58,8 @@ def _versions() -> dict[str, str]:
 
 def _release_of(library: str) -> str:
     """`importlib.metadata.version` would parse the whole file, which has long licences in it."""
+    if imported := sys.modules.get(library):
+        return str(imported.__version__)
     metadata = distribution(library).read_text("METADATA") or ""
     found = re.search(r"^Version: (\S+)", metadata, re.MULTILINE)
     return found[1] if found else version(library)
