@@ -28,8 +28,8 @@ def main():
         return not options.words or any(word in task for word in options.words)
 
     rows = chain(
-        solvers.rows(options.earlier, is_asked),
         openpmx.rows(options.openpmx, is_asked) if options.openpmx else (),
+        solvers.rows(options.earlier, is_asked),
         r_peers.rows(options.rscript, list(filter(is_asked, r_peers.TASKS)), options.seed),
     )
     raise SystemExit(not print_table(rows))

@@ -2,8 +2,8 @@
 
 from typing import TypedDict, TypeVar
 
+from nlmeval.data.characteristics import Count
 from nlmeval.data.dataset import ABOVE_LIMIT, Dataset
-from nlmeval.data.findings import Count
 from nlmeval.data.places import with_file_lines
 from nlmeval.model.definition import Model
 from nlmeval.model.schema import Units

@@ -11,9 +11,9 @@ from nlmeval.analyses.remarks import dosing_notes
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools, Floats, Ints, run_starts
 from nlmeval.base.errors import Exit, InputError, counted
+from nlmeval.data.characteristics import Count
 from nlmeval.data.chronology import Chronology
 from nlmeval.data.dataset import Dataset
-from nlmeval.data.findings import Count
 from nlmeval.engine.core import Engine
 from nlmeval.model.definition import Model
 from nlmeval.prediction.information import n_preceding

@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
-import numpy as np
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -117,34 +115,6 @@ def read_document(path: Path) -> Document:
         return parse_document(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.", "check the path.") from None
-
-
-def document_from_mapping(content: Mapping[str, Any], source: str) -> Document:
-    """Make a document from a deep copy of a mapping, with only the types that a YAML file gives.
-
-    >>> document_from_mapping({"range": (np.int64(40), np.float32(0.1)), "recode": {1: "F"}}, "x").content
-    {'range': [40, 0.1], 'recode': {'1': 'F'}}
-    """
-    document = Document(source, {}, {})
-    document.content.update(_plain_copy(content, (), document))
-    return document
-
-
-def _plain_copy(value: object, key: Key, document: Document) -> Any:
-    if len(key) > MAX_DEPTH:
-        raise document.error(key[:1], f"is nested more than {MAX_DEPTH} deep, or contains itself.")
-    if isinstance(value, np.ndarray):
-        value = list(value) if value.ndim else value[()]
-    if isinstance(value, Mapping):
-        copy = {str(name): _plain_copy(item, (*key, str(name)), document) for name, item in value.items()}
-        if len(copy) < len(value):
-            raise document.error(key, "has a key twice, as text and as a number.", "keep one.")
-        return copy
-    if isinstance(value, list | tuple):
-        return [_plain_copy(item, (*key, position), document) for position, item in enumerate(value)]
-    if isinstance(value, np.floating):
-        return float(np.format_float_scientific(value))  # so that a 32-bit 0.1 stays 0.1
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def parse_document(text: str | bytes, source: str) -> Document:

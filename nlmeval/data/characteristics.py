@@ -1,4 +1,4 @@
-"""What is stored of a cohort: its characteristics, and where it leaves the range of a model."""
+"""What is stored of a cohort: its characteristics, what reading it adjusted, and where it leaves a model's range."""
 
 from typing import NamedTuple
 
@@ -21,3 +21,12 @@ class Characteristic:
     characteristic: str
     value: str
     shareable: str  # the value as a report without individuals may show it
+
+
+@immutable
+class Count:
+    """How many records, cells or subjects were excluded or adjusted in one way."""
+
+    what: str
+    number: int
+    shareable: str  # `what` as a report without individuals may show it

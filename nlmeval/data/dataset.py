@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nlmeval.base.arrays import Bools, Floats, Ints, owners, run_starts, select_lists
-from nlmeval.data.findings import Count, Intake
+from nlmeval.data.characteristics import Count
+from nlmeval.data.findings import Intake
 from nlmeval.data.places import place_of_line
 from nlmeval.data.text_columns import TextColumns
 

@@ -7,16 +7,7 @@ import polars as pl
 
 from nlmeval.base.arrays import Ints
 from nlmeval.base.errors import InputError, listing
-from nlmeval.base.immutable import immutable
-
-
-@immutable
-class Count:
-    """How many records, cells or subjects were excluded or adjusted in one way."""
-
-    what: str
-    number: int
-    shareable: str  # `what` as a report without individuals may show it
+from nlmeval.data.characteristics import Count
 
 
 class Search(NamedTuple):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nlmeval.base.documents import Document, Key, document_from_mapping, read_document
+from nlmeval.base.documents import Document, Key, read_document
 from nlmeval.base.errors import InputError
 from nlmeval.base.files import digest, file_hash
+from nlmeval.base.mappings import document_from_mapping
 from nlmeval.data.description import Description
 from nlmeval.data.frames import is_frame
 from nlmeval.data.joining.inheritance import table_description, table_document, with_keys_of_the_whole

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from nlmeval.base.documents import document_from_mapping, read_document
+from nlmeval.base.documents import read_document
 from nlmeval.base.errors import InputError, near_miss
+from nlmeval.base.mappings import document_from_mapping
 from nlmeval.model.definition import Model
 
 # The path of a model file, a built-in model's name, the keys of a model file, or a model that is already loaded.

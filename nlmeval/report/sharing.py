@@ -8,9 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from nlmeval.base.errors import counted
-from nlmeval.data.characteristics import OutsideRange
+from nlmeval.data.characteristics import Count, OutsideRange
 from nlmeval.data.cohort import SMALLEST_GROUP
-from nlmeval.data.findings import Count
 from nlmeval.report.small_groups import without_small_scores
 from nlmeval.results.base import Analysis, StepResult
 from nlmeval.results.comparison import Comparison, ModelRow

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import ConfigDict, JsonValue, PrivateAttr, computed_field
 
 from nlmeval.base.errors import Exit
-from nlmeval.data.findings import Count
+from nlmeval.data.characteristics import Count
 from nlmeval.model.schema import Units
 from nlmeval.results.files import Chunks, File
 from nlmeval.results.records import Record, Remark

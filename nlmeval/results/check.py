@@ -3,8 +3,7 @@
 from pydantic import Field, JsonValue, computed_field
 
 from nlmeval.base.errors import Exit, listing
-from nlmeval.data.characteristics import Characteristic
-from nlmeval.data.findings import Count
+from nlmeval.data.characteristics import Characteristic, Count
 from nlmeval.data.needs import Need
 from nlmeval.results.base import Messages, Result
 from nlmeval.results.records import Record

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar, overload
 
 import polars as pl
 
 from nlmeval.base.immutable import immutable
-from nlmeval.model.definition import Model
-from nlmeval.model.loading import load_model
 from nlmeval.results.records import Columns
 from nlmeval.results.table_files import read_written_csv, without_nan, write_csv, write_parquet
+
+if TYPE_CHECKING:
+    from nlmeval.model.definition import Model
 
 T = TypeVar("T")
 
@@ -134,13 +135,15 @@ def with_number_types(table: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([typed(column) for column in table])
 
 
-class ModelFile(File[Model]):
+class ModelFile(File["Model"]):
     suffix = ".yaml"
 
-    def write(self, content: Model, path: Path) -> None:
+    def write(self, content: "Model", path: Path) -> None:
         path.write_bytes(content.to_yaml().encode())
 
-    def read(self, path: Path) -> Model:
+    def read(self, path: Path) -> "Model":
+        from nlmeval.model.loading import load_model  # with NumPy, which `status` is spared
+
         return load_model(path)
 
 

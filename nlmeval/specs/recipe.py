@@ -1,17 +1,19 @@
 """An update as a procedure, which an updated model records so that it can be repeated on other subjects."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field, JsonValue, SkipValidation, model_validator
 
 from nlmeval.base.documents import Document, Section
 from nlmeval.base.errors import InputError
 from nlmeval.model.choices import Weight
-from nlmeval.model.definition import Model
 from nlmeval.model.schema import FORMAT_VERSION
 from nlmeval.specs.groups import Aiming, Mattering, Recalibrating, Refitting
 from nlmeval.specs.request import Targeting
+
+if TYPE_CHECKING:
+    from nlmeval.model.definition import Model
 
 UpdateKind = Literal["recalibration", "refit"]
 ModelContent = dict[str, JsonValue]  # the keys of a model file
@@ -28,8 +30,8 @@ class Selection(Section):
     all_endpoints: bool = False  # if not, the first endpoint decided
     goals: Aiming | None = None  # if the metric needs any
 
-    def load_models(self) -> list[Model]:
-        return [Model.from_content(content, str(content["name"])) for content in self.models]
+    def load_models(self) -> list["Model"]:
+        return [_as_model(content, str(content["name"])) for content in self.models]
 
 
 class AdviceTaken(Section):
@@ -59,7 +61,7 @@ class Recipe(Section):
         return own | {"procedure": group.from_stored(content)}
 
     @classmethod
-    def of(cls, model: Model) -> "Recipe":
+    def of(cls, model: "Model") -> "Recipe":
         """How this updated model was made."""
         provenance = model.spec.provenance
         assert provenance is not None
@@ -72,5 +74,11 @@ class Recipe(Section):
     def stored(self) -> dict[str, JsonValue]:
         return {"kind": self.kind} | self.procedure.stored() | self.model_dump(exclude_defaults=True)
 
-    def edited_model(self) -> Model | None:
-        return Model.from_content(self.edited, f"{self.edited['name']} (as edited)") if self.edited else None
+    def edited_model(self) -> "Model | None":
+        return _as_model(self.edited, f"{self.edited['name']} (as edited)") if self.edited else None
+
+
+def _as_model(content: ModelContent, source: str) -> "Model":
+    from nlmeval.model.definition import Model  # with NumPy, which `status` is spared
+
+    return Model.from_content(content, source)

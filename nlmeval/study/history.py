@@ -6,9 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from nlmeval.base.arrays import Ints
 from nlmeval.base.files import file_hash
 from nlmeval.results.base import StepResult
 from nlmeval.specs.evidence import Evidence
@@ -18,6 +15,7 @@ from nlmeval.study.manifest import Link, existing_study, require_intact, step_fo
 from nlmeval.study.summaries import read_result
 
 if TYPE_CHECKING:
+    from nlmeval.base.arrays import Ints
     from nlmeval.identity.roster import AnyRoster
 
 ROSTER_FILE = "subjects.json"
@@ -29,7 +27,7 @@ class KnownRoster(NamedTuple):
 
     entry: Entry
     roster: "AnyRoster"
-    people: Ints  # each subject's number in the study
+    people: "Ints"  # each subject's number in the study
 
 
 def union(sets: Iterable[Set[int]]) -> set[int]:
@@ -74,7 +72,9 @@ class History:
     @cached_property
     def rosters(self) -> list[KnownRoster]:
         """Each version of each dataset, newest first."""
-        from nlmeval.identity.roster import read_roster  # which `status` is spared
+        import numpy as np  # `status` is spared these
+
+        from nlmeval.identity.roster import read_roster
 
         found = []
         for entry in reversed(self.entries):

@@ -7,7 +7,7 @@ from typing import TypeVar
 from nlmeval.base import spelling
 from nlmeval.base.arrays import Bools
 from nlmeval.base.errors import counted
-from nlmeval.data.findings import Count
+from nlmeval.data.characteristics import Count
 from nlmeval.data.inputs import Inputs
 from nlmeval.results.base import Analysis
 from nlmeval.results.records import Remark, warning

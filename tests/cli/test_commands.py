@@ -41,6 +41,16 @@ def test_a_warm_run_needs_no_compiler(desk):
     assert not imported & {"numba", "scipy", "nlmeval.cli.nonmem"}
 
 
+def test_status_needs_no_numpy(desk):
+    desk.write(model=LOG, data=log_cohort(12))
+    desk.run("score-frozen model.yaml data.csv --target typical --holdout 0.3")
+    desk.run("recalibrate model.yaml data.csv")
+    command = [sys.executable, "-X", "importtime", "-m", "nlmeval", "status"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "nlmeval evaluate" in output.stdout
+    assert "numpy" not in {line.split("|")[-1].strip() for line in output.stderr.splitlines()}
+
+
 def test_a_report_loads_neither_scipy_nor_the_engine():
     code = "import sys, nlmeval.api.reporting; print(*sys.modules)"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -5,9 +5,8 @@ import pytest
 from reading import PLAIN, SEX, WEIGHT
 from support import as_model
 
-from nlmeval.data.characteristics import Characteristic, OutsideRange
+from nlmeval.data.characteristics import Characteristic, Count, OutsideRange
 from nlmeval.data.cohort import describe_cohort, outside_range
-from nlmeval.data.findings import Count
 from nlmeval.data.reader import read_dataset
 
 
