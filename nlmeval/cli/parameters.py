@@ -34,10 +34,10 @@ def _all_values(context: click.Context, parameter: click.Parameter, values: Sequ
 
 
 def _only_value(context: click.Context, parameter: click.Parameter, values: Sequence[object]) -> object:
-    name = str(parameter.name)
     distinct = list(dict.fromkeys(values))
-    with reporting_errors():
-        if len(distinct) > 1:
+    if len(distinct) > 1:
+        name = str(parameter.name)
+        with reporting_errors():  # click calls this before the command begins
             given = " and ".join(spelling.option(name, value) for value in distinct)
             fault = f"{spelling.option(name)} takes one value, but is given more than once: {given}."
             raise InputError(fault, "keep one.")

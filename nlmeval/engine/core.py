@@ -31,7 +31,7 @@ _TYPICALLY = "at its typical values"
 # Rough costs, in events of a closed form. They only decide how jobs are divided into batches.
 _EFFORTS = {"closed_form": 1, "linear": 1, "transit": 5, "ode": 30}  # an ODE takes several steps of twelve stages
 _STEADY_STATE_EFFORT = 12  # the search solves a dosing interval several times
-_BRIEF_EFFORT = 100_000  # milliseconds without the ODE solver: too short to need a thread for the sake of Ctrl-C
+_BRIEF_EFFORT = 100_000  # without the ODE solver, too soon done to need a thread for the sake of Ctrl-C
 _BLOCKS_PER_POINT = 4  # one point is one block; counting more makes smaller batches for the threads to share
 
 

@@ -1,7 +1,7 @@
 """Have numba only write each function's LLVM code, and link that once for a whole kernel.
 
 Left to itself it links every function with all that it calls, and makes machine code of each that is never run here.
-That would be two thirds of a first run.
+That would be two thirds of the time that the ODE solver takes to compile.
 """
 
 from typing import Any

@@ -38,7 +38,7 @@ class Drawing(NamedTuple):
 
 
 def drawings(plates: Sequence[Plate], png: bool, small_png: bool) -> dict[str, Drawing]:
-    """Draw the figures, by name. Only one is drawn at a time, but meanwhile other threads pack the pixels of others."""
+    """Draw the figures, by name. A process draws one at a time, while its other threads pack the pixels of others."""
 
     def draw(plate: Plate) -> Drawing:
         pixels = _pixels(plate) if png or small_png else None
