@@ -235,9 +235,7 @@ class Binding:
 
     def _record_frame(self, window: tuple[float, float, int]) -> layout.Records:
         data = self._data
-        inputs_change = np.zeros(len(data.time), np.bool_)
-        for columns in (data.covariates, self._effects.slots):
-            inputs_change[1:] |= (columns[1:] != columns[:-1]).any(axis=1)
+        occasion = _run_numbers(self._effects.slots)
         with np.errstate(all="ignore"):  # the logarithm is taken of every record, and kept only where it is meant
             outcome = np.where(self.lognormal, np.log(data.level), data.level)
         rows = self._rows.data
@@ -251,7 +249,8 @@ class Binding:
             next_share=self._rows.next_share,
             outcome=outcome,
             slots=self._effects.slots,
-            stretch=np.cumsum(inputs_change),
+            stretch=occasion + _run_numbers(data.covariates),
+            occasion=occasion,
             window_start=start,
             window_end=end,
             window_endpoint=endpoint,
@@ -265,6 +264,13 @@ class Binding:
             "compartment": places[np.where(data.is_dose, data.compartment, 0)],
             "switch": np.sign(data.switch) * (places[np.abs(data.switch) - 1] + 1),
         }
+
+
+def _run_numbers(table: Floats | Ints) -> Ints:
+    """Number the runs of rows that are alike."""
+    changes = np.zeros(len(table), np.bool_)
+    changes[1:] = (table[1:] != table[:-1]).any(axis=1)
+    return np.cumsum(changes)
 
 
 def _dosed(model: Model, data: Dataset, chosen: Bools) -> set[str]:

@@ -12,6 +12,8 @@ from nlmeval.engine.routines import Body, Depots, Place
 from nlmeval.model.definition import CovariateInput, Model
 from nlmeval.model.program import Program
 
+_OCCASION, _STRETCH, _MOMENT = range(3)
+
 
 class CompiledModel(NamedTuple):
     """The routines of `layout.Equations`, and the lengths of the arrays that they need."""
@@ -37,11 +39,13 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
     first_history = len(inputs)
     inputs += map(CovariateInput, history_inputs(model.program))
     moving = {"t", *model.compartments, *moving_inputs(model.program)}
+    lasting = {*model.spec.parameters, *model.spec.random_effects}
     roots = {root for results in outputs.values() for root in results if root is not None}
     needed = program.graph.needed(roots)
 
     given: dict[int, Place] = {}
-    varying: set[int] = set()  # the nodes that depend on time or amounts
+    # Each node is computed as seldom as it can be: for each occasion, for each stretch of records, or at each moment.
+    pace: dict[int, int] = {}
     for index in needed:
         node = nodes[index]
         if node.name in model.compartments:
@@ -49,14 +53,18 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
         elif node.name:
             category = node.text if node.operation == "is" else None
             given[index] = ("values", inputs.index(CovariateInput(node.name, category)))
-        if node.name in moving or varying.intersection(node.operands):
-            varying.add(index)
+        own = _MOMENT if node.name in moving else _STRETCH if node.name and node.name not in lasting else _OCCASION
+        pace[index] = max([own, *(pace[operand] for operand in node.operands)])
 
-    # The rest is computed once per stretch of records, by `setup`, and stored after the inputs.
-    read_later = {*roots, *(operand for index in varying for operand in nodes[index].operands)}
-    derived = [index for index in sorted(read_later - varying) if nodes[index].operands]
+    # What the slower routines compute for the quicker ones is stored after the inputs.
+    read_later = roots | {each for index in needed for each in nodes[index].operands if pace[each] < pace[index]}
+    derived = [index for index in sorted(read_later) if pace[index] < _MOMENT and nodes[index].operands]
     stored = {index: ("values", len(inputs) + position) for position, index in enumerate(derived)}
-    bodies = {"setup": Body(given, list(stored.items()))}
+    of_occasion, of_stretch = ({i: stored[i] for i in derived if pace[i] == each} for each in (_OCCASION, _STRETCH))
+    bodies = {
+        "take_effects": Body(given, list(of_occasion.items())),
+        "setup": Body(given | of_occasion, list(of_stretch.items())),
+    }
     for name, results in outputs.items():
         bodies[name] = Body(given | stored, [(root, ("results", position)) for position, root in enumerate(results)])
     depots = Depots(method.depots, bodies.pop("depots", Body({}, [])))

@@ -180,6 +180,7 @@ class Records(Frame):
     covariates: Floats
     slots: Ints  # for each record and random effect, which coordinate of a draw it reads
     stretch: Ints  # numbers the runs of records that have the same covariates and slots
+    occasion: Ints  # and those that have the same slots
     window_start: float
     window_end: float
     window_endpoint: int
@@ -188,10 +189,11 @@ class Records(Frame):
 class Equations(Frame):
     """A compiled model. Each routine takes (values, amounts, results).
 
-    `values` holds t, the parameters, the covariates, the random effects and `Solver.history`, then what `setup` derives
-    from them.
+    `values` holds t, the parameters, the covariates, the random effects and `Solver.history`, then what the first two
+    routines derive from them.
     """
 
+    take_effects: Routine  # all that follows from the parameters and the random effects alone
     setup: Routine
     initial: Routine
     kinetics: Routine  # a closed form's parameters, or the derivatives
@@ -281,6 +283,9 @@ class Schedule(Frame):
     size: Floats
     rate: Floats
     start: Floats  # the time at which each begins
+    # While they are replayed
+    step: int
+    may_run_on: int  # whether the kernel that advances the amounts may take the following steps too
 
 
 class Linear(Frame):
@@ -357,6 +362,7 @@ class Solver(Frame):
     # The state
     record: int
     stretch: int
+    occasion: int
     stale: int  # whether an exact method must read its parameters again
     has_new_dose: int  # whether a `last_dose` has changed
     values: LaneArray

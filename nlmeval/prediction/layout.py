@@ -36,6 +36,7 @@ class Search(Frame):
     deviances: LaneArray
     locations: LaneArray  # [level, block]
     sds: LaneArray
+    sums: LaneArray  # [dimension, block]
     point: Floats
     centre: Floats
     gradient: Floats

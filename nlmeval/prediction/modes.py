@@ -74,6 +74,7 @@ def search_frame(engine: Engine, jobs: Jobs, parameters: Floats | None, **output
         deviances=lane_array(blocks),
         locations=lane_array(most_levels * blocks),
         sds=lane_array(most_levels * blocks),
+        sums=lane_array(n * blocks),
         **{name: np.zeros(n) for name in vectors},
         **{name: np.zeros(n * n) for name in matrices},
         **outputs,

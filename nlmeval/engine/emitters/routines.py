@@ -24,7 +24,7 @@ def assembly(nodes: Sequence[Node], bodies: dict[str, Body], hazards: Hazards, d
     """Write a routine for each body, and the four for the body named `kinetics`. Only the ODE solver has `depots`."""
     module = ir.Module()
     for name, body in bodies.items():
-        routine = Writer(module, name, calls_functions=name == "setup")
+        routine = Writer(module, name, calls_functions=name in ("take_effects", "setup"))
         _store_results(routine, body, _values(routine, nodes, body))
     stages = Writer(module, "stages", calls_functions=True)
     if depots:

@@ -5,7 +5,9 @@ import math
 from nlmeval.engine.kernels.common import finite, log_normal_cdf
 from nlmeval.engine.layout import Batch, JobList, Solver
 from nlmeval.engine.native.frames import Lanes
-from nlmeval.engine.native.lanes import call, compiled, inlined, log, splat, where
+from nlmeval.engine.native.lanes import anywhere, call, compiled, inlined, log, splat, where
+
+_LARGEST_PRODUCT = 1e50  # of SDs; one more can then be anywhere from 1e-250 to 1e250
 
 
 @compiled
@@ -25,16 +27,22 @@ def location(solver: Solver, record: int) -> Lanes:
 
 
 @inlined
+def _misfit(outcome: float, prediction: Lanes, sd: Lanes, side: int) -> Lanes:
+    z = (outcome - prediction) / sd
+    if side == 0:
+        return z * z
+    return -2.0 * log_normal_cdf(side * where(prediction >= math.inf, -math.inf, z))
+
+
+@inlined
 def level_deviance(outcome: float, prediction: Lanes, sd: Lanes, side: int) -> Lanes:
     """Return one level's −2 log likelihood, without the 2π constant. `side` is its `censoring`.
 
     With z = (outcome − prediction) / sd, it is z² + 2 log sd. Below a limit it is −2 log Φ(z), which is method M3 of
     Beal (2001), J Pharmacokinet Pharmacodyn 28:481, and above one −2 log Φ(−z).
     """
-    z = (outcome - prediction) / sd
-    if side == 0:
-        return z * z + 2.0 * log(sd)
-    return -2.0 * log_normal_cdf(side * where(prediction >= math.inf, -math.inf, z))
+    misfit = _misfit(outcome, prediction, sd, side)
+    return misfit + 2.0 * log(sd) if side == 0 else misfit
 
 
 @compiled
@@ -42,10 +50,17 @@ def deviance(solver: Solver, jobs: JobList, job: int) -> Lanes:
     """Return the sum of `level_deviance` over the job's levels, which is infinite where they are impossible."""
     records = solver.records
     total = splat(0.0)
+    sds = splat(1.0)  # their product takes one logarithm for many levels
     for position in range(jobs.used_starts[job], jobs.used_starts[job + 1]):
         record = jobs.used[position]
         sd = solver.sd[record - solver.first]
-        total += level_deviance(records.outcome[record], location(solver, record), sd, records.censoring[record])
+        total += _misfit(records.outcome[record], location(solver, record), sd, records.censoring[record])
+        if records.censoring[record] == 0:
+            if anywhere((sds < 1.0 / _LARGEST_PRODUCT) | (sds > _LARGEST_PRODUCT)):
+                total += 2.0 * log(sds)
+                sds = splat(1.0)
+            sds *= sd
+    total += 2.0 * log(sds)
     return where(finite(total), total, math.inf)
 
 

@@ -16,6 +16,7 @@ from nlmeval.engine.kernels.modes import (
     find_modes,
     is_valid,
 )
+from nlmeval.engine.kernels.schedule import run_on
 from nlmeval.engine.layout import INVALID_PARAMETER, SPAN, Solver
 from nlmeval.engine.native.frames import LaneArray, Lanes
 from nlmeval.engine.native.lanes import (
@@ -232,6 +233,25 @@ def _read_parameters(solver: Solver, n: int, n_depots: int) -> None:
     solver.stale = 0
 
 
+@inlined
+def _advance_far(solver: Solver, n: int, n_depots: int) -> None:
+    while True:
+        _advance(solver, n, n_depots)
+        if not run_on(solver):
+            return
+
+
+@inlined
+def _advance_by_size(solver: Solver, n: int, n_depots: int) -> None:
+    """Constant counts let the compiler unroll the loops."""
+    if n == 1:
+        _advance_far(solver, 1, n_depots)
+    elif n == 2:
+        _advance_far(solver, 2, n_depots)
+    else:
+        _advance_far(solver, 3, n_depots)
+
+
 def advance(solver: Solver) -> None:
     """Advance the amounts by the span on the solver's clock or, if it is `summing`, sum intervals of that length."""
     n_depots = solver.model.has_depot
@@ -240,12 +260,10 @@ def advance(solver: Solver) -> None:
         _read_parameters(solver, n, n_depots)
     if solver.summing:
         _sum_intervals(solver, n, n_depots)
-    elif n == 1:  # a constant count lets the compiler unroll the loops
-        _advance(solver, 1, n_depots)
-    elif n == 2:
-        _advance(solver, 2, n_depots)
+    elif n_depots:
+        _advance_by_size(solver, n, 1)
     else:
-        _advance(solver, 3, n_depots)
+        _advance_by_size(solver, n, 0)
     if solver.any_off:
         for i in range(solver.model.n_compartments):
             solver.amounts[i] *= solver.on[i]

@@ -110,7 +110,7 @@ def _observe(solver: Solver, record: int) -> None:
 @inlined
 def _begin(solver: Solver) -> None:
     """Forget the last solve."""
-    solver.stretch = -1  # matches no record, so the first one's inputs are read
+    solver.stretch = solver.occasion = -1  # matches no record, so the first one's inputs are read
     solver.failure = 0
     solver.needs_search = 0
     solver.stiff = 0

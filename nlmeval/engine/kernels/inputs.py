@@ -15,6 +15,23 @@ def take_inputs(solver: Solver, record: int) -> None:
         set_up(solver, record)
 
 
+@inlined
+def _take_effects(solver: Solver, record: int) -> None:
+    """The random effects are the Cholesky factor times the standard normal draws."""
+    model = solver.model
+    solver.occasion = solver.records.occasion[record]
+    n = model.n_effects
+    effects = after(solver.values, FIRST_PARAMETER + model.n_parameters + model.n_covariates)
+    for row in range(n):
+        effect = splat(0.0)
+        for column in range(row + 1):
+            loading = solver.parameters[model.first_loading + row * n + column]
+            if loading != 0.0:
+                effect += loading * solver.draws[solver.records.slots[record * n + column]]
+        effects[row] = effect
+    call(model.take_effects, (solver.values, solver.amounts, solver.results))
+
+
 @compiled
 def set_up(solver: Solver, record: int) -> None:
     """Compute all that follows from the record's covariates and occasions."""
@@ -27,17 +44,8 @@ def set_up(solver: Solver, record: int) -> None:
         cutoff = solver.cutoff + model.known_early[covariate]
         last_known = min(record, cutoff) if model.measured[covariate] else record
         covariates[covariate] = records.covariates[last_known * model.n_covariates + covariate]
-
-    # The random effects are the Cholesky factor times the standard normal draws.
-    n = model.n_effects
-    effects = after(covariates, model.n_covariates)
-    for row in range(n):
-        effect = splat(0.0)
-        for column in range(row + 1):
-            loading = solver.parameters[model.first_loading + row * n + column]
-            if loading != 0.0:
-                effect += loading * solver.draws[records.slots[record * n + column]]
-        effects[row] = effect
+    if records.occasion[record] != solver.occasion:
+        _take_effects(solver, record)
     call(model.setup, (solver.values, solver.amounts, solver.results))
     solver.stale = 1
 

@@ -53,6 +53,7 @@ def advance(solver: Solver) -> None:
     if linear.is_standard:
         if linear.has_scales:
             _scale(solver, False)
+            solver.schedule.may_run_on = 0  # later doses would not be scaled
         call(linear.closed_form, (solver,))
         if linear.has_scales:
             _scale(solver, True)

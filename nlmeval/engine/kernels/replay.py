@@ -3,6 +3,7 @@
 from nlmeval.engine.kernels.doses import size_of_bolus
 from nlmeval.engine.kernels.inputs import set_up
 from nlmeval.engine.kernels.observation import observe, read_area
+from nlmeval.engine.kernels.schedule import begin_move, end_move
 from nlmeval.engine.kernels.steady_state import set_aside, sum_intervals, take_back
 from nlmeval.engine.kernels.trains import restart
 from nlmeval.engine.layout import (
@@ -14,7 +15,6 @@ from nlmeval.engine.layout import (
     READ_AREA,
     RESTART,
     SET_ASIDE,
-    SPAN,
     TAKE_INPUTS,
     Solver,
 )
@@ -39,14 +39,17 @@ def replay(solver: Solver) -> bool:
     schedule = solver.schedule
     for i in range(solver.model.n_compartments):
         solver.inflow[i] = 0.0
-    for step in range(schedule.n_steps):
+    schedule.step = 0
+    while schedule.step < schedule.n_steps:
+        step = schedule.step
         kind = schedule.kind[step]
         target = schedule.target[step]
         if kind == MOVE:
-            solver.clock[SPAN] = schedule.size[step]
-            solver.inflow[target] = schedule.rate[step]
+            begin_move(solver)
+            schedule.may_run_on = 1
             call(solver.model.advance, (solver,))
-            solver.inflow[target] = 0.0
+            schedule.may_run_on = 0
+            end_move(solver)
         elif kind == GIVE:
             if not _give(solver, target, schedule.size[step]):
                 return False
@@ -58,10 +61,9 @@ def replay(solver: Solver) -> bool:
             restart(solver, target)
         elif kind == MEASURE:
             solver.clock[NOW] = schedule.start[step]
-            solver.clock[SPAN] = schedule.size[step]
-            solver.inflow[target] = schedule.rate[step]
+            begin_move(solver)
             call(solver.model.move_through_window, (solver,))
-            solver.inflow[target] = 0.0
+            end_move(solver)
         elif kind == READ_AREA:
             read_area(solver, target)
         elif kind == SET_ASIDE:
@@ -71,4 +73,5 @@ def replay(solver: Solver) -> bool:
             if solver.needs_search:
                 return False
             take_back(solver, target)
+        schedule.step += 1
     return not solver.failure

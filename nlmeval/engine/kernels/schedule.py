@@ -4,7 +4,7 @@ Unless a lag or a duration is random, every draw has the same doses at the same 
 lists its steps, and `events` follows that list for the others. A solve that meets anything unusual leaves no list.
 """
 
-from nlmeval.engine.layout import BOLUS, DURATION, GIVE, NOW, RECORD, Solver
+from nlmeval.engine.layout import BOLUS, DURATION, GIVE, MOVE, NOW, RECORD, SPAN, Solver
 from nlmeval.engine.native.frames import LaneArray
 from nlmeval.engine.native.lanes import compiled, inlined
 
@@ -76,3 +76,38 @@ def note_start(solver: Solver, doses: LaneArray) -> None:
         is_own_row = record <= solver.last  # the further shares of a divided dose have no inputs
         solver.schedule.is_open &= is_own_row and solver.records.stretch[record] == solver.stretch
     note_step(solver, GIVE, record, doses[BOLUS][0], 0.0)
+
+
+@inlined
+def begin_move(solver: Solver) -> None:
+    """Set the span and the inflow of the present step."""
+    schedule = solver.schedule
+    solver.clock[SPAN] = schedule.size[schedule.step]
+    solver.inflow[schedule.target[schedule.step]] = schedule.rate[schedule.step]
+
+
+@inlined
+def end_move(solver: Solver) -> None:
+    """Stop the inflow of the present step."""
+    solver.inflow[solver.schedule.target[solver.schedule.step]] = 0.0
+
+
+@inlined
+def run_on(solver: Solver) -> bool:
+    """After a move, begin the next one, unless more than a known bolus comes first. Say whether it has begun.
+
+    A call for each move would take as long as the closed form does.
+    """
+    schedule = solver.schedule
+    if not schedule.may_run_on:
+        return False
+    step = schedule.step + 1
+    has_bolus = step < schedule.n_steps and schedule.kind[step] == GIVE and not schedule.has_random_sizes
+    if step + has_bolus == schedule.n_steps or schedule.kind[step + has_bolus] != MOVE:
+        return False
+    if has_bolus:
+        solver.amounts[solver.records.compartment[schedule.target[step]]] += schedule.size[step]
+    end_move(solver)
+    schedule.step = step + has_bolus
+    begin_move(solver)
+    return True

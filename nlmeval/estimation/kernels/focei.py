@@ -40,10 +40,21 @@ def _use_set(a: Approximation, parameter_set: int) -> None:
 
 
 @compiled
+def _log_determinant(a: Approximation, matrix: Floats) -> float:
+    """NaN unless the matrix is positive definite."""
+    w = a.search
+    if not cholesky(matrix, w.factor, w.n):
+        return math.nan
+    total = 0.0
+    for i in range(w.n):
+        total += math.log(w.factor[i * w.n + i])
+    return 2.0 * total
+
+
+@compiled
 def _exact_ratio(a: Approximation, expected_log_determinant: float) -> float:
     """The determinant of the exact curvature over that of the expected one; 0 if it is not positive."""
-    w = a.search
-    ratio = math.exp(cholesky(w.exact, w.factor, w.n) - expected_log_determinant)
+    ratio = math.exp(_log_determinant(a, a.search.exact) - expected_log_determinant)
     return 0.0 if math.isnan(ratio) else ratio
 
 
@@ -53,7 +64,7 @@ def _terms(a: Approximation, point: Floats, gradient: Floats) -> tuple[float, fl
     w = a.search
     value = expand(w, point, gradient)
     information(w, w.metric)
-    log_determinant = cholesky(w.metric, w.factor, w.n)
+    log_determinant = _log_determinant(a, w.metric)
     if a.laplace:
         exact_hessian(w, point, w.exact)
         ratio = _exact_ratio(a, log_determinant)
@@ -85,7 +96,7 @@ def _find_adjoint(a: Approximation, log_determinant: float) -> None:
         w.work[d] = (_terms(a, w.trial, w.trial_gradient)[1] - log_determinant) / _SHIFT
         for j in range(n):
             w.hessian[d * n + j] = (w.trial_gradient[j] - w.gradient[j]) / _SHIFT
-    if math.isnan(cholesky(w.hessian, a.mode_factor, n)):
+    if not cholesky(w.hessian, a.mode_factor, n):
         cholesky(w.metric, a.mode_factor, n)
     solve_with(a.mode_factor, w.work, a.adjoint, n)
 
@@ -109,7 +120,7 @@ def _start_stretch_scores(a: Approximation, scores: Floats) -> None:
     w = a.search
     exact_share = 0.0
     if a.laplace:
-        ratio = _exact_ratio(a, cholesky(w.metric, w.factor, w.n))
+        ratio = _exact_ratio(a, _log_determinant(a, w.metric))
         exact_share = min(2.0 * ratio * ratio / (ratio * ratio + _FLATTEST**2), 1.0)
     if exact_share > 0.0:
         _subtract_inverse(a, scores, w.exact, 2.0 * exact_share)

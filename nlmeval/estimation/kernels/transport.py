@@ -78,7 +78,7 @@ def _solve_step(f: Following, job: int, stage: int, frame: Floats) -> None:
             _add_row(f, after(line, 2), residual, scale, after(f.row_targets, (row * f.n_stages + stage) * (n + 1)))
     for i in range(n):
         f.curvature[i * n + i] *= 1.0 + _RIDGE
-    if math.isnan(cholesky(f.curvature, f.factor, n)):
+    if not cholesky(f.curvature, f.factor, n):
         f.factor[0] = math.nan
     for column in range(n + 1):
         solve_with(f.factor, after(f.sums, column * n), after(f.step, column * n), n)

@@ -82,7 +82,7 @@ def descend(w: Search, goal: float, n_known: int) -> float:
         return value
     information(w, w.metric)
     for _ in range(100 + 5 * n):
-        if math.isnan(cholesky(w.metric, w.factor, n)):  # only by overflow; fall back on steepest descent
+        if not cholesky(w.metric, w.factor, n):  # only by overflow; fall back on steepest descent
             set_identity(w.metric, n)
             set_identity(w.factor, n)
         solve_with(w.factor, w.gradient, w.step, n)

@@ -9,7 +9,7 @@ from nlmeval.base.arrays import Floats
 from nlmeval.engine.kernels.batch import deviance, level_deviance, location, select_job
 from nlmeval.engine.kernels.common import finite
 from nlmeval.engine.native.frames import WIDTH, Lanes
-from nlmeval.engine.native.lanes import after, call, compiled, flat, greater, where
+from nlmeval.engine.native.lanes import after, call, compiled, flat, greater, inlined, where
 from nlmeval.prediction.layout import ABOVE, AT, SMALLEST_SD, Search
 
 _SLOPE_STEP = 1e-4  # in prior SDs: a central difference errs by the square of this, and rounding stays smaller
@@ -50,9 +50,8 @@ def set_identity(matrix: Floats, n: int) -> None:
 
 
 @compiled
-def cholesky(matrix: Floats, factor: Floats, n: int) -> float:
-    """Write the lower Cholesky factor, and give the log determinant: NaN unless the matrix is positive definite."""
-    log_determinant = 0.0
+def cholesky(matrix: Floats, factor: Floats, n: int) -> bool:
+    """Write the lower Cholesky factor, and say whether there is one: the matrix must be positive definite."""
     for i in range(n):
         for j in range(i + 1):
             rest = matrix[i * n + j] - dot(after(factor, i * n), after(factor, j * n), j)
@@ -60,10 +59,9 @@ def cholesky(matrix: Floats, factor: Floats, n: int) -> float:
                 factor[i * n + j] = rest / factor[j * n + j]
             elif 0.0 < rest < math.inf:
                 factor[i * n + i] = math.sqrt(rest)
-                log_determinant += math.log(rest)
             else:
-                return math.nan
-    return log_determinant
+                return False
+    return True
 
 
 @compiled
@@ -159,6 +157,36 @@ def _is_unbounded(locations: Floats, n_lanes: int) -> bool:
     return found
 
 
+@inlined
+def _add_information(w: Search, level: int, blocks: int) -> None:
+    """Add a level to `w.sums`, in whose row i the lanes 2j and 2j + 1 differ by element (i, j) of the information."""
+    n = w.n
+    _, outcome, side = _level(w, level)
+    location_lanes, sd_lanes = after(w.locations, level * blocks), after(w.sds, level * blocks)
+    locations, sds = flat(location_lanes), flat(sd_lanes)
+    if side == ABOVE and _is_unbounded(locations, 2 * n + 1):  # the level is then certain, and says nothing
+        return
+    centre, sd = locations[2 * n], sds[2 * n]
+    precision = 1.0 / sd
+    z = (outcome - centre) * precision
+    w.misfit = max(w.misfit, abs(z) if side == AT else -side * z)
+    weight = (precision * (0.5 / _SLOPE_STEP)) ** 2
+    if side != AT:  # rough, but with censoring this matrix only steers the search
+        weight /= 1.0 + math.exp(side * z)
+    for i in range(n):
+        # In a kink, as where a lag ends at this sample, a difference measures only how the lanes straddle it.
+        first_difference = abs(locations[2 * i] - locations[2 * i + 1])
+        second_difference = abs(locations[2 * i] + locations[2 * i + 1] - 2 * centre)
+        if second_difference > _KINK_RATIO * first_difference + 1e-6 * sd:
+            locations[2 * i] = locations[2 * i + 1] = centre
+    for block in range(blocks):
+        shifts, stretches = location_lanes[block] - centre, sd_lanes[block] - sd
+        for i in range(block * WIDTH // 2, n):
+            slope = weight * (locations[2 * i] - locations[2 * i + 1])
+            widening = 2.0 * weight * (sds[2 * i] - sds[2 * i + 1])
+            w.sums[i * blocks + block] += slope * shifts + widening * stretches
+
+
 @compiled
 def information(w: Search, matrix: Floats) -> None:
     """Write the expected curvature of F at the last point of `expand`, and set `w.misfit`.
@@ -167,32 +195,17 @@ def information(w: Search, matrix: Floats) -> None:
     interaction (Wang 2007, J Pharmacokinet Pharmacodyn 34:575).
     """
     n = w.n
-    stride = (2 * n // WIDTH + 1) * WIDTH
-    set_identity(matrix, n)
+    blocks = 2 * n // WIDTH + 1
+    for i in range(n * blocks):
+        w.sums[i] = 0.0
     w.misfit = 0.0
     for level in range(count_levels(w)):
-        _, outcome, side = _level(w, level)
-        locations = after(flat(w.locations), level * stride)
-        sds = after(flat(w.sds), level * stride)
-        if side == ABOVE and _is_unbounded(locations, 2 * n + 1):  # the level is then certain, and says nothing
-            continue
-        z = (outcome - locations[2 * n]) / sds[2 * n]
-        w.misfit = max(w.misfit, abs(z) if side == AT else -side * z)
-        weight = 1.0 / (2 * _SLOPE_STEP * sds[2 * n]) ** 2
-        if side != AT:  # rough, but with censoring this matrix only steers the search
-            weight /= 1.0 + math.exp(side * z)
-        for i in range(n):
-            # In a kink, as where a lag ends at this sample, a difference measures only how the lanes straddle it.
-            first_difference = abs(locations[2 * i] - locations[2 * i + 1])
-            second_difference = abs(locations[2 * i] + locations[2 * i + 1] - 2 * locations[2 * n])
-            if second_difference > _KINK_RATIO * first_difference + 1e-6 * sds[2 * n]:
-                locations[2 * i] = locations[2 * i + 1] = locations[2 * n]
-        for i in range(n):
-            slope = weight * (locations[2 * i] - locations[2 * i + 1])
-            widening = 2.0 * weight * (sds[2 * i] - sds[2 * i + 1])
-            for j in range(n):
-                matrix[i * n + j] += slope * (locations[2 * j] - locations[2 * j + 1])
-                matrix[i * n + j] += widening * (sds[2 * j] - sds[2 * j + 1])
+        _add_information(w, level, blocks)
+    set_identity(matrix, n)
+    for i in range(n):
+        sums = flat(after(w.sums, i * blocks))
+        for j in range(i + 1):
+            matrix[j * n + i] = matrix[i * n + j] = matrix[i * n + j] + sums[2 * j] - sums[2 * j + 1]
 
 
 @compiled

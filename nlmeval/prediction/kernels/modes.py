@@ -33,7 +33,7 @@ _ROUNDS_OF_RESTARTS = 3  # each is about the best mode so far, and only follows 
 def _is_smooth_minimum(w: Search) -> bool:
     """Tell whether F is stationary at `w.point` with a positive definite Hessian, which is left in `w.hessian`."""
     exact_hessian(w, w.point, w.hessian)
-    if math.isnan(cholesky(w.hessian, w.factor, w.n)):
+    if not cholesky(w.hessian, w.factor, w.n):
         return False
     solve_with(w.factor, w.gradient, w.step, w.n)
     return dot(w.gradient, w.step, w.n) < _STATIONARY
@@ -56,7 +56,7 @@ def _add_mode(w: Search, n_known: int) -> int:
         if not smooth:  # a kink has no Hessian, so the expected curvature stands in
             expand(w, w.point, w.gradient)
             information(w, w.hessian)
-            if math.isnan(cholesky(w.hessian, w.factor, n)):
+            if not cholesky(w.hessian, w.factor, n):
                 set_identity(w.hessian, n)
     if near_known_mode(w, w.point, n_known):
         return n_known
