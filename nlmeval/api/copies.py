@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
 from itertools import permutations
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nlmeval.base import destinations, spelling
 from nlmeval.base.errors import InputError
-from nlmeval.base.files import replacing
+from nlmeval.base.files import flush_to_disk, replacing
 from nlmeval.specs.commands import RecalibrateSpec, RefitSpec, ReportSpec, SimulateSpec
 from nlmeval.specs.groups import Junit, Running
 from nlmeval.study.manifest import MANIFEST
@@ -74,6 +75,25 @@ class Copies(NamedTuple):
 
             with replacing(self.junit) as draft:
                 draft.write_bytes(junit_xml(results))
+
+
+class EarlyCopy(ExitStack):
+    """A large main file's copy, made while the study hashes the file. It reaches `out` only if the block succeeds."""
+
+    def __init__(self, out: Path | None) -> None:
+        super().__init__()
+        self._out = out
+        self.is_made = False
+
+    def make(self, main_file: Path) -> None:
+        """A failure must not cost the step. `Copies.write_main_file` will meet it again, and report it."""
+        if self._out:
+            with suppress(OSError), ExitStack() as attempt:
+                draft = attempt.enter_context(replacing(self._out))
+                shutil.copyfile(main_file, draft)
+                flush_to_disk(draft)
+                self.push(attempt.pop_all())
+                self.is_made = True
 
 
 def require_new_description(path: Path) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from nlmeval.api.copies import Copies
+from nlmeval.api.copies import Copies, EarlyCopy
 from nlmeval.api.functions import check_one_or_several, load_model, log_warnings
 from nlmeval.api.signatures import options_after_one, options_after_three, options_after_two
 from nlmeval.base import executor
@@ -243,10 +243,11 @@ class Study:
         from nlmeval.study.recording import Destination
 
         copies = Copies.checked(spec, inputs, self.folder)
-        with self._workers(spec):
-            result = step(Destination(self.folder))
-        remember(self.folder, inputs)
-        copies.write_main_file(result)
+        with EarlyCopy(copies.out) as early_copy, self._workers(spec):
+            result = step(Destination(self.folder, with_large_main_file=early_copy.make))
+            remember(self.folder, inputs)
+        if not early_copy.is_made:
+            copies.write_main_file(result)
         copies.write_junit([result])
         self._on_step(result)
         return result

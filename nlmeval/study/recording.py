@@ -32,6 +32,7 @@ class Destination(NamedTuple):
 
     root: Path
     plan: int | None = None  # the step that registered it
+    with_large_main_file: Callable[[Path], None] | None = None  # is called while a new step's is hashed
 
 
 def model_used(model: Model) -> ModelUsed:
@@ -78,7 +79,7 @@ class Recorder(NamedTuple):
         revises: str | None = None,
         is_growing: bool = False,
     ) -> Iterator["Recorder"]:
-        with Store.open(destination.root) as store:
+        with Store.open(destination.root, destination.with_large_main_file) as store:
             yield cls(store, Enrolment(store.history, inputs, uses_outcomes, revises, is_growing), destination.plan)
 
     def record(

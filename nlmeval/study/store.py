@@ -65,25 +65,32 @@ def _release_of(library: str) -> str:
     return found[1] if found else version(library)
 
 
-def _hash_of_output(path: Path) -> str:
-    """A large file goes to the disk meanwhile, which takes about as long."""
+def _hash_of_output(path: Path, with_large_file: Callable[[Path], None] | None) -> str:
+    """Hashing a large file takes as long as to flush it to the disk and to copy it, so those go on meanwhile."""
     if path.stat().st_size < _LARGE_BYTES:
         return file_hash(path)
-    return side_by_side(partial(file_hash, path), partial(flush_to_disk, path))[0]
+
+    def meanwhile() -> None:
+        flush_to_disk(path)
+        if with_large_file:
+            with_large_file(path)
+
+    return side_by_side(meanwhile, partial(file_hash, path))[1]
 
 
 class Store:
     """A study that is locked for writing."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, with_large_main_file: Callable[[Path], None] | None) -> None:
         self.root = root
+        self._with_large_main_file = with_large_main_file
         self._links = manifest.read_manifest(root)
         self._recover()
         self.history = History(root, self._links)
 
     @classmethod
     @contextmanager
-    def open(cls, root: Path) -> Iterator["Store"]:
+    def open(cls, root: Path, with_large_main_file: Callable[[Path], None] | None = None) -> Iterator["Store"]:
         """The rules are checked and the step is written under one lock, so parallel commands take turns."""
         from filelock import FileLock, Timeout
 
@@ -96,7 +103,7 @@ class Store:
                 note(f"waiting for another command that is writing to {root}")
                 lock.acquire()
             try:
-                yield cls(root)
+                yield cls(root, with_large_main_file)
             finally:
                 lock.release()
         except OSError as error:
@@ -174,7 +181,6 @@ class Store:
         if roster and all(entry.roster != roster for entry in self.history.entries):
             (draft / ROSTER_FILE).write_text(json.dumps(new.roster))
         result = write_result(new.result, draft, self.next_step, directory)
-        files = sorted(draft.iterdir())
         entry = {
             "command": result.command,
             "step": self.next_step,
@@ -190,7 +196,10 @@ class Store:
             "parents": [],
             **new.usage.model_dump(mode="json", exclude_unset=True),
             "roster": roster,
-            "outputs": {path.name: _hash_of_output(path) for path in files},
+            "outputs": {
+                path.name: _hash_of_output(path, self._with_large_main_file if path.stem == result.main_file else None)
+                for path in sorted(draft.iterdir())
+            },
         }
         return result, Link.following(self._links, entry)
 
