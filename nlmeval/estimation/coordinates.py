@@ -6,7 +6,7 @@ from nlmeval.base.arrays import Bools, Floats
 from nlmeval.engine.core import Engine
 from nlmeval.estimation.covariance import CovarianceFactor
 from nlmeval.estimation.free import Free, frozen_values, values_of
-from nlmeval.estimation.probing import is_residual_sd, natural_size
+from nlmeval.estimation.probing import Probe
 
 _KNEE = 0.2  # coordinates are like logarithms above this share of a size, and linear below, so a sign can change
 _SMALLEST_SD = 1e-3  # as a share of its size; at 0 itself every gradient vanishes
@@ -29,37 +29,38 @@ class Coordinates:
         self._bounds = np.tile([-np.inf, np.inf], (len(free), 1))
         starts = frozen_values(engine.model, free)
         stated = np.where([each.is_variance for each in free], np.abs(starts) ** 0.5, starts)
+        probe = Probe(engine)
         for k, each in enumerate(free):
             if each.other is not None:
                 starts[k] = stated[k] = self._set_up_covariance(k, engine.effects.factor[each.index, each.other :])
             elif each.is_variance:
-                starts[k] = self._set_up_variance(k, engine, starts[k] ** 0.5)
+                starts[k] = self._set_up_variance(k, probe, starts[k] ** 0.5)
             elif each.part:
                 self._set_up_calibration(k, starts[k])
             else:
-                starts[k] = self._set_up_parameter(k, engine, starts[k])
+                starts[k] = self._set_up_parameter(k, probe, starts[k])
         self._scale = _KNEE * self._sizes
         self.lower, self.upper = np.arcsinh(self._bounds.T / self._scale)
         self.start = self.clip(np.arcsinh(starts / self._scale))
         self.stated = self.clip(np.arcsinh(stated / self._scale))  # the model's own values, if only one is free
 
-    def _set_up_parameter(self, k: int, engine: Engine, start: float) -> float:
+    def _set_up_parameter(self, k: int, probe: Probe, start: float) -> float:
         """Each of these three methods sets a number's size and bounds, and returns its start."""
-        size = self._sizes[k] = natural_size(engine, self.free[k], start)
-        self._bounds[k] = engine.model.spec.parameters[self.free[k].name].bounds
-        if not is_residual_sd(engine, self.free[k], size):
+        size = self._sizes[k] = probe.natural_size(self.free[k], start)
+        self._bounds[k] = probe.engine.model.spec.parameters[self.free[k].name].bounds
+        if not probe.is_residual_sd(self.free[k], size):
             return start
         self._bounds[k, 0] = min(_SMALLEST_SD * size, self._bounds[k, 1] / 2)
         return size  # an SD that is too small to matter has no gradient to follow, so it starts larger
 
-    def _set_up_variance(self, k: int, engine: Engine, sd: float) -> float:
+    def _set_up_variance(self, k: int, probe: Probe, sd: float) -> float:
         row = self.free[k].index
-        size = self._sizes[k] = natural_size(engine, self.free[k], sd)
+        size = self._sizes[k] = probe.natural_size(self.free[k], sd)
         if row not in self._factor.direct:
             self._bounds[k, 0] = _SMALLEST_SD * size
             return size
         # By symmetry, a diagonal entry of zero has no gradient either.
-        return size * max(float(engine.effects.factor[row, row]) / sd, _KNEE)
+        return size * max(float(probe.engine.effects.factor[row, row]) / sd, _KNEE)
 
     def _set_up_covariance(self, k: int, rest_of_row: Floats) -> float:
         row = self.free[k].index

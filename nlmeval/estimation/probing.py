@@ -15,41 +15,48 @@ _NOTICED = 0.01
 _CLEAR = 0.1
 
 
-def natural_size(engine: Engine, free: Free, start: float) -> float:
-    """Return the size of a parameter or an SD. If it is too near zero to matter, find one that does in its units."""
-    base = _predict(engine, free, start)
-    logged = engine.lognormal[engine.data.is_level].all()
-    for power in range(_POWERS_OF_TEN):
-        size = (abs(start) or _ALMOST_ZERO) * 10.0**power
-        moved = _predict(engine, free, start + size)
-        with np.errstate(all="ignore"):
-            shift = np.log(moved.mean / base.mean) if logged else moved.mean - base.mean
-            changes = np.nan_to_num(np.hypot(shift / base.sd, np.log(moved.sd / base.sd)), nan=1.0)
-        if changes.max(initial=0) > (_NOTICED if power == 0 else _CLEAR):
-            return size
-    return abs(start) or _SIZE_WITHOUT_EFFECT
+class Probe:
+    """Predicts some subjects' levels, one SD away from the typical subject, with one value changed."""
 
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._jobs = engine.subject_jobs(wanted=engine.data.is_level)
+        self._known: dict[tuple[bytes, int], Solution] = {}
 
-def is_residual_sd(engine: Engine, free: Free, size: float) -> bool:
-    """Tell whether this is a residual parameter whose sign does not matter, and which may be near zero."""
-    if free.kind != "residual":
-        return False
-    lower, upper = engine.model.spec.parameters[free.name].bounds
-    return lower <= 0 < upper and np.array_equal(_predict(engine, free, size).sd, _predict(engine, free, -size).sd)
+    def natural_size(self, free: Free, start: float) -> float:
+        """Return the size of a parameter or an SD. If it is too near zero to matter, find one that does."""
+        base = self._predict(free, start)
+        logged = self.engine.lognormal[self.engine.data.is_level].all()
+        for power in range(_POWERS_OF_TEN):
+            size = (abs(start) or _ALMOST_ZERO) * 10.0**power
+            moved = self._predict(free, start + size)
+            with np.errstate(all="ignore"):
+                shift = np.log(moved.mean / base.mean) if logged else moved.mean - base.mean
+                changes = np.nan_to_num(np.hypot(shift / base.sd, np.log(moved.sd / base.sd)), nan=1.0)
+            if changes.max(initial=0) > (_NOTICED if power == 0 else _CLEAR):
+                return size
+        return abs(start) or _SIZE_WITHOUT_EFFECT
 
+    def is_residual_sd(self, free: Free, size: float) -> bool:
+        """Tell whether this is a residual parameter whose sign does not matter, and which may be near zero."""
+        if free.kind != "residual":
+            return False
+        lower, upper = self.engine.model.spec.parameters[free.name].bounds
+        return lower <= 0 < upper and np.array_equal(self._predict(free, size).sd, self._predict(free, -size).sd)
 
-def must_be_positive(engine: Engine, free: Free, value: float) -> bool:
-    """Tell whether a parameter is like a clearance or a volume: with its sign changed, no level can be predicted."""
-    # An ODE that blows up is slow to give up on, so few subjects are tried.
-    return value > 0 and not np.isfinite(_predict(engine, free, -value, _FEW_SUBJECTS).mean).any()
+    def must_be_positive(self, free: Free, value: float) -> bool:
+        """Tell whether a parameter is like a clearance or a volume: with its sign changed, no level is predicted."""
+        # An ODE that blows up is slow to give up on, so few subjects are tried.
+        return value > 0 and not np.isfinite(self._predict(free, -value, _FEW_SUBJECTS).mean).any()
 
-
-def _predict(engine: Engine, free: Free, value: float, most_subjects: int = _PROBED_SUBJECTS) -> Solution:
-    """Each level's mean and SD with this one value changed, one SD away from the typical subject."""
-    parameters = engine.parameters.copy()
-    on_diagonal = len(engine.model.parameter_values) + free.index * (len(engine.model.omega) + 1)
-    parameters[on_diagonal if free.is_variance else free.index] = value
-    jobs = engine.subject_jobs(wanted=engine.data.is_level)
-    with_levels = np.flatnonzero(np.diff(jobs.wanted_starts))
-    jobs = jobs.take(with_levels[:: 1 + len(with_levels) // most_subjects])
-    return engine.at_points(jobs, np.ones(jobs.dimensions.sum()), parameters)
+    def _predict(self, free: Free, value: float, most_subjects: int = _PROBED_SUBJECTS) -> Solution:
+        model = self.engine.model
+        parameters = self.engine.parameters.copy()
+        on_diagonal = len(model.parameter_values) + free.index * (len(model.omega) + 1)
+        parameters[on_diagonal if free.is_variance else free.index] = value
+        key = parameters.tobytes(), most_subjects  # every parameter's start gives the model as it is
+        if key not in self._known:
+            with_levels = np.flatnonzero(np.diff(self._jobs.wanted_starts))
+            jobs = self._jobs.take(with_levels[:: 1 + len(with_levels) // most_subjects])
+            self._known[key] = self.engine.at_points(jobs, np.ones(jobs.dimensions.sum()), parameters)
+        return self._known[key]

@@ -13,7 +13,7 @@ from nlmeval.estimation.fit import Fit
 from nlmeval.estimation.focei import ApproximateLikelihood, Objective
 from nlmeval.estimation.free import choose_free, frozen_values, starting_model
 from nlmeval.estimation.prior import Prior
-from nlmeval.estimation.probing import must_be_positive
+from nlmeval.estimation.probing import Probe
 from nlmeval.estimation.problem import Minimum, Point, Problem
 from nlmeval.estimation.search import minimise
 from nlmeval.estimation.uncertainty import SANDWICH, uncertainty
@@ -137,7 +137,8 @@ def intervals(model: Model, fit: Fit, confidence: float) -> tuple[Floats, Floats
     from nlmeval.base.special import ndtri, stdtrit  # slow to import
 
     probability = (1 + confidence) / 2
-    n_people = fit.minimum.point.likelihood.engine.data.n_people
+    probe = Probe(fit.minimum.point.likelihood.engine)
+    n_people = probe.engine.data.n_people
     reach = fit.ses * (stdtrit(n_people - 1, probability) if fit.errors == SANDWICH else ndtri(probability))
     bounds = np.tile([-np.inf, np.inf], (len(fit.free), 1))
     for k, each in enumerate(fit.free):
@@ -145,7 +146,7 @@ def intervals(model: Model, fit: Fit, confidence: float) -> tuple[Floats, Floats
             bounds[k, 0] = 0.0
         elif each.kind in ("structural", "residual"):
             bounds[k] = model.spec.parameters[each.name].bounds
-            if must_be_positive(fit.minimum.point.likelihood.engine, each, fit.values[k]):
+            if probe.must_be_positive(each, fit.values[k]):
                 bounds[k, 0] = max(bounds[k, 0], 0.0)
     logged = ((bounds[:, 0] >= 0) | (fit.problem.coordinates.lower > 0)) & (fit.values > 0)
     with np.errstate(all="ignore"):
