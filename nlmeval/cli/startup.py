@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
@@ -16,20 +17,28 @@ from nlmeval.base.settings import usable_cores
 _MEGABYTE = 2**20
 _BLOCK_BYTES = 7 * _MEGABYTE  # a larger block would not come from the heap
 _USUAL_BLOCKS = 4  # what a small analysis takes
+_LARGE_LIBRARIES = {
+    "numpy": f"_core/_multiarray_umath{EXTENSION_SUFFIXES[0]}",
+    "scipy": f"special/_ufuncs{EXTENSION_SUFFIXES[0]}",
+    "llvmlite": "binding/libllvmlite.so",
+}
 
 
 def load_special_functions() -> None:
-    """Load the compiled part of `scipy.special` for `base.special`. The rest of it would be a sixth of a short run.
+    """Load the compiled part of `scipy.special` for `base.special`. The rest of SciPy would be a sixth of a short run.
 
-    An empty package stands in meanwhile, so this must come before any thread that may import the real one.
+    Empty packages stand in meanwhile, so this must come before any thread that may import the real ones.
     """
-    package = "scipy.special"
-    if package in sys.modules or not (spec := find_spec(package)):
+    if "scipy" in sys.modules:
         return
-    sys.modules[package] = module_from_spec(spec)
+    packages = ("scipy", "scipy.special")
     with suppress(Exception):  # if SciPy has been rearranged, the whole package serves
-        import_module(f"{package}._ufuncs")
-    del sys.modules[package]
+        for package in packages:
+            if spec := find_spec(package):
+                sys.modules[package] = module_from_spec(spec)
+        import_module("scipy.special._ufuncs")
+    for package in packages:
+        sys.modules.pop(package, None)
 
 
 def keep_freed_memory() -> None:
@@ -42,16 +51,20 @@ def keep_freed_memory() -> None:
 
 
 def prepare_for_the_engine() -> None:
-    """While Python imports on one core, let another do what needs no Python: fault in the heap, and open LLVM."""
+    """While Python imports on one core, let another do what needs no Python: open libraries, and fault in the heap."""
     glibc = _glibc()
-    llvmlite = find_spec("llvmlite")
-    if not (glibc and llvmlite and llvmlite.origin and usable_cores() > 1):
+    if not (glibc and usable_cores() > 1):
         return
-    library = Path(llvmlite.origin).parent / "binding" / "libllvmlite.so"
+    libraries = [
+        Path(spec.origin).parent / name
+        for package, name in _LARGE_LIBRARIES.items()
+        if (spec := find_spec(package)) and spec.origin
+    ]
     glibc.malloc.restype = ctypes.c_void_p
 
     def prepare() -> None:
-        glibc.dlopen(bytes(library), os.RTLD_NOW)  # unlike `ctypes.CDLL`, this lets other threads run
+        for library in libraries:
+            glibc.dlopen(bytes(library), os.RTLD_NOW)  # unlike `ctypes.CDLL`, this lets other threads run
         blocks = [ctypes.c_void_p(glibc.malloc(_BLOCK_BYTES)) for _ in range(_USUAL_BLOCKS)]
         for block in filter(None, blocks):
             ctypes.memset(block, 0, _BLOCK_BYTES)

@@ -12,7 +12,7 @@ from nlmeval.engine.native.frames import WIDTH, LaneArray, Lanes, Mask
 from nlmeval.engine.native.lanes import anywhere, compiled, exp, greater, inlined, log, splat, where
 
 _TAIL_MIDPOINT = 4.0  # the distance that falls in the middle of the fitted interval
-_TAIL_DEGREE = 19  # leaves an error close to that of rounding
+_TAIL_DEGREE = 19  # odd, and leaves an error close to that of rounding
 _SAME = 1e-13  # spans that differ by this share are one, but for the rounding of the clock
 _SMALLEST_PIVOT = 1e-14  # a singular matrix then gives a huge step, which its caller rejects, and not NaN
 
@@ -35,10 +35,12 @@ def scaled_tail(distance: Lanes) -> Lanes:
     Shepherd and Laframboise (1981), Mathematics of Computation 36:249.
     """
     t = _TAIL_MIDPOINT / (_TAIL_MIDPOINT + distance)
-    polynomial = splat(0.0)
-    for index in range(len(_TAIL_COEFFICIENTS)):
-        polynomial = polynomial * (2.0 * t - 1.0) + _TAIL_COEFFICIENTS[index]
-    return t * polynomial
+    x = 2.0 * t - 1.0
+    odd = even = splat(0.0)  # the processor works on the two at once
+    for index in range(0, len(_TAIL_COEFFICIENTS), 2):
+        odd = odd * (x * x) + _TAIL_COEFFICIENTS[index]
+        even = even * (x * x) + _TAIL_COEFFICIENTS[index + 1]
+    return t * (odd * x + even)
 
 
 @compiled
