@@ -1,7 +1,6 @@
 """A job's later draws replay the steps of its first. Each must give what a model with those effects fixed would."""
 
 import numpy as np
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
@@ -20,27 +19,37 @@ def in_concentrations(model):
     return model | {"structure": {"odes": odes}}
 
 
+def has_replayed(engine):
+    schedule = engine.solver(PRECISE).schedule
+    return schedule._words[schedule._fields["step"][0]] > 0
+
+
 @pytest.mark.parametrize("written", [dict, as_odes, in_concentrations])
 @pytest.mark.parametrize("seed", range(12))
 def test_each_draw_gives_the_model_with_its_effects_fixed(seed, written):
     rng, model = random_model(seed)
+    has_random_sizes = seed >= 6
+    doses = [  # no two infusions run at once, and only a bolus has a random size
+        dose | {"TIME": 6.0 * k, "RATE": dose["AMT"] if dose["RATE"] and not has_random_sizes else 0.0}
+        for k, dose in enumerate(random_doses(rng, model, 12))
+    ]
+    table = history(doses, rng.uniform(0, 80, 4)).with_columns(WT=np.repeat(rng.uniform(50, 90, 4), 4))
     model["parameters"]["TVCL"] = model["parameters"].pop("CL")
-    model["dosing"][next(iter(model["dosing"]))]["bioavailability"] = "F * exp(b)" if seed >= 6 else "F"
-    model = written(model) | {"covariates": {"WT": {}}, "equations": "CL = TVCL * exp(a) * (WT / 70)^exp(b)"}
-    table = history(random_doses(rng, random_model(seed)[1], 12), rng.uniform(0, 60, 4))
-    table = table.with_columns(WT=np.repeat(rng.uniform(50, 90, 4), 4), RATE=pl.col("RATE") * (seed < 9))
-    model["covariate_carry"] = ("next", "previous")[seed % 2]
+    model = written(model) | {
+        "covariates": {"WT": {}},
+        "covariate_carry": ("next", "previous")[seed % 2],
+        "equations": "CL = TVCL * exp(a) * (WT / 70)^exp(b)",
+        "dosing": {route: {"bioavailability": "F * exp(b)" if has_random_sizes else "F"} for route in model["dosing"]},
+    }
 
     engine = engine_for(model | {"random_effects": {"a": {"sd": 1}, "b": {"sd": 1}}}, table)
-    jobs = engine.subject_jobs(wanted=~engine.data.is_dose)
     first_block = rng.normal(0, 0.4, (1, 2, 8))
-    means = engine.run(jobs, np.tile(first_block, 2)).mean
-    assert engine.solver(PRECISE).schedule.kind[: len(table)].any() or 6 <= seed < 9  # a random duration has none
+    means = engine.run(engine.subject_jobs(wanted=~engine.data.is_dose), np.tile(first_block, 2)).mean
+    assert has_replayed(engine)
     assert_array_equal(means[:, 8:], means[:, :8])
     for lane in (0, 7):
-        fixed = model | {
-            "parameters": model["parameters"] | dict(zip("ab", first_block[0, :, lane].tolist(), strict=True))
-        }
+        a, b = first_block[0, :, lane].tolist()
+        fixed = model | {"parameters": model["parameters"] | {"a": a, "b": b}}
         assert_allclose(means[:, 8 + lane], typical(fixed, table), rtol=1e-10, atol=1e-13)
 
 
