@@ -25,20 +25,17 @@ _LARGE_LIBRARIES = {
 
 
 def load_special_functions() -> None:
-    """Load the compiled part of `scipy.special` for `base.special`. The rest of SciPy would be a sixth of a short run.
+    """Load the compiled part of `scipy.special` for `base.special`. The rest of it would be a sixth of a short run.
 
-    Empty packages stand in meanwhile, so this must come before any thread that may import the real ones.
+    An empty package stands in meanwhile, so this must come before any thread that may import the real one.
     """
-    if "scipy" in sys.modules:
+    package = "scipy.special"
+    if package in sys.modules or not (spec := find_spec(package)):
         return
-    packages = ("scipy", "scipy.special")
+    sys.modules[package] = module_from_spec(spec)
     with suppress(Exception):  # if SciPy has been rearranged, the whole package serves
-        for package in packages:
-            if spec := find_spec(package):
-                sys.modules[package] = module_from_spec(spec)
-        import_module("scipy.special._ufuncs")
-    for package in packages:
-        sys.modules.pop(package, None)
+        import_module(f"{package}._ufuncs")
+    del sys.modules[package]
 
 
 def keep_freed_memory() -> None:
