@@ -6,12 +6,15 @@
 import base64
 import io
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from matplotlib.backend_bases import GraphicsContextBase
 from matplotlib.backends.backend_mixed import MixedModeRenderer
 from matplotlib.backends.backend_svg import RendererSVG
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -21,6 +24,7 @@ from nlmeval.report.figures.style import house_style
 _POINTS_PER_INCH = 72
 _SCREEN_DPI = 200  # of the dense clouds of points, which an SVG holds as images
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_measured = lru_cache(maxsize=4096)(text_to_path.get_text_width_height_descent)
 
 
 def as_svg(plate: Plate) -> bytes:
@@ -37,9 +41,12 @@ def as_svg(plate: Plate) -> bytes:
 
 
 class _Renderer(RendererSVG):
-    """Matplotlib packs an image in full colour, which for a cloud takes ten times as long as to draw it."""
+    def get_text_width_height_descent(self, s: str, prop: FontProperties, ismath: Any) -> tuple[float, float, float]:
+        """Matplotlib would measure the same labels again in every figure."""
+        return _measured(s, prop.copy(), ismath)
 
     def draw_image(self, gc: GraphicsContextBase, x: float, y: float, im: Any, transform: object = None) -> None:
+        """Matplotlib packs an image in full colour, which for a cloud takes ten times as long as to draw it."""
         pixels = im[::-1]  # the rows come from the bottom up
         height, width = np.multiply(pixels.shape[:2], _POINTS_PER_INCH / _SCREEN_DPI)
         place = {"x": x, "y": self.height - y - height, "width": width, "height": height}

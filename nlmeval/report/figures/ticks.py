@@ -5,6 +5,7 @@ that figures take. Our ticks are all alike and have no grid, so the first of the
 """
 
 from copy import copy
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -52,6 +53,14 @@ class _QuickAxis(Axis):
         marks = copy(mark)
         marks.set_data(along_and_across if self.coordinate == "x" else along_and_across[::-1])
         marks.draw(renderer)
+
+    def set_tick_params(self, *arguments: Any, **settings: Any) -> None:
+        """A tick takes these settings when it is built, so none need be built to be given them."""
+        unbuilt = [name for name in ("majorTicks", "minorTicks") if name not in vars(self)]
+        vars(self).update({name: [] for name in unbuilt})
+        super().set_tick_params(*arguments, **settings)
+        for name in unbuilt:
+            vars(self).pop(name, None)
 
     def set_clip_path(self, *_: object) -> None:
         """Only a grid is clipped, and to say so would build ticks that are never drawn."""
