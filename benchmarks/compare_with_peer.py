@@ -12,6 +12,9 @@ import r_peers
 import solvers
 from floors import print_table
 
+# These take their peers minutes, and come last.
+LONG_TASKS = ("focei_warfarin", "focei_fentanyl", "fit_", "saem_", "gamma_transit", "stiff")
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -24,15 +27,17 @@ def main():
     parser.add_argument("--seed", type=int, default=2027, help="of the workloads beside the R packages")
     options = parser.parse_args()
 
-    def is_asked(task):
-        return not options.words or any(word in task for word in options.words)
+    def rows(are_long):
+        def is_asked(task):
+            is_named = not options.words or any(word in task for word in options.words)
+            return is_named and task.startswith(LONG_TASKS) == are_long
 
-    rows = chain(
-        openpmx.rows(options.openpmx, is_asked) if options.openpmx else (),
-        solvers.rows(options.earlier, is_asked),
-        r_peers.rows(options.rscript, list(filter(is_asked, r_peers.TASKS)), options.seed),
-    )
-    raise SystemExit(not print_table(rows))
+        if options.openpmx:
+            yield from openpmx.rows(options.openpmx, is_asked)
+        yield from r_peers.rows(options.rscript, list(filter(is_asked, r_peers.TASKS)), options.seed)
+        yield from solvers.rows(options.earlier, is_asked)
+
+    raise SystemExit(not print_table(chain(rows(are_long=False), rows(are_long=True))))
 
 
 if __name__ == "__main__":

@@ -46,26 +46,28 @@ TASKS = {
 REPEATS = 3
 
 
-def ours(task, folder, seed):
-    """The median run, each in a fresh study. A refit's frozen score is made first, and is not timed."""
+def our_run(task, folder, seed):
+    """Return a function that times one run in a fresh study. A refit's frozen score is made first, and is not timed."""
     (command, *options), name = TASKS[task].command.split(), task.split("_")[1]
     model, data, study = MODELS / f"{name}.yaml", folder / f"{task}.csv", folder / "study"
     workload(name, TASKS[task].subjects, seed).write_csv(data)
     if command == "refit":
         (model := folder / "start.yaml").write_text(to_yaml(scaled(workload_model(name), lambda: 1.3)))
-    runs = []
-    for _ in range(REPEATS + 1):  # the first may have to compile
+
+    def run():
         shutil.rmtree(study, ignore_errors=True)
         (folder / "fitted.yaml").unlink(missing_ok=True)
         if command == "refit":
             timed(NLMEVAL, "score-frozen", model, data, "--study", study, "--target", "typical")
-        runs.append(timed(NLMEVAL, command, model, data, *options, "--study", study, "--json", cwd=folder))
-    return sorted(runs[1:], key=lambda run: run.seconds)[REPEATS // 2]
+        return timed(NLMEVAL, command, model, data, *options, "--study", study, "--json", cwd=folder)
+
+    return run
 
 
 def theirs(rscript, task, folder):
     script = Path(__file__).with_name(f"peer_{TASKS[task].peer}.R")
-    return json.loads(timed(rscript, script, task, folder, folder).stdout.splitlines()[-1])
+    peer_task = task.replace("score", "forecast")
+    return json.loads(timed(rscript, script, peer_task, folder, folder).stdout.splitlines()[-1])
 
 
 def at_estimates(name, estimates):
@@ -115,19 +117,30 @@ def agreement(task, summary, peer, folder):
     return Agreement((gaps < 0.01).mean() > 0.99, f"{(gaps < 0.01).mean():.1%} of forecasts within 1%")
 
 
+def measured(task, rscript, folder, seed):
+    """Both sides in turn, and each one's median run counts. A fit takes the peer minutes, so it is made once."""
+    run_ours = our_run(task, folder, seed)
+    run_ours()  # which may have to compile
+    n_peer_runs = 0 if not rscript else 1 if TASKS[task].command.startswith("refit") else REPEATS
+    runs, peers = [], []
+    for turn in range(REPEATS):
+        runs.append(run_ours())
+        if turn < n_peer_runs:
+            peers.append(theirs(rscript, task, folder))
+    run = sorted(runs, key=lambda each: each.seconds)[REPEATS // 2]
+    ours, floor = Side(run.seconds, run.megabytes), TASKS[task].floor
+    if not peers:
+        return Row(task, ours, floor)
+    peer = sorted(peers, key=lambda each: each["process_wall_s"])[len(peers) // 2]
+    beside = Side(peer["process_wall_s"], peer["parent_peak_mb"])
+    return Row(task, ours, floor, peer["peer"], beside, agreement(task, json.loads(run.stdout), peer, folder))
+
+
 def rows(rscript, tasks, seed):
     """Yield a row for each task. Without the path of an `Rscript` that has the peers, nlmeval is timed alone."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder, peers = Path(scratch), {}
+        folder = Path(scratch)
         for name in ("tdm", "oral", "mm") if rscript else ():
             workload(name, 1000, seed).write_csv(folder / f"{name}.csv")
         for task in tasks:
-            run, floor = ours(task, folder, seed), TASKS[task].floor
-            if not rscript:
-                yield Row(task, Side(run.seconds, run.megabytes), floor)
-                continue
-            peer_task = task.replace("score", "forecast")
-            peer = peers[peer_task] = peers.get(peer_task) or theirs(rscript, peer_task, folder)
-            beside = Side(peer["process_wall_s"], peer["parent_peak_mb"])
-            agreed = agreement(task, json.loads(run.stdout), peer, folder)
-            yield Row(task, Side(run.seconds, run.megabytes), floor, peer["peer"], beside, agreed)
+            yield measured(task, rscript, folder, seed)
