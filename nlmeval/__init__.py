@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from nlmeval.results.study import PlanRun, Report, Status
     from nlmeval.results.updates import Recalibration, Refit
 
-__version__ = "0.6.0"
+__version__ = "0.6.1"
 
 # Each name is imported when it is first used, so that `import nlmeval` takes no time.
 _MODULES = {
