@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
-from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 
@@ -17,11 +16,6 @@ from nlmeval.base.settings import usable_cores
 _MEGABYTE = 2**20
 _BLOCK_BYTES = 7 * _MEGABYTE  # a larger block would not come from the heap
 _USUAL_BLOCKS = 4  # what a small analysis takes
-_LARGE_LIBRARIES = {
-    "numpy": f"_core/_multiarray_umath{EXTENSION_SUFFIXES[0]}",
-    "scipy": f"special/_ufuncs{EXTENSION_SUFFIXES[0]}",
-    "llvmlite": "binding/libllvmlite.so",
-}
 
 
 def load_special_functions() -> None:
@@ -48,20 +42,16 @@ def keep_freed_memory() -> None:
 
 
 def prepare_for_the_engine() -> None:
-    """While Python imports on one core, let another do what needs no Python: open libraries, and fault in the heap."""
+    """While Python imports on one core, let another do what needs no Python: fault in the heap, and open LLVM."""
     glibc = _glibc()
-    if not (glibc and usable_cores() > 1):
+    llvmlite = find_spec("llvmlite")
+    if not (glibc and llvmlite and llvmlite.origin and usable_cores() > 1):
         return
-    libraries = [
-        Path(spec.origin).parent / name
-        for package, name in _LARGE_LIBRARIES.items()
-        if (spec := find_spec(package)) and spec.origin
-    ]
+    library = Path(llvmlite.origin).parent / "binding" / "libllvmlite.so"
     glibc.malloc.restype = ctypes.c_void_p
 
     def prepare() -> None:
-        for library in libraries:
-            glibc.dlopen(bytes(library), os.RTLD_NOW)  # unlike `ctypes.CDLL`, this lets other threads run
+        glibc.dlopen(bytes(library), os.RTLD_NOW)  # unlike `ctypes.CDLL`, this lets other threads run
         blocks = [ctypes.c_void_p(glibc.malloc(_BLOCK_BYTES)) for _ in range(_USUAL_BLOCKS)]
         for block in filter(None, blocks):
             ctypes.memset(block, 0, _BLOCK_BYTES)
