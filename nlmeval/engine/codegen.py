@@ -1,5 +1,6 @@
 """A model's graph as machine code. Only operations and positions reach it, never a name or a user's text."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nlmeval.engine.hazards import Hazards, find_hazards
@@ -10,8 +11,10 @@ from nlmeval.engine.native.loader import routines
 from nlmeval.engine.pattern import Pattern
 from nlmeval.engine.routines import Body, Depots, Place
 from nlmeval.model.definition import CovariateInput, Model
+from nlmeval.model.equations import Node
 from nlmeval.model.program import Program
 
+# How often a node changes: with the random effects, also with the covariates, or at every moment.
 _OCCASION, _STRETCH, _MOMENT = range(3)
 
 
@@ -38,14 +41,10 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
     ]
     first_history = len(inputs)
     inputs += map(CovariateInput, history_inputs(model.program))
-    moving = {"t", *model.compartments, *moving_inputs(model.program)}
-    lasting = {*model.spec.parameters, *model.spec.random_effects}
     roots = {root for results in outputs.values() for root in results if root is not None}
     needed = program.graph.needed(roots)
 
     given: dict[int, Place] = {}
-    # Each node is computed as seldom as it can be: for each occasion, for each stretch of records, or at each moment.
-    pace: dict[int, int] = {}
     for index in needed:
         node = nodes[index]
         if node.name in model.compartments:
@@ -53,14 +52,12 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
         elif node.name:
             category = node.text if node.operation == "is" else None
             given[index] = ("values", inputs.index(CovariateInput(node.name, category)))
-        own = _MOMENT if node.name in moving else _STRETCH if node.name and node.name not in lasting else _OCCASION
-        pace[index] = max([own, *(pace[operand] for operand in node.operands)])
 
-    # What the slower routines compute for the quicker ones is stored after the inputs.
-    read_later = roots | {each for index in needed for each in nodes[index].operands if pace[each] < pace[index]}
-    derived = [index for index in sorted(read_later) if pace[index] < _MOMENT and nodes[index].operands]
+    # What the two slower routines compute for the others is stored after the inputs.
+    derived = _derived(model, nodes, needed, roots)
     stored = {index: ("values", len(inputs) + position) for position, index in enumerate(derived)}
-    of_occasion, of_stretch = ({i: stored[i] for i in derived if pace[i] == each} for each in (_OCCASION, _STRETCH))
+    of_occasion = {index: place for index, place in stored.items() if derived[index] == _OCCASION}
+    of_stretch = {index: place for index, place in stored.items() if derived[index] == _STRETCH}
     bodies = {
         "take_effects": Body(given, list(of_occasion.items())),
         "setup": Body(given | of_occasion, list(of_stretch.items())),
@@ -86,6 +83,21 @@ def compile_model(model: Model, method: Method) -> CompiledModel:
         history=range(first_history, len(inputs)),
         hazards=hazards,
     )
+
+
+def _derived(model: Model, nodes: Sequence[Node], needed: Sequence[int], roots: set[int]) -> dict[int, int]:
+    """Find the nodes that change less often than what reads them, and how often that is."""
+    of_inputs = dict.fromkeys((*model.spec.parameters, *model.spec.random_effects), _OCCASION)
+    of_inputs |= dict.fromkeys(("t", *model.compartments, *moving_inputs(model.program)), _MOMENT)
+    pace: dict[int, int] = {}
+    for index in needed:
+        node = nodes[index]
+        if node.name:
+            pace[index] = of_inputs.get(node.name, _STRETCH)
+        else:
+            pace[index] = max((pace[operand] for operand in node.operands), default=_OCCASION)
+    read_later = roots | {each for index in needed for each in nodes[index].operands if pace[each] < pace[index]}
+    return {index: pace[index] for index in sorted(read_later) if pace[index] < _MOMENT and nodes[index].operands}
 
 
 def compile_pattern(pattern: Pattern) -> dict[str, Routine]:
