@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from nlmeval import __version__
 from nlmeval.base import cache
 
-_IDENTITY = f"generated code {sys.version}"
+_IDENTITY = f"generated code {__version__} {sys.version}"  # so that earlier releases' classes do not pile up
 
 
 @contextmanager
