@@ -13,7 +13,7 @@ import solvers
 from floors import print_table
 
 # These take their peers minutes, and come last.
-LONG_TASKS = ("focei_warfarin", "focei_fentanyl", "fit_", "saem_", "gamma_transit", "stiff")
+LONG_TASKS = ("focei_schnider", "focei_warfarin", "focei_fentanyl", "fit_", "saem_", "gamma_transit", "stiff")
 
 
 def main():

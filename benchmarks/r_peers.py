@@ -30,12 +30,12 @@ MAP = "predict --target map"
 SIMULATE = "simulate --observations-only --out out.parquet --replicates"
 REFIT = "refit --free all --out fitted.yaml"
 TASKS = {
-    "map_tdm": Task(f"{MAP} --using all", 1000, 5),
-    "map_mm": Task(f"{MAP} --using all", 1000, 10),
-    "forecast_tdm": Task(MAP, 1000, 6),
     "score_tdm": Task("score-frozen", 1000, 6),  # against the peer's bare forecasts
     "sim_tdm": Task(f"{SIMULATE} 1000", 1000, 12, "mrgsolve"),
     "sim_mm": Task(f"{SIMULATE} 200", 1000, 12, "mrgsolve"),
+    "map_tdm": Task(f"{MAP} --using all", 1000, 5),
+    "map_mm": Task(f"{MAP} --using all", 1000, 10),
+    "forecast_tdm": Task(MAP, 1000, 6),
     "fit_oral": Task(f"{REFIT} --estimator focei", 200, 10),
     "fit_mm": Task(f"{REFIT} --estimator focei", 100, 15),
     "fit_tdm": Task(f"{REFIT} --estimator focei", 200, 50),

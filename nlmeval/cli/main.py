@@ -25,7 +25,7 @@ def main() -> None:
     if asked in _SOLVING:
         startup.prepare_for_the_engine()
     gc.set_threshold(1_000_000)  # imports make many objects and no garbage
-    sys.setswitchinterval(0.0005)  # a thread that leaves a kernel would otherwise wait 5 ms for the interpreter
+    sys.setswitchinterval(0.0002)  # a thread that leaves a kernel would otherwise wait 5 ms for the interpreter
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with startup.without_teardown(), compiled_once():
