@@ -26,19 +26,34 @@ _LATTICE_EVENNESS = 1.25  # a lattice's error falls faster with its size than a 
 _CANDIDATES = 512  # generators tried for a lattice: all of them, up to 2,048 points
 
 
-@lru_cache(maxsize=32)
-def normal_points(dimensions: int, counts: tuple[int, ...], seed: int, n_sets: int) -> Floats:
-    """Give [set, dimension, draw] points. Each count of blocks in each set has a random shift of its own."""
-    rng = np.random.default_rng(seed)
-    parts = []
-    for stream, count in enumerate(counts):
-        shifts = rng.integers(2**_BITS, size=(n_sets, dimensions, 1, 1), dtype=np.uint32)
-        if dimensions <= _LATTICE_DIMENSIONS:
-            parts.append((_lattice_points(dimensions, count) + shifts) % 2**_BITS)
-        else:
-            parts.append(_sobol_points(dimensions, count, stream) ^ shifts)
-    cells = np.concatenate(parts, axis=2).reshape(n_sets, dimensions, -1)
-    return np.asarray(ndtri((cells + 0.5) / 2**_BITS))
+class PointSets:
+    """Sets of points, in which each count of blocks has a random shift of its own. A late round needs few of them."""
+
+    def __init__(self, dimensions: int, counts: tuple[int, ...], seed: int, n_sets: int) -> None:
+        rng = np.random.default_rng(seed)
+        self._shifts = [rng.integers(2**_BITS, size=(n_sets, dimensions, 1, 1), dtype=np.uint32) for _ in counts]
+        self._is_lattice = dimensions <= _LATTICE_DIMENSIONS
+        self._parts = [
+            _lattice_points(dimensions, count) if self._is_lattice else _sobol_points(dimensions, count, stream)
+            for stream, count in enumerate(counts)
+        ]
+        self._normals = np.empty((n_sets, dimensions, EIGHTHS * sum(counts)))
+        self._is_made = np.zeros(n_sets, np.bool_)
+
+    def including(self, sets: Ints) -> Floats:
+        """Give [set, dimension, draw] points, of which these sets are made. Threads that race write the same values."""
+        if len(missing := np.unique(sets[~self._is_made[sets]])):
+            shifted = [
+                (points + shifts[missing]) % 2**_BITS if self._is_lattice else points ^ shifts[missing]
+                for points, shifts in zip(self._parts, self._shifts, strict=True)
+            ]
+            cells = np.concatenate(shifted, axis=2).reshape(len(missing), *self._normals.shape[1:])
+            self._normals[missing] = ndtri((cells + 0.5) / 2**_BITS)
+            self._is_made[missing] = True
+        return self._normals
+
+
+point_sets = lru_cache(maxsize=32)(PointSets)
 
 
 def standard_error(by_lane: Floats, dimensions: int) -> Floats:

@@ -7,7 +7,7 @@ from nlmeval.base.immutable import immutable
 from nlmeval.engine.native.frames import WIDTH, lane_array
 from nlmeval.engine.native.loader import kernel
 from nlmeval.prediction.layout import Draws, Moments
-from nlmeval.prediction.points import normal_points
+from nlmeval.prediction.points import point_sets
 
 # How much wider each part of the mixture is, and its share of the draws. The prior's part bounds the weights.
 _PRIOR = (0.5, 0.25)
@@ -58,7 +58,7 @@ class Proposal:
             means=np.concatenate([prior_centre, self.means.repeat(2, axis=1)], axis=1),
             factors=factors,
             log_heights=np.log(shares) - np.log(np.einsum("jpdd->jpd", factors)).sum(axis=2),
-            normals=normal_points(n, tuple(blocks.tolist()), seed, n_sets),
+            normals=point_sets(n, tuple(blocks.tolist()), seed, n_sets).including(subjects % n_sets),
             point_set=subjects % n_sets,
             standard=lane_array(n),
             logs=lane_array(len(shares)),
