@@ -9,6 +9,7 @@ from nlmeval.base.blas import ONE_THREAD
 from nlmeval.cli import startup
 from nlmeval.cli.generated_code import compiled_once
 from nlmeval.cli.interrupts import end_soon_after_ctrl_c
+from nlmeval.cli.source_finder import SourceFinder
 
 _SCORING = {"score-frozen", "compare", "recalibrate", "refit", "evaluate", "monitor", "run"}
 _SOLVING = {*_SCORING, "predict", "simulate"}
@@ -16,6 +17,7 @@ _SOLVING = {*_SCORING, "predict", "simulate"}
 
 def main() -> None:
     """The `nlmeval` program."""
+    sys.meta_path.insert(0, SourceFinder())
     os.environ.update(ONE_THREAD)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"  # looking for them reads a file of every installed package
     logging.getLogger("distributed.client").disabled = True  # we report a cluster's faults ourselves, in a sentence
