@@ -50,6 +50,7 @@ class Proposal:
         blocks = np.rint(shares * count / WIDTH).astype(np.int64)
         best = self.means[:, :1]
         prior_centre = best * np.clip(np.linalg.norm(best, axis=2, keepdims=True) - _FAR_MODE, 0, 1)
+        point_set = subjects % n_sets
         result = Draws(
             n_jobs=n_jobs,
             n=n,
@@ -58,8 +59,8 @@ class Proposal:
             means=np.concatenate([prior_centre, self.means.repeat(2, axis=1)], axis=1),
             factors=factors,
             log_heights=np.log(shares) - np.log(np.einsum("jpdd->jpd", factors)).sum(axis=2),
-            normals=point_sets(n, tuple(blocks.tolist()), seed, n_sets).including(subjects % n_sets),
-            point_set=subjects % n_sets,
+            normals=point_sets(n, tuple(blocks.tolist()), seed, n_sets).including(point_set),
+            point_set=point_set,
             standard=lane_array(n),
             logs=lane_array(len(shares)),
             draws=np.empty((n_jobs, n, count)),
